@@ -1,0 +1,6 @@
+// All of coppice but the opt-in folders, broker/ and inspect/.
+#pragma once
+
+#include <coppice/runtime/event_loop.hpp>
+#include <coppice/runtime/runtime.hpp>
+#include <coppice/runtime/simulation.hpp>

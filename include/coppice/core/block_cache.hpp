@@ -1,0 +1,177 @@
+// Recycles the memory of envelopes: a cache for each thread, and a depot between them.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+#include <utility>
+
+namespace coppice::detail {
+
+/// Each is eight short of a power of two, which leaves room for the allocator's own header.
+inline constexpr std::array<std::size_t, 4> block_sizes{56, 120, 248, 504};
+inline constexpr std::uint8_t uncached = block_sizes.size();
+inline constexpr std::size_t max_block_alignment = 128;
+
+constexpr std::uint8_t size_class_of(std::size_t size, std::size_t alignment) noexcept {
+    if (alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__) return uncached;
+    std::uint8_t size_class = 0;
+    while (size_class < uncached && size > block_sizes[size_class]) ++size_class;
+    return size_class;
+}
+
+inline void* allocate_block(std::uint8_t size_class, std::size_t size) {
+    if (size_class == uncached) return ::operator new (size, std::align_val_t{max_block_alignment});
+    return ::operator new(block_sizes[size_class]);
+}
+
+struct free_block {
+    free_block* next;
+    free_block* next_batch;
+};
+
+/// Free blocks change hands in batches of this many.
+inline constexpr std::uint32_t blocks_per_batch = 128;
+
+/// A stack of full batches.
+class batch_stack {
+public:
+    batch_stack() = default;
+    batch_stack(const batch_stack&) = delete;
+    batch_stack& operator=(const batch_stack&) = delete;
+    ~batch_stack() {
+        while (top_ != nullptr) free_all(pop());
+    }
+
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
+    void push(free_block* batch) noexcept {
+        batch->next_batch = std::exchange(top_, batch);
+        ++size_;
+    }
+
+    free_block* pop() noexcept {
+        --size_;
+        return std::exchange(top_, top_->next_batch);
+    }
+
+    static void free_all(free_block* block) noexcept {
+        while (block != nullptr) ::operator delete(std::exchange(block, block->next));
+    }
+
+private:
+    free_block* top_ = nullptr;
+    std::size_t size_ = 0;
+};
+
+/// Used by one thread at a time.
+class block_cache {
+public:
+    block_cache() = default;
+    block_cache(const block_cache&) = delete;
+    block_cache& operator=(const block_cache&) = delete;
+    ~block_cache() {
+        for (const shelf& blocks : shelves_) batch_stack::free_all(blocks.loose);
+    }
+
+    /// Null if the cache has none.
+    void* take(std::uint8_t size_class) noexcept {
+        if (size_class == uncached) return nullptr;
+        shelf& blocks = shelves_[size_class];
+        if (blocks.count == 0) [[unlikely]] {
+            if (blocks.full.size() == 0) return nullptr;
+            blocks.loose = blocks.full.pop();
+            blocks.count = blocks_per_batch;
+        }
+        --blocks.count;
+        return std::exchange(blocks.loose, blocks.loose->next);
+    }
+
+    void give(void* memory, std::uint8_t size_class) noexcept {
+        if (size_class == uncached) [[unlikely]] {
+            ::operator delete (memory, std::align_val_t{max_block_alignment});
+            return;
+        }
+        shelf& blocks = shelves_[size_class];
+        if (blocks.count == blocks_per_batch) [[unlikely]] {
+            blocks.full.push(std::exchange(blocks.loose, nullptr));
+            blocks.count = 0;
+            has_surplus_ |= blocks.full.size() > 1;
+        }
+        auto* const block = ::new (memory) free_block;
+        block->next = std::exchange(blocks.loose, block);
+        ++blocks.count;
+    }
+
+    [[nodiscard]] bool has_surplus() const noexcept { return has_surplus_; }
+
+private:
+    friend class block_depot;
+
+    struct shelf {
+        free_block* loose = nullptr;
+        std::uint32_t count = 0;
+        batch_stack full;
+    };
+
+    bool has_surplus_ = false;
+    std::array<shelf, uncached> shelves_;
+};
+
+/// Carries blocks from the threads that free them to those that need them. Under the lease,
+/// except for `has_stock`.
+class block_depot {
+public:
+    /// Relaxed: a hint that saves taking the lease for nothing.
+    [[nodiscard]] bool has_stock(std::uint8_t size_class) const noexcept {
+        return size_class != uncached && stocked_[size_class].load(std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] bool empty() const noexcept {
+        return std::all_of(stock_.begin(), stock_.end(),
+                           [](const batch_stack& batches) { return batches.size() == 0; });
+    }
+
+    void restock(block_cache& cache, std::uint8_t size_class) noexcept {
+        if (has_stock(size_class)) cache.shelves_[size_class].full.push(pop(size_class));
+    }
+
+    void take_surplus(block_cache& cache) noexcept {
+        cache.has_surplus_ = false;
+        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
+            batch_stack& full = cache.shelves_[size_class].full;
+            if (full.size() <= 1) continue;
+            while (full.size() > 1) stock_[size_class].push(full.pop());
+            stocked_[size_class].store(true, std::memory_order_relaxed);
+        }
+    }
+
+    /// Moves out as many batches as nobody has needed since the last call.
+    void take_unused(batch_stack& unused) noexcept {
+        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
+            while (low_water_[size_class] > 0) {
+                --low_water_[size_class];
+                unused.push(pop(size_class));
+            }
+            low_water_[size_class] = stock_[size_class].size();
+        }
+    }
+
+private:
+    free_block* pop(std::uint8_t size_class) noexcept {
+        batch_stack& batches = stock_[size_class];
+        free_block* const batch = batches.pop();
+        low_water_[size_class] = std::min(low_water_[size_class], batches.size());
+        if (batches.size() == 0) stocked_[size_class].store(false, std::memory_order_relaxed);
+        return batch;
+    }
+
+    std::array<batch_stack, uncached> stock_;
+    std::array<std::size_t, uncached> low_water_{};
+    std::array<std::atomic<bool>, uncached> stocked_{};
+};
+
+}  // namespace coppice::detail

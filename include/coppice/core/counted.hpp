@@ -1,0 +1,92 @@
+// Intrusive reference counting.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace coppice::detail {
+
+/// Born with one reference. Destruction may run users' code, so it never happens under the lease.
+class counted {
+public:
+    counted(const counted&) = delete;
+    counted& operator=(const counted&) = delete;
+
+    /// Returns the count before. Relaxed: the caller already has a way to reach the object.
+    std::uint32_t retain() noexcept { return references_.fetch_add(1, std::memory_order_relaxed); }
+
+    /// True if that was the last reference. Acquire-release: every use precedes the destruction.
+    [[nodiscard]] bool drop() noexcept {
+        return references_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    }
+
+    void release() noexcept {
+        if (drop()) destroy();
+    }
+
+    virtual void destroy() noexcept { delete this; }
+
+    counted* behind = nullptr;  ///< For the kernel's chains of things to do outside the lease.
+
+protected:
+    counted() = default;
+    virtual ~counted() = default;
+
+private:
+    std::atomic<std::uint32_t> references_{1};
+};
+
+template <class T>
+class ref {
+public:
+    ref() noexcept = default;
+    explicit ref(T& object) noexcept : object_(&object) { object.retain(); }
+    ref(const ref& other) noexcept : object_(other.object_) {
+        if (object_ != nullptr) object_->retain();
+    }
+    ref(ref&& other) noexcept : object_(other.detach()) {}
+    template <class Derived>
+    ref(ref<Derived>&& other) noexcept : object_(other.detach()) {}
+    ref& operator=(ref other) noexcept {
+        std::swap(object_, other.object_);
+        return *this;
+    }
+    ~ref() {
+        if (object_ != nullptr) object_->release();
+    }
+
+    /// Takes over a reference that the caller owns.
+    static ref adopt(T* object) noexcept {
+        ref owner;
+        owner.object_ = object;
+        return owner;
+    }
+
+    /// Hands the reference to the caller.
+    T* detach() noexcept { return std::exchange(object_, nullptr); }
+
+    [[nodiscard]] T* get() const noexcept { return object_; }
+    T& operator*() const noexcept { return *object_; }
+    T* operator->() const noexcept { return object_; }
+    explicit operator bool() const noexcept { return object_ != nullptr; }
+
+private:
+    T* object_ = nullptr;
+};
+
+template <class T, class... Args>
+ref<T> make_ref(Args&&... args) {
+    return ref<T>::adopt(new T(std::forward<Args>(args)...));
+}
+
+/// Something decided under the lease that must be done outside it, promptly: waking a thread,
+/// firing a stop token. Whoever lets go of the lease does it.
+class signal : public counted {
+public:
+    virtual void fire() noexcept = 0;
+
+    bool raised = false;
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,50 @@
+// Time at run time, and spans of time as template arguments.
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstdint>
+
+namespace coppice {
+
+using duration = std::chrono::steady_clock::duration;
+using time_point = std::chrono::steady_clock::time_point;
+
+/// A timeout that never passes.
+inline constexpr duration forever = duration::max();
+
+template <std::int64_t Count, class Unit>
+struct time_span {
+    static_assert(Count >= 0, "coppice: a span of time cannot be negative");
+    static constexpr duration value = Unit{Count};
+};
+
+template <std::int64_t Count>
+using microseconds = time_span<Count, std::chrono::microseconds>;
+template <std::int64_t Count>
+using milliseconds = time_span<Count, std::chrono::milliseconds>;
+template <std::int64_t Count>
+using seconds = time_span<Count, std::chrono::seconds>;
+template <std::int64_t Count>
+using minutes = time_span<Count, std::chrono::minutes>;
+template <std::int64_t Count>
+using hours = time_span<Count, std::chrono::hours>;
+
+/// OTP's `infinity`, for a deadline option.
+using no_deadline = time_span<forever.count(), duration>;
+
+template <class T>
+concept time_span_type = std::same_as<decltype(T::value), const duration>;
+
+namespace detail {
+
+inline constexpr time_point end_of_time = time_point::max();
+
+/// `from + delay`, saturating at `end_of_time`. A negative delay counts as none.
+constexpr time_point later(time_point from, duration delay) noexcept {
+    if (delay <= duration::zero()) return from;
+    return delay >= end_of_time - from ? end_of_time : from + delay;
+}
+
+}  // namespace detail
+}  // namespace coppice

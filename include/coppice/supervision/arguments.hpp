@@ -1,0 +1,199 @@
+// Constructor arguments, given by path and checked against the tree.
+#pragma once
+
+#include <coppice/supervision/build.hpp>
+
+#include <array>
+#include <cstddef>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace coppice {
+
+template <fixed_string Path, class... Values>
+class arguments {
+public:
+    static constexpr auto path = Path;
+    explicit arguments(std::tuple<Values...> given) : values(std::move(given)) {}
+    std::tuple<Values...> values;
+};
+
+/// The constructor arguments of the actor at `Path`. They are kept, and offered to each instance.
+template <fixed_string Path, class... Values>
+arguments<Path, std::decay_t<Values>...> args(Values&&... values) {
+    return arguments<Path, std::decay_t<Values>...>(
+        std::tuple<std::decay_t<Values>...>(std::forward<Values>(values)...));
+}
+
+template <fixed_string Path>
+struct address_placeholder {};
+
+/// As an argument, becomes the address or handle of the node at `Path`, from the top of what is
+/// being started. Replicas give a list, but from inside one replica of a supervisor it means that
+/// replica.
+template <fixed_string Path>
+inline constexpr address_placeholder<Path> address_of{};
+
+struct replica_placeholder {};
+
+/// As an argument, becomes the `std::size_t` number of the nearest replica that the actor is or is
+/// in.
+inline constexpr replica_placeholder replica_index{};
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_arguments = false;
+template <fixed_string Path, class... Values>
+inline constexpr bool is_arguments<arguments<Path, Values...>> = true;
+
+/// Turns a value given for the actor at `From` into what that actor keeps.
+template <class Top, fixed_string From, class Value>
+struct resolver {
+    using type = Value;
+
+    static type resolve(cell& /*actor*/, Value& given) {
+        if constexpr (cells_on(route_to<Top, From>.steps) == 1) {
+            return std::move(given);
+        } else if constexpr (enforce<std::is_copy_constructible_v<Value>,
+                                     rule::replicas_need_copyable_arguments<rule::named<From>,
+                                                                            Value>>()) {
+            return given;
+        }
+    }
+};
+
+template <class Top, fixed_string From>
+struct resolver<Top, From, replica_placeholder> {
+    using type = std::size_t;
+
+    static type resolve(const cell& actor, replica_placeholder /*given*/) noexcept {
+        const cell* at = &actor;
+        while (!at->spec.replicated && at->is_static_child) at = at->parent;
+        return at->spec.replicated ? static_cast<std::size_t>(at->number) : 0;
+    }
+};
+
+template <class Top, fixed_string From, fixed_string To>
+struct resolver<Top, From, address_placeholder<To>> {
+    static_assert(check_static_path<Top, To>());
+    static constexpr std::span<const step> from = route_to<Top, From>.steps;
+    static constexpr std::span<const step> to = route_to<Top, To>.steps;
+
+    /// How many supervisors the two paths share.
+    static constexpr std::size_t shared = [] {
+        std::size_t depth = 0;
+        while (depth + 1 < from.size() && depth < to.size() &&
+               from[depth].declaration == to[depth].declaration) {
+            ++depth;
+        }
+        return depth;
+    }();
+
+    static auto resolve(cell& actor, address_placeholder<To> /*given*/) {
+        cell* ancestor = &actor;
+        for (std::size_t depth = from.size(); depth > shared; --depth) ancestor = ancestor->parent;
+        return references_on<type_at_path<Top, To>, fans_out(to.subspan(shared))>(
+            *ancestor, to.subspan(shared));
+    }
+
+    using type = decltype(resolve(std::declval<cell&>(), {}));
+};
+
+template <class Top, fixed_string From, class Value>
+using resolved = typename resolver<Top, From, Value>::type;
+
+/// With `Once`, the actor has one instance only and gets its arguments by move.
+template <class Top, bool Once, fixed_string Path, class... Values>
+binding binding_for(arguments<Path, Values...>& given) noexcept {
+    static_assert(check_static_path<Top, Path>());
+    using label = rule::named<Path>;
+    using target = type_at_path<Top, Path>;
+    static_assert(enforce<actor<target>, rule::arguments_go_to_actors_not_supervisors<label>>());
+    static_assert(
+        enforce<constructible_actor<target, offered<resolved<Top, Path, Values>, Once>...>,
+                rule::the_child_cannot_be_constructed_from_these_arguments<
+                    label, target, offered<resolved<Top, Path, Values>, Once>...>>());
+
+    using host = hosted_with<target, Once, resolved<Top, Path, Values>...>;
+    const auto bind = [](cell& actor, void* values) {
+        std::apply(
+            [&actor](Values&... each) {
+                static_cast<host&>(actor).arguments.emplace(
+                    resolver<Top, Path, Values>::resolve(actor, each)...);
+            },
+            *static_cast<std::tuple<Values...>*>(values));
+    };
+    return {route_to<Top, Path>.steps, &make_cell<host>, bind, &given.values};
+}
+
+/// Finds the first actor that needs arguments and is given none.
+class unmet_search {
+public:
+    constexpr unmet_search(const outline& top,
+                           std::initializer_list<std::string_view> given) noexcept
+        : found_(search(top, given)) {}
+
+    [[nodiscard]] constexpr bool found() const noexcept { return found_; }
+    [[nodiscard]] constexpr std::string_view path() const noexcept { return {path_.data(), size_}; }
+
+private:
+    constexpr bool search(const outline& node,
+                          std::initializer_list<std::string_view> given) noexcept {
+        if (node.needs_arguments)
+            return std::find(given.begin(), given.end(), path()) == given.end();
+        if (node.rules.is_dynamic) return false;
+        const std::size_t above = size_;
+        for (const outline& child : node.children()) {
+            if (above > 0) path_[size_++] = '/';
+            for (const char letter : child.spec.name) path_[size_++] = letter;
+            if (search(child, given)) return true;
+            size_ = above;
+        }
+        return false;
+    }
+
+    std::array<char, 1024> path_{};
+    std::size_t size_ = 0;
+    bool found_;
+};
+
+/// Builds the child that `Child` declares and gives it to the dynamic supervisor `parent`.
+template <class Child, class Outcome, class... Given>
+Outcome add_child(cell& parent, Given... given) {
+    using top = typename Child::type;
+    constexpr const outline& plan = outline_of<Child>;
+    [[maybe_unused]] constexpr bool once =
+        !plan.spec.is_supervisor && plan.spec.restart == restart_type::temporary;
+
+    [[maybe_unused]] static constexpr std::array<std::string_view, sizeof...(Given)> paths{
+        Given::path.view()...};
+    static_assert(
+        (enforce<std::count(paths.begin(), paths.end(), Given::path.view()) == 1,
+                 rule::arguments_may_be_given_only_once_per_path<rule::named<Given::path>>>() &&
+         ...));
+    static_assert((check_static_path<top, Given::path>() && ...));
+    static constexpr unmet_search unmet(plan, {Given::path.view()...});
+    static_assert(enforce<!unmet.found(),
+                          rule::this_child_needs_constructor_arguments<
+                              rule::named<fixed_string<unmet.path().size() + 1>(unmet.path())>>>());
+
+    std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
+    tree_builder builder(parent, bindings);
+    cell& made = builder.build(plan);
+    auto started = make_ref<valued<reference_to<top>>>(made, need::start);
+    started->value.emplace(backstage::make<reference_to<top>>(made));
+    const errc refusal = builder.hand_over(*started);
+    if (refusal != success) return backstage::make<Outcome>(refusal);
+    return backstage::make<Outcome>(ref<operation>(std::move(started)));
+}
+
+}  // namespace detail
+
+/// What `cp::args` returns.
+template <class T>
+concept path_arguments = detail::is_arguments<std::remove_cvref_t<T>>;
+
+}  // namespace coppice
