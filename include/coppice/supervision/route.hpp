@@ -37,11 +37,18 @@ constexpr std::size_t depth_of(std::string_view path) noexcept {
                         : 1 + static_cast<std::size_t>(std::count(path.begin(), path.end(), '/'));
 }
 
+/// Not by `string_view::find`, which GCC cannot evaluate on a template argument under UBSan.
+constexpr std::string_view first_name(std::string_view path) noexcept {
+    std::size_t size = 0;
+    while (size < path.size() && path[size] != '/') ++size;
+    return path.substr(0, size);
+}
+
 template <std::size_t Depth>
 constexpr route<Depth> find_route(const outline* at, std::string_view path) noexcept {
     route<Depth> found;
     for (step& next : found.steps) {
-        const std::string_view name = path.substr(0, path.find('/'));
+        const std::string_view name = first_name(path);
         path.remove_prefix(std::min(path.size(), name.size() + 1));
         const std::span<const outline> declared = at->children();
         std::size_t index = 0;

@@ -1,0 +1,305 @@
+// Limits, pauses and the wait graph.
+#include "support.hpp"
+
+namespace test::backpressure {
+
+using Chain =
+    cp::supervisor<generous, kid<"a">, kid<"b", cp::mailbox<8>>, kid<"c", cp::mailbox<8>>>;
+
+Await nap(cp::duration span) { return Await{world::sleep(span)}; }
+
+TEST_CASE("a sender is paused until its own last message is in the first half of the limit") {
+    simulated<Chain> test;
+    const auto b = test.at<"b">();
+    test.at<"a">().send(Do{[&](Puppet&, cp::context&) {
+        for (int sent = 0; sent < 12; ++sent) b.send(nap(1s));
+    }});
+    test.at<"a">().send(Note{1});
+    // Message 12 is in fourth place once eight are taken, and the eighth is taken after seven naps.
+    test.sim.advance(7s - 1ns);
+    CHECK(test.notes("a").empty());
+    CHECK(test.info("a").waits_for == std::vector<std::string>{"b"});
+    test.sim.advance(1ns);
+    CHECK(test.notes("a") == std::vector{1});
+}
+
+TEST_CASE("filling a mailbox exactly pauses nobody") {
+    simulated<Chain> test;
+    test.at<"b">().send(nap(1s));
+    test.play();
+    test.at<"a">().send(Do{noting(test.at<"b">(), 1, 8)});
+    test.at<"a">().send(Note{1});
+    test.play();
+    CHECK(test.notes("a") == std::vector{1});
+}
+
+TEST_CASE("pressure travels up a pipeline, and no mailbox passes its limit by more than a send") {
+    simulated<Chain> test;
+    const auto b = test.at<"b">();
+    const auto c = test.at<"c">();
+    for (int number = 0; number < 200; ++number) {
+        const auto forward = [=](Puppet&, cp::context&) { c.send(nap(10ms)); };
+        test.at<"a">().send(Do{[=](Puppet&, cp::context&) { b.send(Do{forward}); }});
+    }
+    std::uint64_t deepest = 0;
+    while (test.info("c").handled < 200) {
+        if (!test.sim.step()) test.sim.advance(10ms);
+        deepest = std::max({deepest, test.info("b").mailbox_depth, test.info("c").mailbox_depth});
+    }
+    CHECK(deepest == 9);
+    CHECK(test.events->of(cp::event_kind::overrun).empty());
+}
+
+TEST_CASE("paused senders resume when the receiver restarts or ends, and the books balance") {
+    using Tree =
+        cp::supervisor<kid<"s", cp::replicas<3>>, kid<"sink", cp::mailbox<2>, cp::transient>>;
+    simulated<Tree> test;
+    const auto sink = test.at<"sink">();
+    sink.send(nap(1s));
+    bool survives = true;
+    SUBCASE("restart") { sink.send(Crash{}); }
+    SUBCASE("end") { survives = !sink.send(Quit{}); }
+    for (const puppet& sender : test.at<"s">()) {
+        sender.send(Do{noting(sink, 1, 10)});
+        sender.send(Note{1});
+    }
+    test.play();
+    CHECK(test.notes("s[1]").empty());
+    test.sim.advance(1s);
+    for (const std::string path : {"s[0]", "s[1]", "s[2]"})
+        CHECK(test.notes(path) == std::vector{1});
+    CHECK(test.notes("sink").size() == (survives ? 30 : 0));
+    CHECK(test.sim.stats().handled + test.sim.stats().undelivered == 38);
+}
+
+TEST_CASE(
+    "a pause holds back neither a stop nor the hooks of a restart, and outlasts the restart") {
+    simulated<Chain> test;
+    test.at<"b">().send(nap(1s));
+    test.at<"a">().send(Do{noting(test.at<"b">(), 1, 20)});
+    test.at<"a">().send(Note{1});
+    test.play();
+    test.sim.crash<"a">(test.tree);
+    CHECK(test.play() == "!a +a");
+    CHECK(test.notes("a").empty());
+    CHECK(test.tree.terminate_child<"a">().get());
+    CHECK(test.elapsed() == 0s);
+    CHECK(test.info("a").waits_for.empty());
+}
+
+TEST_CASE("the simulation's own thread is never held, and is told when it passes the limit") {
+    simulated<Chain> test;
+    for (int sent = 1; sent <= 64; ++sent) {
+        const cp::send_result result = test.at<"b">().send(Note{sent});
+        CHECK((result && result.over_limit() == (sent > 8)));
+    }
+    test.play();
+    std::vector<std::uint64_t> depths;
+    for (const auto& each : test.events->of(cp::event_kind::overrun)) depths.push_back(each.count);
+    CHECK(depths == std::vector<std::uint64_t>{16, 32, 64});
+}
+
+TEST_CASE("reject refuses sends and asks at the limit, and unbounded holds nobody back") {
+    simulated<
+        cp::supervisor<kid<"a">, kid<"r", cp::mailbox<2, cp::reject>>, kid<"u", cp::unbounded>>>
+        test;
+    test.at<"r">().send(nap(1s));
+    test.at<"u">().send(nap(1s));
+    test.play();
+    std::vector<cp::errc> results;
+    test.at<"a">().send(Do{[&](Puppet& me, cp::context& context) {
+        for (int sent = 0; sent < 3; ++sent) results.push_back(test.at<"r">().send(Note{}).error());
+        noting(test.at<"u">(), 1, 5000)(me, context);
+    }});
+    CHECK(test.at<"a">().ask(Echo{}).get());
+    CHECK(results == std::vector{cp::errc{}, cp::errc{}, cp::errc::full});
+    CHECK(test.at<"r">().ask(Echo{}).get() == cp::errc::full);
+    CHECK(test.elapsed() == 0s);
+}
+
+template <class Mailbox>
+void check_control_gets_through() {
+    simulated<cp::supervisor<generous, kid<"a", Mailbox>, kid<"b">>> test;
+    const auto a = test.template at<"a">();
+    const auto b = test.template at<"b">();
+    a.send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        context.monitor(&me, b);
+        context.after(&me, 1ms, Note{2});
+        co_await context.sleep(1s);
+        co_await b.ask(Crash{});
+        co_await b.ask(Echo{});
+    }});
+    test.play();
+    CHECK(a.try_send(Note{1}));
+    test.sim.advance(1s);
+    CHECK(test.story() == "!b +b a:crashed");
+    CHECK(test.notes("a") == iota(1, 2));
+    a.send(Note{3});
+    CHECK(test.tree.stop());
+}
+
+TEST_CASE("under every policy a full mailbox still gets replies, ticks, monitors' news and stops") {
+    check_control_gets_through<cp::mailbox<1>>();
+    check_control_gets_through<cp::mailbox<1, cp::reject>>();
+    check_control_gets_through<cp::mailbox<1, cp::unbounded>>();
+}
+
+using Tiny = cp::supervisor<generous, kid<"a", cp::mailbox<1>>, kid<"b", cp::mailbox<1>>,
+                            kid<"c", cp::mailbox<1>>>;
+
+TEST_CASE("flooding a sibling that has yet to start, or oneself, ends in progress") {
+    simulated<Tiny> test;
+    const auto b = test.at<"b">();
+    test.on_start["a"] = [&](Puppet& me, cp::context& context) -> cp::task<> {
+        co_return noting(b, 1, 10)(me, context);
+    };
+    test.sim.crash<"a">(test.tree);
+    test.sim.crash<"b">(test.tree);
+    test.play();
+    b.send(Do{noting(b, 11, 20)});
+    test.play();
+    CHECK(test.notes("b") == iota(1, 20));
+}
+
+/// Passes itself on around the ring, three notes at a time, `hops` more times.
+Do relay(std::vector<puppet> ring, std::size_t hops) {
+    return Do{[=](Puppet& me, cp::context& context) {
+        const puppet& next = ring[hops % ring.size()];
+        noting(next, 1, 3)(me, context);
+        if (hops > 0) next.send(relay(ring, hops - 1));
+    }};
+}
+
+TEST_CASE("actors that overfill each other in a cycle all finish") {
+    for (std::uint64_t seed = 1; seed <= 30; ++seed) {
+        simulated<Tiny> test(seed);
+        std::vector<puppet> ring{test.at<"a">(), test.at<"b">()};
+        if (seed % 2 == 0) ring.push_back(test.at<"c">());
+        for (std::size_t first = 0; first < ring.size(); ++first) {
+            ring[first].send(relay(ring, 20 * ring.size() + first + 1));
+        }
+        test.play();
+        for (const cp::node_info& node : test.tree.snapshot()) CHECK(node.mailbox_depth == 0);
+        CHECK(test.notes("a").size() > 100);
+    }
+}
+
+TEST_CASE("an awaited ask releases the pause that would deadlock it") {
+    simulated<Tiny> test;
+    const auto a = test.at<"a">();
+    const auto b = test.at<"b">();
+    a.send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        co_await context.sleep(1s);
+        const script ask = asking(b, Echo{}, "ask:");
+        co_await ask(me, context);
+    }});
+    test.play();
+    b.send(Do{noting(a, 1, 5)});
+    test.sim.advance(1s);
+    CHECK(test.story() == "ask:ok");
+    CHECK(test.notes("a") == iota(1, 5));
+}
+
+TEST_CASE("a cycle of awaited asks is a deadlock error, at once and for one of them") {
+    simulated<Tiny> test;
+    const auto a = test.at<"a">();
+    const auto b = test.at<"b">();
+    SUBCASE("of one") {
+        a.send(Await{asking(a, Echo{}, "")});
+        CHECK(test.play() == "deadlock");
+    }
+    SUBCASE("of three") {
+        const Await last{asking(a, Echo{}, "c:")};
+        a.send(Await{asking(b, Await{asking(test.at<"c">(), last, "b:")}, "a:")});
+        CHECK(test.play() == "c:deadlock b:ok a:ok");
+    }
+}
+
+TEST_CASE("waiting for room in one's own full mailbox is a deadlock error that names the chain") {
+    simulated<Tiny> test;
+    const auto a = test.at<"a">();
+    a.send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        a.send(Note{});
+        const auto room = co_await context.room(a);
+        me.home->log(room.error().message());
+    }});
+    CHECK(test.play() == "deadlock: a -> a");
+}
+
+TEST_CASE("an ask whose answer was deferred is no proof of deadlock") {
+    simulated<Tiny> test;
+    const auto a = test.at<"a">();
+    const auto b = test.at<"b">();
+    a.send(Await{asking(b, Ignore{}, "a:")});
+    test.play();
+    b.send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        auto token = std::make_shared<cp::reply_to<int>>(std::move(me.ignored.front()));
+        test.at<"c">().send(Await{[token](Puppet&, cp::context& later) -> cp::task<> {
+            co_await later.sleep(1s);
+            token->send(1);
+        }});
+        const script ask = asking(a, Echo{}, "b:");
+        co_await ask(me, context);
+    }});
+    test.sim.advance(1s);
+    CHECK(test.story() == "a:ok b:ok");
+}
+
+TEST_CASE("a hook that waits for a sibling which waits for the hook gets a deadlock error") {
+    simulated<cp::supervisor<cp::one_for_all, kid<"a">, cp::child<"s", cp::supervisor<kid<"b">>>,
+                             kid<"c">>>
+        test;
+    test.on_start["a"] = asking(test.at<"s/b">(), Echo{}, "start:");
+    test.on_stop["s/b"] = asking(test.at<"c">(), Echo{}, "stop:");
+    test.at<"a">().send(Crash{});
+    CHECK(test.play() == "!a -c -s/b stop:deadlock +a start:deadlock +s/b +c");
+}
+
+TEST_CASE("a deadlock that a crash closes is found too") {
+    simulated<Tiny> test;
+    test.at<"b">().send(nap(1h));
+    test.on_start["a"] = asking(test.at<"b">(), Echo{}, "start:");
+    test.at<"a">().send(Crash{});
+    CHECK(test.play() == "!a +a");
+    test.sim.crash<"b">(test.tree);
+    CHECK(test.play() == "!b start:deadlock +b");
+}
+
+TEST_CASE("a pause with no progress for 5 s is reported once, with its chain") {
+    simulated<Tiny> test;
+    test.at<"c">().send(nap(1min));
+    test.play();
+    test.at<"b">().send(Do{noting(test.at<"c">(), 1, 2)});
+    test.sim.advance(1s);
+    test.at<"a">().send(Do{noting(test.at<"b">(), 1, 2)});
+    test.sim.advance(4s - 1ns);
+    CHECK(test.events->of(cp::event_kind::stalled).empty());
+    test.sim.advance(50s);
+    CHECK(test.events->text_of(cp::event_kind::stalled) == "c: b -> c; b: a -> b -> c");
+}
+
+TEST_CASE("a slow receiver that makes progress is not reported as stalled") {
+    simulated<Tiny> test;
+    test.at<"a">().send(Do{[&](Puppet&, cp::context&) {
+        for (int sent = 0; sent < 10; ++sent) test.at<"b">().send(nap(4s));
+    }});
+    test.sim.advance(1min);
+    CHECK(test.events->of(cp::event_kind::stalled).empty());
+}
+
+TEST_CASE("a notice of room comes when the mailbox has drained, while other messages flow") {
+    simulated<Tiny> test;
+    const auto b = test.at<"b">();
+    b.send(nap(1s));
+    b.send(Note{});
+    test.play();
+    test.at<"a">().send(
+        Do{[&](Puppet& me, cp::context& context) { context.notify_room(&me, b, Note{2}); }});
+    CHECK(test.at<"a">().ask(Note{1}).get());
+    test.play();
+    CHECK(test.notes("a") == std::vector{1});
+    test.sim.advance(1s);
+    CHECK(test.notes("a") == iota(1, 2));
+}
+
+}  // namespace test::backpressure

@@ -1,0 +1,225 @@
+// What holds on every runtime. Each test runs on all three.
+#include <unordered_set>
+
+#include "support.hpp"
+
+namespace test::contract {
+
+/// A runtime of the kind that the subcase names. Every wait here drives it if it needs driving.
+class any_runtime : public world {
+public:
+    any_runtime() {
+        SUBCASE("pool") { host_ = make<cp::runtime>({.threads = 2, .observer = events}); }
+        SUBCASE("event loop") { host_ = make<cp::event_loop>({.observer = events}); }
+        SUBCASE("simulation") { host_ = make<cp::simulation>({.observer = events}); }
+    }
+
+    cp::basic_runtime* operator->() const { return host_.get(); }
+    void end() { host_.reset(); }
+
+private:
+    template <class Kind>
+    using options_of =
+        std::conditional_t<std::is_same_v<Kind, cp::runtime>, cp::runtime_options,
+                           std::conditional_t<std::is_same_v<Kind, cp::event_loop>,
+                                              cp::event_loop_options, cp::simulation_options>>;
+
+    template <class Kind>
+    static std::shared_ptr<cp::basic_runtime> make(options_of<Kind> options) {
+        return std::make_shared<Kind>(std::move(options));
+    }
+
+    std::shared_ptr<cp::basic_runtime> host_;
+};
+
+using Pair = cp::supervisor<generous, kid<"a">, kid<"b", cp::mailbox<4>>>;
+
+TEST_CASE("queued messages survive a restart in order, and the fatal one is not tried again") {
+    any_runtime host;
+    const auto a = host->start<Pair>().value().find<"a">();
+    for (int number = 1; number <= 100; ++number) {
+        CHECK((number == 3 ? a.send(Crash{}) : a.send(Note{number})));
+    }
+    CHECK(a.ask(Echo{7}).get().value() == 7);
+
+    std::vector<int> expected = iota(1, 100);
+    expected.erase(expected.begin() + 2);
+    CHECK(host.notes("a") == expected);
+    CHECK(host.story() == "+a +b !a +a");
+    host.end();
+    CHECK(host.events->text_of(cp::event_kind::crashed) == "a: boom");
+}
+
+TEST_CASE("stop hooks run once each, children before parents and siblings in reverse") {
+    using Inner = cp::supervisor<kid<"c">, kid<"d", cp::dedicated_thread>>;
+    using Middle = cp::supervisor<kid<"b">, cp::child<"t", Inner>, kid<"e">>;
+    any_runtime host;
+    const auto tree = host->start<cp::supervisor<kid<"a">, cp::child<"s", Middle>>>().value();
+    CHECK(host.story() == "+a +s/b +s/t/c +s/t/d +s/e");
+    CHECK(tree.stop().value() == cp::exit_kind::shutdown);
+    CHECK(host.story() == "-s/e -s/t/d -s/t/c -s/b -a");
+}
+
+TEST_CASE("dropping a handle stops nothing, and dropping the runtime stops the newest tree first") {
+    any_runtime host;
+    const auto a = host->start<Pair>().value().find<"a">();
+    CHECK(host->start<cp::supervisor<kid<"z">>>());
+    CHECK(a.ask(Echo{1}).get().value() == 1);
+    host.end();
+    CHECK(host.story() == "+a +b +z -z -b -a");
+}
+
+TEST_CASE("addresses, handles and reply tokens are safe after the runtime is gone") {
+    any_runtime host;
+    const auto tree = host->start<Pair>().value();
+    const auto a = tree.find<"a">();
+    auto unanswered = a.ask(Ignore{}, cp::forever);
+    cp::reply_to<int> token;
+    a.ask(Do{[&](Puppet& me, cp::context&) { token = std::move(me.ignored.front()); }})
+        .get()
+        .value();
+    host.end();
+
+    CHECK(unanswered.get() == cp::errc::not_running);
+    CHECK(a.send(Note{1}) == cp::errc::not_running);
+    CHECK(tree.find<"b">().ask(Echo{}).get() == cp::errc::not_running);
+    CHECK(tree.restart_child<"a">().get() == cp::errc::not_running);
+    CHECK(tree.stop().value() == cp::exit_kind::shutdown);
+    CHECK(tree.snapshot().front().state == cp::node_state::stopped);
+    std::thread([late = std::move(token)]() mutable { late.send(1); }).join();
+}
+
+TEST_CASE("an ask that cannot be answered fails with its cause") {
+    any_runtime host;
+    const auto tree = host->start<Pair>().value();
+    const auto a = tree.find<"a">();
+    CHECK(a.ask(Crash{}).get().error().message() == "crashed: boom");
+    CHECK(a.ask(Ignore{}, 5ms).get() == cp::errc::timeout);
+
+    auto dropped = a.ask(Ignore{}, cp::forever);
+    a.send(Do{[](Puppet& me, cp::context&) { me.ignored.clear(); }});
+    CHECK(dropped.get() == cp::errc::no_reply);
+
+    auto lost_with_the_instance = a.ask(Ignore{}, cp::forever);
+    a.send(Crash{});
+    CHECK(lost_with_the_instance.get() == cp::errc::crashed);
+
+    CHECK(tree.terminate_child<"a">().get());
+    CHECK(a.ask(Echo{}, cp::forever).get() == cp::errc::not_running);
+}
+
+TEST_CASE("blocking inside a handler is an error, never a hang") {
+    any_runtime host;
+    const auto tree = host->start<Pair>().value();
+    std::vector<cp::errc> errors;
+    const auto block = [&](Puppet&, cp::context&) {
+        errors = {tree.find<"b">().ask(Echo{}).get().error().code(), tree.wait().error().code(),
+                  tree.drain(1s).error().code(), host->start<Pair>().error().code()};
+    };
+    CHECK(tree.find<"a">().ask(Do{block}).get());
+    CHECK(errors == std::vector(4, cp::errc::deadlock));
+}
+
+TEST_CASE("a handler awaits asks, sleeps and room, and later messages wait for it") {
+    any_runtime host;
+    const auto tree = host->start<Pair>().value();
+    const auto a = tree.find<"a">();
+    const auto b = tree.find<"b">();
+    a.send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        for (int number = 1; number <= 50; ++number) {
+            (co_await context.room(b)).value();
+            b.send(Note{number});
+        }
+        co_await context.sleep(2ms);
+        const auto echoed = co_await b.ask(Echo{9});
+        me.on(Note{*echoed});
+    }});
+    CHECK(a.ask(Note{10}).get());
+    CHECK(host.notes("a") == iota(9, 10));
+    CHECK(host.notes("b") == iota(1, 50));
+}
+
+TEST_CASE("a stop ends a wait that nobody will answer, and does not wait out its timeout") {
+    any_runtime host;
+    const auto tree = host->start<cp::supervisor<kid<"b">, kid<"a">>>().value();
+    const auto b = tree.find<"b">();
+    tree.find<"a">().send(Await{asking(b, Ignore{}, "ask:")});
+    for (std::size_t kept = 0; kept == 0;) {
+        b.ask(Do{[&](Puppet& me, cp::context&) { kept = me.ignored.size(); }}).get().value();
+    }
+    host.story();
+    CHECK(tree.stop());
+    CHECK(host.story() == "ask:stopping -a -b");
+}
+
+TEST_CASE("timers, monitors and completions reach their actor") {
+    any_runtime host;
+    const auto tree = host->start<cp::supervisor<generous, kid<"a">, kid<"b">>>().value();
+    const auto a = tree.find<"a">();
+    const auto b = tree.find<"b">();
+    std::thread other;
+    const auto arrange = [&](Puppet& me, cp::context& context) -> cp::task<> {
+        context.monitor(&me, b);
+        auto [done, outcome] = context.make_completion<int>();
+        other = std::thread([call = done] { call(1); });
+        other.join();
+        me.on(Note{(co_await outcome).value()});
+        context.after(&me, 1ms, Note{2});
+        co_await b.ask(Crash{});
+        co_await b.ask(Echo{});
+        co_await context.sleep(3ms);
+    };
+    CHECK(a.ask(Await{arrange}).get());
+    CHECK(a.ask(Echo{}).get());
+    CHECK(host.notes("a") == iota(1, 2));
+    CHECK(host.story().find("a:crashed") != std::string::npos);
+}
+
+TEST_CASE("a supervisor gives up at its window, and every message is accounted for") {
+    any_runtime host;
+    const auto tree =
+        host->start<cp::supervisor<cp::intensity<2, cp::hours<1>>, kid<"a">>>().value();
+    const auto a = tree.find<"a">();
+    std::uint64_t accepted = 0;
+    for (int sent = 0; sent < 50; ++sent) accepted += a.send(Crash{}) ? 1 : 0;
+    const cp::exit_reason reason = tree.wait().value();
+    CHECK(reason == cp::exit_kind::gave_up);
+    CHECK(reason.text == "more than 2 restarts in 3600000 ms, the last for a: boom");
+    CHECK(host->stats().handled == 3);
+    CHECK(host->stats().undelivered == accepted - 3);
+    CHECK(a.send(Note{}) == cp::errc::not_running);
+}
+
+TEST_CASE("a drain handles the whole backlog, through restarts and backoff") {
+    using pace = cp::backoff<cp::milliseconds<2>, cp::milliseconds<4>>;
+    any_runtime host;
+    const auto tree =
+        host->start<cp::supervisor<kid<"a", pace>, kid<"b", cp::mailbox<4>>>>().value();
+    const auto a = tree.find<"a">();
+    for (int number = 1; number <= 500; ++number) {
+        a.send(Do{noting(tree.find<"b">(), number, number)});
+        if (number % 100 == 0) a.send(Crash{});
+    }
+    CHECK(tree.drain(1min));
+    CHECK(host.notes("b") == iota(1, 500));
+    CHECK(host->stats().undelivered == 0);
+}
+
+TEST_CASE("dynamic children are added, listed, told apart and removed") {
+    any_runtime host;
+    const auto pool = host->start<cp::dynamic_supervisor<cp::max_children<2>, kid<"w">>>().value();
+    const puppet first = pool.start_child().get().value();
+    const puppet second = pool.start_child().get().value();
+    CHECK(pool.start_child().get() == cp::errc::too_many_children);
+    CHECK(pool.children() == std::vector{first, second});
+    CHECK(std::unordered_set<puppet>{first, second, first}.size() == 2);
+
+    CHECK(pool.terminate_child(cp::address<Note>(first)).get());
+    CHECK(pool.terminate_child(first).get() == cp::errc::not_found);
+    CHECK(first.send(Note{}) == cp::errc::not_running);
+    CHECK(pool.start_child().get());
+    CHECK(pool.which_children().value().back().name == "w#3");
+    CHECK(pool.wait_for(1ms) == cp::errc::timeout);
+}
+
+}  // namespace test::contract

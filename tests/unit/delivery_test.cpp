@@ -1,0 +1,205 @@
+// What becomes of messages as actors come and go.
+#include "support.hpp"
+
+namespace test::delivery {
+
+TEST_CASE("a mailbox outlives the restart of its actor's ancestors") {
+    using Inner = cp::supervisor<cp::intensity<0, cp::seconds<1>>, kid<"a">, kid<"b">>;
+    simulated<cp::supervisor<cp::child<"s", Inner>>> test;
+    test.on_stop["s/a"] = test.on_start["s/a"] = world::sleep(1s);
+    const auto a = test.at<"s/a">();
+    const auto b = test.at<"s/b">();
+    b.send(Crash{});
+    b.send(Note{1});
+    test.play();
+    CHECK(a.send(Note{2}));
+    CHECK(b.send(Note{3}));
+    test.sim.advance(2s);
+
+    CHECK(test.notes("s/a") == std::vector{2});
+    // Only the mailbox of the child that caused the give-up is emptied.
+    CHECK(test.notes("s/b") == std::vector{3});
+    CHECK(test.events->undelivered("gave_up") == 1);
+}
+
+TEST_CASE("a child that will not restart loses its mail, fails its asks and refuses more") {
+    simulated<cp::supervisor<kid<"a", cp::transient>>> test;
+    const auto a = test.at<"a">();
+    a.send(Quit{});
+    a.send(Note{1});
+    a.send(Note{2});
+    CHECK(a.ask(Echo{}).get() == cp::errc::not_running);
+    CHECK(test.elapsed() == 0s);
+    CHECK(a.send(Note{3}) == cp::errc::not_running);
+    test.play();
+    const auto lost = test.events->of(cp::event_kind::undelivered);
+    REQUIRE(lost.size() == 2);
+    CHECK((lost[0].message_type == "test::Note" && lost[0].count == 2));
+    CHECK(test.info("a").undelivered == 3);
+
+    CHECK(test.tree.restart_child<"a">().get());
+    CHECK(a.ask(Note{4}).get());
+    CHECK(test.notes("a") == std::vector{4});
+}
+
+TEST_CASE("a stop handles no queued message, reports them all, and has destroyed them") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    const auto payload = std::make_shared<int>();
+    for (int sent = 0; sent < 1000; ++sent) {
+        test.at<"a">().send(Do{[payload](Puppet&, cp::context&) { ++*payload; }});
+    }
+    CHECK(test.tree.stop());
+    CHECK(*payload == 0);
+    CHECK(payload.use_count() == 1);
+    CHECK(test.events->undelivered("not_running") == 1000);
+}
+
+TEST_CASE("with fresh_mailbox a new instance sees nothing that was sent before it") {
+    simulated<cp::supervisor<kid<"a", cp::fresh_mailbox>>> test;
+    const auto a = test.at<"a">();
+    a.send(Crash{});
+    a.send(Note{1});
+    CHECK(a.ask(Echo{}).get() == cp::errc::crashed);
+    CHECK(a.ask(Note{2}).get());
+    CHECK(test.notes("a") == std::vector{2});
+    CHECK(test.events->undelivered("fresh_mailbox") == 2);
+}
+
+TEST_CASE("messages to itself end with the instance, and others' do not") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    const auto a = test.at<"a">();
+    a.send(Do{noting(a, 1, 3)});
+    a.send(Crash{});
+    test.sim.step();
+    a.send(Note{4});
+    test.play();
+    CHECK(test.notes("a") == std::vector{4});
+    CHECK(test.events->undelivered("instance_ended") == 3);
+}
+
+TEST_CASE("what a handler sent before it crashed is delivered, before its successor's") {
+    simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
+    const auto b = test.at<"b">();
+    test.at<"a">().send(Do{[&](Puppet& me, cp::context& context) {
+        noting(b, 1, 100)(me, context);
+        context.fail("late");
+    }});
+    test.at<"a">().send(Do{noting(b, 101, 200)});
+    test.play();
+    CHECK(test.notes("b") == iota(1, 200));
+}
+
+TEST_CASE("an ask that expires in the mailbox is not handled, and a late reply is dropped") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    const auto a = test.at<"a">();
+    auto late = a.ask(Await{world::sleep(6s)});
+    CHECK(a.ask(Note{1}, 1s).get() == cp::errc::timeout);
+    CHECK(test.elapsed() == 1s);
+    CHECK(late.get() == cp::errc::timeout);
+    CHECK(test.elapsed() == 5s);
+    test.sim.advance(2s);
+    CHECK(test.notes("a").empty());
+    CHECK(test.events->undelivered("expired") == 1);
+    CHECK(test.info("a").handled == 1);
+}
+
+TEST_CASE("a reply may come later, from another actor, and only the first counts") {
+    simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
+    auto asked = test.at<"a">().ask(Ignore{});
+    test.at<"a">().send(Do{[&](Puppet& me, cp::context&) {
+        auto token = std::make_shared<cp::reply_to<int>>(std::move(me.ignored.front()));
+        test.at<"b">().send(Do{[token](Puppet&, cp::context&) {
+            token->send(1);
+            token->send(2);
+        }});
+    }});
+    CHECK(!asked.ready());
+    CHECK(asked.get().value() == 1);
+}
+
+TEST_CASE("restarting a parent while its child asks a sibling of it completes") {
+    simulated<cp::supervisor<cp::one_for_all, kid<"a">, cp::child<"s", cp::supervisor<kid<"b">>>>>
+        test;
+    test.at<"a">().send(Crash{});
+    test.at<"a">().send(Note{1});
+    test.on_stop["a"] = world::sleep(1s);
+    test.play();
+    test.at<"s/b">().send(Await{asking(test.at<"a">(), Echo{}, "ask:")});
+    test.sim.advance(1s);
+    CHECK(test.story() == "ask:stopping -s/b +a +s/b");
+    CHECK(test.notes("a") == std::vector{1});
+}
+
+TEST_CASE("a stop hook that asks a sibling which has stopped for good is told so at once") {
+    simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
+    test.on_stop["a"] = asking(test.at<"b">(), Echo{}, "a:");
+    test.on_stop["b"] = asking(test.at<"a">(), Echo{}, "b:");
+    CHECK(test.tree.stop());
+    CHECK(test.story() == "-b b:ok -a a:not_running");
+    CHECK(test.elapsed() == 0s);
+}
+
+struct Parcel {
+    using reply = std::unique_ptr<int>;
+    std::unique_ptr<int> content;
+};
+struct alignas(128) Aligned {
+    using reply = bool;
+};
+struct Large {
+    using reply = int;
+    std::array<int, 1000> numbers;
+};
+
+struct Porter {
+    using messages = cp::messages<Parcel, Aligned, Large>;
+    std::unique_ptr<int> on(Parcel parcel) { return std::move(parcel.content); }
+    bool on(Aligned& it) { return reinterpret_cast<std::uintptr_t>(&it) % 128 == 0; }
+    int on(const Large& large) { return large.numbers.back(); }
+};
+
+TEST_CASE("move-only, large and over-aligned messages arrive whole") {
+    simulated<cp::supervisor<cp::child<"p", Porter>>> test;
+    const auto porter = test.at<"p">();
+    CHECK(*porter.ask(Parcel{std::make_unique<int>(5)}).get().value() == 5);
+    CHECK(porter.ask(Aligned{}).get().value());
+    Large large{};
+    large.numbers.back() = 6;
+    CHECK(porter.ask(large).get().value() == 6);
+}
+
+TEST_CASE("full and gone are different refusals, and each leaves the message with its caller") {
+    simulated<cp::supervisor<cp::child<"p", Porter, cp::mailbox<1>>>> test;
+    const auto porter = test.at<"p">();
+    CHECK(porter.try_send(Parcel{}));
+    Parcel parcel{std::make_unique<int>(5)};
+    const auto offer = [&] { return porter.try_send(std::move(parcel)); };
+    CHECK(offer() == cp::errc::full);
+    CHECK(test.tree.stop());
+    CHECK(offer() == cp::errc::not_running);
+    CHECK(parcel.content != nullptr);
+}
+
+struct Incomplete;
+
+template <class Address, class Message>
+constexpr bool can_send = requires(Address to, Message message) {
+    to.send(message);
+};
+
+TEST_CASE("an address narrows to any subset in any order, and takes nothing else") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    const cp::address<Echo, Note> narrow = test.at<"a">();
+    const cp::address<Note> narrower = narrow;
+    narrower.send(Note{1});
+    CHECK(narrow.ask(Echo{2}).get().value() == 2);
+    CHECK(test.notes("a") == std::vector{1});
+    CHECK(narrower == test.at<"a">());
+
+    static_assert(can_send<cp::address<Note>, Note> && !can_send<cp::address<Note>, Echo>);
+    static_assert(!std::is_convertible_v<cp::address<Note>, cp::address<Note, Echo>>);
+    CHECK(!cp::address<Incomplete>{});
+    CHECK(cp::address<Note>{}.send(Note{}) == cp::errc::not_running);
+}
+
+}  // namespace test::delivery

@@ -1,0 +1,66 @@
+// A tree inside a host's own loop.
+#include <atomic>
+
+#include "support.hpp"
+
+namespace test::event_loop {
+
+struct fixture : world {
+    fixture() {
+        while (loop.run()) {
+        }
+        wakes = 0;
+    }
+
+    std::atomic<int> wakes = 0;
+    cp::event_loop loop{{.wake = [this] { ++wakes; }, .observer = nullptr}};
+    puppet a = loop.start<cp::supervisor<kid<"a", cp::dedicated_thread, cp::mailbox<8>>>>()
+                   .value()
+                   .find<"a">();
+};
+
+TEST_CASE_FIXTURE(fixture,
+                  "nothing runs outside run(), which is bounded and asks once to be called") {
+    CHECK(!loop.next_deadline());
+    for (int sent = 1; sent <= 10; ++sent) CHECK(a.send(Note{sent}).over_limit() == (sent > 8));
+    CHECK(wakes == 1);
+    CHECK(notes("a").empty());
+    const cp::time_point due = loop.next_deadline().value();
+    CHECK(due <= loop.now());
+
+    CHECK(loop.run(4));
+    CHECK(notes("a") == iota(1, 4));
+    CHECK(wakes == 2);
+    CHECK(!loop.run());
+    CHECK(notes("a") == iota(1, 10));
+    CHECK(wakes == 2);
+}
+
+TEST_CASE_FIXTURE(fixture, "the next deadline is the earliest timer, even one set inside get()") {
+    const cp::time_point before = loop.now();
+    CHECK(
+        a.ask(Do{[](Puppet& me, cp::context& context) { context.after(&me, 1h, Note{}); }}).get());
+    CHECK(wakes > 0);
+    while (loop.run()) {
+    }
+    CHECK(loop.next_deadline().value() >= before + 1h);
+    CHECK(loop.next_deadline().value() <= loop.now() + 1h);
+}
+
+TEST_CASE_FIXTURE(fixture,
+                  "other threads wake the loop and wait for it, and handlers stay on its thread") {
+    std::thread::id ran_on;
+    auto other = std::async(std::launch::async, [&] {
+        for (int sent = 1; sent <= 100; ++sent) a.send(Note{sent});
+        return a.ask(Do{[&](Puppet&, cp::context&) { ran_on = std::this_thread::get_id(); }}).get();
+    });
+    CHECK(eventually([&] {
+        if (wakes.exchange(0) > 0) loop.run();
+        return other.wait_for(0s) == std::future_status::ready;
+    }));
+    CHECK(other.get());
+    CHECK(notes("a") == iota(1, 100));
+    CHECK(ran_on == std::this_thread::get_id());
+}
+
+}  // namespace test::event_loop

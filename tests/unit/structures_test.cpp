@@ -1,0 +1,104 @@
+// The core's data structures, against plain models.
+#include <deque>
+#include <random>
+#include <set>
+
+#include "support.hpp"
+
+namespace test::structures {
+
+struct noted_alarm final : cp::detail::alarm {
+    void expire() noexcept override { expired->push_back(number); }
+    std::vector<std::size_t>* expired = nullptr;
+    std::size_t number = 0;
+};
+
+TEST_CASE("the timer store expires in order of deadline, then of arming, whatever is disarmed") {
+    std::mt19937_64 random(1);
+    std::vector<std::size_t> expired;
+    std::vector<noted_alarm> alarms(200);
+    for (std::size_t at = 0; at < alarms.size(); ++at) {
+        alarms[at].expired = &expired;
+        alarms[at].number = at;
+    }
+    cp::detail::timer_store store;
+    std::multimap<cp::time_point, std::size_t> model;
+    cp::time_point now;
+    for (int step = 0; step < 20'000; ++step) {
+        const std::size_t picked = random() % alarms.size();
+        std::erase_if(model, [&](const auto& entry) { return entry.second == picked; });
+        if (random() % 3 == 0) {
+            store.disarm(alarms[picked]);
+        } else {
+            const cp::time_point due = now + cp::duration(random() % 50);
+            store.arm(alarms[picked], due);
+            model.emplace(due, picked);
+        }
+        if (random() % 8 != 0) continue;
+        now += 1ns;
+        std::vector<std::size_t> expected;
+        for (; !model.empty() && model.begin()->first <= now; model.erase(model.begin())) {
+            expected.push_back(model.begin()->second);
+        }
+        store.expire_until(now);
+        REQUIRE(std::exchange(expired, {}) == expected);
+    }
+}
+
+TEST_CASE("an index set knows its first and last at every size") {
+    std::mt19937_64 random(2);
+    for (const std::size_t size : {1U, 64U, 65U, 4097U, 300'000U}) {
+        cp::detail::index_set set(size);
+        std::set<std::size_t> model;
+        for (int step = 0; step < 2'000; ++step) {
+            std::size_t index = random() % size;
+            if (random() % 2 == 0) {
+                set.insert(index);
+                model.insert(index);
+            } else {
+                if (!model.empty() && random() % 4 != 0) index = *model.begin();
+                set.erase(index);
+                model.erase(index);
+            }
+            REQUIRE((set.empty() == model.empty() && set.contains(index) == model.contains(index)));
+            if (model.empty()) continue;
+            REQUIRE((set.first() == *model.begin() && set.last() == *model.rbegin()));
+        }
+    }
+}
+
+TEST_CASE("the restart window admits exactly what a full count of recent restarts would") {
+    std::mt19937_64 random(3);
+    for (const std::uint64_t limit : {0U, 1U, 5U, 100U}) {
+        cp::detail::restart_window window;
+        std::deque<cp::time_point> model;
+        cp::time_point now;
+        for (int step = 0; step < 5'000; ++step) {
+            now += cp::duration(random() % 200 == 0 ? random() % 150 : random() % 2);
+            while (!model.empty() && now - model.front() > 100ns) model.pop_front();
+            REQUIRE(window.recent(now, 100ns) == model.size());
+            REQUIRE(window.admit(now, limit, 100ns) == (model.size() < limit));
+            if (model.size() < limit) model.push_back(now);
+        }
+    }
+}
+
+TEST_CASE("a backoff delay stays within its bounds at the extremes") {
+    for (const cp::duration max : {cp::duration{1ns}, cp::duration{1h}, cp::forever}) {
+        for (const std::uint32_t failures : {0U, 62U, 63U, 64U, UINT32_MAX}) {
+            for (const std::uint64_t chance : {std::uint64_t{0}, UINT64_MAX}) {
+                const auto delay = cp::detail::backoff_delay({1ns, max}, failures, chance);
+                CHECK((delay >= 1ns && delay <= max));
+            }
+        }
+    }
+}
+
+TEST_CASE("a result chains like std::expected") {
+    const auto half = [](int it) { return it % 2 == 0 ? cp::result<int>(it / 2) : cp::errc::full; };
+    CHECK(half(8).and_then(half).transform([](int it) { return it + 1; }).value() == 3);
+    CHECK(half(6).and_then(half).transform([](int it) { return it + 1; }) == cp::errc::full);
+    CHECK(half(1).value_or(-1) == -1);
+}
+
+}  // namespace test::structures
