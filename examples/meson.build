@@ -1,4 +1,17 @@
+programs = {
+  'poll_loop': 'poll_loop.cpp',
+  'restart_storm': 'restart_storm.cpp',
+  'seed_sweep': 'seed_sweep.cpp',
+  'worker_pool': 'worker_pool.cpp',
+}
+if has_exceptions
+  programs += {'quick_start': 'quick_start.cpp'}
+  if host_machine.system() == 'linux'
+    programs += {'kv_service': 'kv/kv_service.cpp'}
+  endif
+endif
+
 examples = {}
-foreach name : ['restart_storm'] + (has_exceptions ? ['quick_start'] : [])
-  examples += {name: executable(name, name + '.cpp', dependencies: coppice_dep)}
+foreach name, source : programs
+  examples += {name: executable(name, source, dependencies: coppice_dep)}
 endforeach

@@ -1,22 +1,54 @@
+python = find_program('python3')
+sanitizer = get_option('b_sanitize')
+
 doctest_dep = declare_dependency(
   dependencies: [coppice_dep, dependency('doctest', include_type: 'system')],
   include_directories: include_directories('.'),
-  compile_args: has_exceptions ? [] : ['-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS'],
+  compile_args: [
+    '-DCOPPICE_TESTS_ARE_SANITIZED=@0@'.format(sanitizer != 'none'),
+    has_exceptions ? [] : '-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS',
+  ],
 )
 test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
+suite_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
 
 unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'delivery', 'event_loop',
-  'exception', 'log_observer', 'notice', 'pool', 'simulation', 'structures', 'supervision',
+  'exception', 'log_observer', 'notice', 'pool', 'scale', 'simulation', 'structures', 'supervision',
+  'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
+test('unit', executable('unit_tests', unit_sources, dependencies: suite_dep), timeout: 300)
+
+# ThreadSanitizer has an operator new of its own.
+if sanitizer != 'thread'
+  memory_sources = ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']
+  test('memory', executable('memory_tests', memory_sources, dependencies: suite_dep), timeout: 300)
+endif
+
+plugin_code = static_library(
+  'plugin', 'plugin/plugin.cpp', dependencies: coppice_dep, gnu_symbol_visibility: 'inlineshidden',
+)
+loaded = shared_module('loaded', link_whole: plugin_code)
 test(
-  'unit',
-  executable('unit_tests', unit_sources, dependencies: doctest_dep, link_with: test_main),
-  timeout: 300,
+  'plugin',
+  executable(
+    'plugin_tests',
+    'plugin/plugin_test.cpp',
+    cpp_args: '-DCOPPICE_LOADED_PLUGIN="@0@"'.format(loaded.full_path()),
+    link_with: shared_library('linked', link_whole: plugin_code),
+    dependencies: [suite_dep, dependency('dl')],
+  ),
+  depends: loaded,
 )
 
-otp_replay = executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_dep)
-test('otp_replay', otp_replay, args: files('otp/scenarios.txt'), timeout: 300)
+programs = examples + {
+  'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_dep),
+}
+foreach name : ['kv_service', 'otp_replay', 'poll_loop', 'quick_start', 'seed_sweep', 'worker_pool']
+  if name in programs
+    test(name, python, args: [files('programs/examples_test.py'), name, programs[name]], timeout: 300)
+  endif
+endforeach

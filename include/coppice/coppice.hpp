@@ -4,3 +4,4 @@
 #include <coppice/runtime/event_loop.hpp>
 #include <coppice/runtime/runtime.hpp>
 #include <coppice/runtime/simulation.hpp>
+#include <coppice/supervision/analysis.hpp>

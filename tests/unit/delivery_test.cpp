@@ -183,9 +183,7 @@ TEST_CASE("full and gone are different refusals, and each leaves the message wit
 struct Incomplete;
 
 template <class Address, class Message>
-constexpr bool can_send = requires(Address to, Message message) {
-    to.send(message);
-};
+constexpr bool can_send = requires(Address to, Message message) { to.send(message); };
 
 TEST_CASE("an address narrows to any subset in any order, and takes nothing else") {
     simulated<cp::supervisor<kid<"a">>> test;

@@ -31,13 +31,13 @@ public:
     explicit address() noexcept = default;
 
     template <class... Wider>
-        requires(accepted_message<Messages, coppice::messages<Wider...>>&&...)
-    address(const address<Wider...>& wider)
-    noexcept : cell_(wider.cell_), indexes_{wider.template index_of<Messages>()...} {}
+        requires(accepted_message<Messages, coppice::messages<Wider...>> && ...)
+    address(const address<Wider...>& wider) noexcept
+        : cell_(wider.cell_), indexes_{wider.template index_of<Messages>()...} {}
 
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
-    send_result send(Message&& message) const {
+    [[gnu::flatten]] send_result send(Message&& message) const {
         if (!cell_) [[unlikely]]
             return errc::not_running;
         detail::lane* const mine = detail::buffering_lane(*cell_);
@@ -104,7 +104,7 @@ private:
     }
 
     template <class Message>
-    send_result offer(Message&& message, const detail::terms& how) const {
+    [[gnu::noinline]] send_result offer(Message&& message, const detail::terms& how) const {
         if (!cell_) return errc::not_running;
         if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
             const auto what = detail::parcel::of(message, index_of<Message>());
@@ -123,7 +123,9 @@ template <class Reference>
 struct replica_list : std::vector<Reference> {
     template <class Narrower>
         requires(!std::same_as<Narrower, Reference> && std::convertible_to<Reference, Narrower>)
-    operator std::vector<Narrower>() const { return {this->begin(), this->end()}; }
+    operator std::vector<Narrower>() const {
+        return {this->begin(), this->end()};
+    }
 };
 
 }  // namespace coppice

@@ -53,6 +53,12 @@ public:
     /// Virtual time in a simulation.
     [[nodiscard]] time_point now() const noexcept { return actor_.home.now(); }
 
+    /// 64 bits that a simulation's seed decides. Not for secrets.
+    [[nodiscard]] std::uint64_t random() const noexcept {
+        const detail::access held(actor_.home);
+        return actor_.home.random();
+    }
+
     /// The instance crashes, or fails to start, when this handler or hook returns.
     void fail(std::string_view reason) noexcept { actor_.fail(exit_kind::crashed, reason); }
 
@@ -130,31 +136,31 @@ public:
 
     /// A periodic timer, with at most one tick in the mailbox at a time.
     template <actor Actor, message_of<Actor> Message>
-        requires std::copy_constructible<Message> subscription every(Actor* me, duration period,
-                                                                     Message message) {
-            if (period <= duration::zero()) {
-                detail::raise(std::invalid_argument("a periodic timer needs a positive period"));
-            }
-            return set_timer(me, period, period, [tick = std::move(message)] { return tick; });
+        requires std::copy_constructible<Message>
+    subscription every(Actor* me, duration period, Message message) {
+        if (period <= duration::zero()) {
+            detail::raise(std::invalid_argument("a periodic timer needs a positive period"));
         }
+        return set_timer(me, period, period, [tick = std::move(message)] { return tick; });
+    }
 
     /// Has `to_message(outcome)` queued for this actor, which goes on handling messages meanwhile.
     template <actor Actor, class T, std::invocable<result<T>> ToMessage>
-        requires message_of<std::invoke_result_t<ToMessage, result<T>>, Actor> subscription
-        pipe(Actor* me, pending<T> source, ToMessage to_message) {
-            detail::operation* const under_way = detail::backstage::operation_of(source);
-            detail::ref<detail::notice> piped =
-                begin(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
-                    return convert(detail::backstage::take(from));
-                });
-            if (under_way != nullptr) {
-                detail::follow(*piped, *under_way);
-            } else {
-                const detail::access held(actor_.home);
-                piped->complete(detail::success);
-            }
-            return detail::backstage::make<subscription>(std::move(piped));
+        requires message_of<std::invoke_result_t<ToMessage, result<T>>, Actor>
+    subscription pipe(Actor* me, pending<T> source, ToMessage to_message) {
+        detail::operation* const under_way = detail::backstage::operation_of(source);
+        detail::ref<detail::notice> piped =
+            begin(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
+                return convert(detail::backstage::take(from));
+            });
+        if (under_way != nullptr) {
+            detail::follow(*piped, *under_way);
+        } else {
+            const detail::access held(actor_.home);
+            piped->complete(detail::success);
         }
+        return detail::backstage::make<subscription>(std::move(piped));
+    }
 
     /// Has `message` queued for this actor when `in` has room, or has ended.
     template <actor Actor, class... Messages, message_of<Actor> Message>

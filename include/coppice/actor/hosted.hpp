@@ -44,13 +44,13 @@ template <class Actor>
 struct beside_hook_names : Actor, hook_names {};
 
 template <class Actor>
-concept names_start_hook = (std::is_final_v<Actor> && requires { &Actor::on_start; }) ||
-                           (!std::is_final_v<Actor> &&
-                            !requires { &beside_hook_names<Actor>::on_start; });
+concept names_start_hook =
+    (std::is_final_v<Actor> && requires { &Actor::on_start; }) ||
+    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_start; });
 template <class Actor>
-concept names_stop_hook = (std::is_final_v<Actor> && requires { &Actor::on_stop; }) ||
-                          (!std::is_final_v<Actor> &&
-                           !requires { &beside_hook_names<Actor>::on_stop; });
+concept names_stop_hook =
+    (std::is_final_v<Actor> && requires { &Actor::on_stop; }) ||
+    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_stop; });
 
 template <class Actor, class Messages = typename Actor::messages>
 class hosted;
@@ -218,17 +218,18 @@ private:
 
 /// Aggregates take braces, so that they mean the same on compilers that also allow parentheses.
 template <class Actor, class... Arguments>
-concept constructible_actor = (std::is_aggregate_v<Actor> &&
-                               requires(Arguments && ... arguments) {
-                                   ::new Actor{std::forward<Arguments>(arguments)...};
-                               }) ||
-                              (!std::is_aggregate_v<Actor> &&
-                               std::is_constructible_v<Actor, Arguments...>);
+concept takes_in_braces =
+    requires(Arguments&&... arguments) { Actor{std::forward<Arguments>(arguments)...}; };
+
+template <class Actor, class... Arguments>
+concept constructible_actor =
+    (std::is_aggregate_v<Actor> && takes_in_braces<Actor, Arguments...>) ||
+    (!std::is_aggregate_v<Actor> && std::is_constructible_v<Actor, Arguments...>);
 
 template <class Actor, class... Arguments>
 void construct_actor(void* place, Arguments&&... arguments) {
     if constexpr (std::is_aggregate_v<Actor>) {
-        ::new (place) Actor{std::forward<Arguments>(arguments)...};
+        ::new (place) Actor(Actor{std::forward<Arguments>(arguments)...});
     } else {
         ::new (place) Actor(std::forward<Arguments>(arguments)...);
     }

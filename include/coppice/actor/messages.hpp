@@ -19,9 +19,7 @@ struct messages {
 };
 
 template <class T>
-concept actor = requires {
-    typename std::remove_const_t<T>::messages::table;
-};
+concept actor = requires { typename std::remove_const_t<T>::messages::table; };
 
 /// The address that takes all of an actor's messages.
 template <actor Actor>
@@ -29,8 +27,7 @@ using address_for = typename std::remove_const_t<Actor>::messages::address;
 
 /// `Message`, less references and const, is one of the `cp::messages<...>` in `List`.
 template <class Message, class List>
-concept accepted_message = detail::listed_in < std::remove_cvref_t<Message>,
-typename List::table > ;
+concept accepted_message = detail::listed_in<std::remove_cvref_t<Message>, typename List::table>;
 
 namespace detail {
 

@@ -30,9 +30,7 @@ table_row<Index, T> row_at(const table_row<Index, T>*);
 
 /// Whether `T` is in the table exactly once.
 template <class T, class Table>
-concept listed_in = requires(const Table* table) {
-    detail::row_of<T>(table);
-};
+concept listed_in = requires(const Table* table) { detail::row_of<T>(table); };
 
 template <class T, class Table>
 using row_for = decltype(detail::row_of<T>(static_cast<const Table*>(nullptr)));

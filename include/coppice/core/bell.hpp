@@ -18,7 +18,9 @@ public:
     void fire() noexcept override {
         if (state_.exchange(rung, std::memory_order_relaxed) != asleep) return;
         // The sleeper holds the mutex from announcing itself until it is on the condition.
-        { const std::lock_guard wait_for_sleeper(mutex_); }
+        {
+            const std::lock_guard wait_for_sleeper(mutex_);
+        }
         changed_.notify_one();
     }
 

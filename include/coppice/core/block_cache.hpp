@@ -24,7 +24,7 @@ constexpr std::uint8_t size_class_of(std::size_t size, std::size_t alignment) no
 }
 
 inline void* allocate_block(std::uint8_t size_class, std::size_t size) {
-    if (size_class == uncached) return ::operator new (size, std::align_val_t{max_block_alignment});
+    if (size_class == uncached) return ::operator new(size, std::align_val_t{max_block_alignment});
     return ::operator new(block_sizes[size_class]);
 }
 
@@ -77,22 +77,30 @@ public:
         for (const shelf& blocks : shelves_) batch_stack::free_all(blocks.loose);
     }
 
-    /// Null if the cache has none.
-    void* take(std::uint8_t size_class) noexcept {
+    /// Null if there is none at hand, though there may be a full batch.
+    void* take_loose(std::uint8_t size_class) noexcept {
         if (size_class == uncached) return nullptr;
         shelf& blocks = shelves_[size_class];
-        if (blocks.count == 0) [[unlikely]] {
-            if (blocks.full.size() == 0) return nullptr;
-            blocks.loose = blocks.full.pop();
-            blocks.count = blocks_per_batch;
-        }
+        if (blocks.loose == nullptr) [[unlikely]]
+            return nullptr;
         --blocks.count;
         return std::exchange(blocks.loose, blocks.loose->next);
     }
 
+    /// Null if the cache has none.
+    void* take(std::uint8_t size_class) noexcept {
+        if (size_class == uncached) return nullptr;
+        shelf& blocks = shelves_[size_class];
+        if (blocks.loose == nullptr && blocks.full.size() > 0) {
+            blocks.loose = blocks.full.pop();
+            blocks.count = blocks_per_batch;
+        }
+        return take_loose(size_class);
+    }
+
     void give(void* memory, std::uint8_t size_class) noexcept {
         if (size_class == uncached) [[unlikely]] {
-            ::operator delete (memory, std::align_val_t{max_block_alignment});
+            ::operator delete(memory, std::align_val_t{max_block_alignment});
             return;
         }
         shelf& blocks = shelves_[size_class];

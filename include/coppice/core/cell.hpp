@@ -36,7 +36,7 @@ struct annex final : alarm {
 
     cell& owner;
     std::uint32_t failures = 0;  ///< In a row, for backoff.
-    std::int32_t reported_depth = 0;
+    std::int64_t reported_depth = 0;
     time_point started_at{};
     exit_reason imposed;  ///< See `worker::crash`.
     list<operation, subject_tag> waiting_for_room;

@@ -23,7 +23,6 @@ enum class mail : std::uint8_t {
     own,     ///< From the receiver to itself; void once that instance has ended.
     ask,     ///< Void once `attachment` has completed.
     notice,  ///< Stands in for the tick or result that `attachment` will make when its turn comes.
-    made,    ///< What a notice made.
 };
 
 struct envelope {
@@ -67,11 +66,16 @@ private:
     static void* place(void* block) noexcept { return static_cast<std::byte*>(block) + offset; }
 };
 
-/// Runs the message's destructor, so never under the lease.
-inline void dispose(envelope& done, block_cache& cache) noexcept {
+/// For an envelope with no attachment. Runs the message's destructor, so never under the lease.
+inline void dispose_plain(envelope& done, block_cache& cache) noexcept {
     if (done.destroy_message != nullptr) done.destroy_message(done);
-    if (done.attachment != nullptr) done.attachment->release();
     cache.give(&done, done.size_class);
+}
+
+inline void dispose(envelope& done, block_cache& cache) noexcept {
+    counted* const attachment = done.attachment;
+    dispose_plain(done, cache);
+    if (attachment != nullptr) attachment->release();
 }
 
 }  // namespace coppice::detail

@@ -27,7 +27,7 @@ public:
 
     /// Under the lease, while a long turn runs on another thread: does what cannot wait for its
     /// end.
-    virtual void check_on() noexcept {}
+    virtual void check_on(time_point /*now*/) noexcept {}
 
     /// Appends what its next turn will do, for a simulation's trace.
     virtual void describe(std::string& /*out*/) const {}

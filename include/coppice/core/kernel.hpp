@@ -8,8 +8,8 @@
 #include <coppice/core/envelope.hpp>
 #include <coppice/core/executor.hpp>
 #include <coppice/core/journal.hpp>
+#include <coppice/core/lane.hpp>
 #include <coppice/core/lease.hpp>
-#include <coppice/core/outbox.hpp>
 #include <coppice/core/run_queue.hpp>
 #include <coppice/core/timer_store.hpp>
 
@@ -21,45 +21,8 @@
 namespace coppice::detail {
 
 class cell;
-class kernel;
 class operation;
 struct subject_tag;
-
-/// What one thread needs to take turns.
-class alignas(64) lane : public link<lane> {
-public:
-    explicit lane(kernel& owner) noexcept : home(owner) {}
-
-    /// Relaxed, like the store that asks for it: a turn that ends one message later is no fault.
-    [[nodiscard]] bool should_yield() const noexcept {
-        return yield_.load(std::memory_order_relaxed);
-    }
-    void set_yield(bool wanted) noexcept { yield_.store(wanted, std::memory_order_relaxed); }
-
-    kernel& home;
-    job* current = nullptr;             ///< Written under the lease.
-    cell* actor = nullptr;              ///< The same, if it is an actor.
-    const kernel* buffering = nullptr;  ///< `home`, while sends may go through the outbox.
-    bool is_private = false;            ///< It serves one actor, and may block in a send.
-    std::uint32_t budget = 1;           ///< The most messages that one turn may handle.
-
-    /// What the running handler is on, for reports by other threads. Relaxed: it is only a label.
-    std::atomic<message_index> activity{0};
-
-    bool failed = false;  ///< The running handler has thrown, failed or declined...
-    exit_reason verdict;  ///< ...for this reason.
-    exit_reason reason;   ///< Why the instance whose turn it is ends.
-
-    std::uint64_t handled = 0;  ///< Running totals for the executor, written under the lease.
-    std::uint64_t sent = 0;
-    duration contended{};
-
-    block_cache blocks;
-    outbox out;
-
-private:
-    std::atomic<bool> yield_{false};
-};
 
 /// Things whose destructors belong to users, waiting for the janitor's turn.
 struct litter {
@@ -113,22 +76,22 @@ public:
     /// Delivers what every running handler has sent so far.
     void collect_all() const noexcept {
         for (lane* each = lanes.front(); each != nullptr; each = lanes.after(*each)) {
-            if (!each->out.empty()) each->current->collect();
+            if (!each->out.empty()) each->actor->collect();
         }
     }
 
     /// Takes the lease, so that the caller sees the effect of every send that it knows of.
-    void enter() noexcept {
+    [[gnu::noinline]] void enter() noexcept {
         lock.acquire();
         const lane* const mine = lane_of_this_thread();
-        if (mine != nullptr && mine->buffering == this) {
-            mine->current->collect();
+        if (mine != nullptr && mine->buffers(*this)) {
+            if (!mine->out.empty()) mine->actor->collect();
         } else {
             collect_all();
         }
     }
 
-    void leave() noexcept {
+    [[gnu::noinline]] void leave() noexcept {
         take_steps();
         host->react();
         lend();
@@ -152,9 +115,7 @@ public:
     /// Runs one job's turn on the calling thread, whose lane is `mine`, and all that follows from
     /// it.
     void run(job& next, lane& mine) noexcept {
-        mine.current = &next;
         next.take_turn(mine);
-        mine.current = nullptr;
         if (mine.blocks.has_surplus()) [[unlikely]]
             depot.take_surplus(mine.blocks);
         take_steps();
@@ -266,16 +227,21 @@ private:
     lane* outer_;
 };
 
-/// A block for an envelope, from a thread that does not hold the lease.
-inline void* take_block(lane& mine, std::uint8_t size_class, std::size_t size) {
-    if (void* const block = mine.blocks.take(size_class)) [[likely]]
-        return block;
+[[gnu::noinline]] inline void* take_fresh_block(lane& mine, std::uint8_t size_class,
+                                                std::size_t size) {
+    if (void* const block = mine.blocks.take(size_class)) return block;
     if (mine.home.depot.has_stock(size_class)) {
         const access held(mine.home);
         mine.home.depot.restock(mine.blocks, size_class);
     }
     void* const block = mine.blocks.take(size_class);
     return block != nullptr ? block : allocate_block(size_class, size);
+}
+
+/// A block for an envelope, from a thread that does not hold the lease.
+inline void* take_block(lane& mine, std::uint8_t size_class, std::size_t size) {
+    void* const block = mine.blocks.take_loose(size_class);
+    return block != nullptr ? block : take_fresh_block(mine, size_class, size);
 }
 
 }  // namespace coppice::detail

@@ -9,11 +9,15 @@ inline void disarm_deadline(cell& node) noexcept {
     if (annex* const extra = node.extra_if_any()) node.home.timers.disarm(*extra);
 }
 
+/// For a cell that is starting or stopping.
+inline duration time_limit(const cell& node) noexcept {
+    return node.state == phase::starting ? node.spec.start_timeout : node.spec.stop_timeout;
+}
+
 /// Starts the clock on a start or stop that is taking a while. Quick ones never read it.
 inline void arm_deadline(cell& node) noexcept {
     if (node.state == phase::down || node.state == phase::running || node.out_of_time) return;
-    const duration limit =
-        node.state == phase::starting ? node.spec.start_timeout : node.spec.stop_timeout;
+    const duration limit = time_limit(node);
     if (limit == forever) return;
     attempt([&] {
         annex& extra = node.extra();

@@ -19,24 +19,21 @@ public:
     [[nodiscard]] bool empty() const noexcept { return queue_.empty(); }
     [[nodiscard]] const envelope* front() const noexcept { return queue_.front(); }
 
-    /// How many messages were ever put in, and taken out. Both wrap.
-    [[nodiscard]] std::uint32_t put() const noexcept {
-        return put_.load(std::memory_order_relaxed);
-    }
-    [[nodiscard]] std::uint32_t taken() const noexcept {
+    /// How many messages were ever put in, and taken out.
+    [[nodiscard]] std::int64_t put() const noexcept { return put_.load(std::memory_order_relaxed); }
+    [[nodiscard]] std::int64_t taken() const noexcept {
         return taken_.load(std::memory_order_relaxed);
     }
+    [[nodiscard]] std::int64_t depth() const noexcept { return put() - taken(); }
 
-    /// Where the message numbered `mark` stands: 1 at the front, 0 or less once taken.
-    [[nodiscard]] std::int32_t place_of(std::uint32_t mark) const noexcept {
-        return static_cast<std::int32_t>(mark - taken());
-    }
-    [[nodiscard]] std::int32_t depth() const noexcept { return place_of(put()); }
-
-    void push(envelope& message) noexcept {
+    /// Returns the new depth.
+    std::int64_t push(envelope& message) noexcept {
         queue_.push_back(message);
-        put_.store(put() + 1, std::memory_order_relaxed);
+        const std::int64_t count = put() + 1;
+        put_.store(count, std::memory_order_relaxed);
+        return count - taken();
     }
+
     void push_notice(envelope& notice) noexcept { queue_.push_back(notice); }
 
     chain<envelope> borrow() noexcept { return queue_.take_all(); }
@@ -45,8 +42,8 @@ public:
 
 private:
     chain<envelope> queue_;
-    std::atomic<std::uint32_t> put_{0};
-    std::atomic<std::uint32_t> taken_{0};
+    std::atomic<std::int64_t> put_{0};
+    std::atomic<std::int64_t> taken_{0};
 };
 
 }  // namespace coppice::detail

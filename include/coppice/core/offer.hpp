@@ -10,21 +10,22 @@ namespace coppice::detail {
 /// The calling thread's lane, if a send from it to `to` can go through its outbox.
 inline lane* buffering_lane(const receiver& to) noexcept {
     lane* const mine = to.home.lane_of_this_thread();
-    return mine != nullptr && mine->buffering == &to.home && to.takes_buffered() ? mine : nullptr;
+    return mine != nullptr && mine->buffers(to.home) && to.takes_buffered() ? mine : nullptr;
 }
 
-/// An estimate of whether one more message from this lane would pass the limit of `to`.
-inline bool looks_full(const lane& mine, const receiver& to) noexcept {
-    return to.box.depth() >= to.limit - static_cast<std::int32_t>(mine.out.size());
+/// An estimate of whether one more message would pass the limit of `to`, were all `buffered` for
+/// it.
+inline bool looks_full(const receiver& to, std::uint32_t buffered) noexcept {
+    return to.box.depth() + buffered >= to.limit;
 }
 
 /// No atomic read-modify-write, and no lease until the outbox is full.
 inline void post(lane& mine, receiver& to, envelope& message) noexcept {
+    const std::uint32_t earlier = mine.out.push(to, message);
     // If this send may earn a pause, the kernel must see it before the sender's next message.
-    if (looks_full(mine, to)) [[unlikely]]
+    if (looks_full(to, earlier)) [[unlikely]]
         mine.set_yield(true);
-    mine.out.push(to, message);
-    if (mine.out.size() == outbox::capacity) [[unlikely]] {
+    if (earlier + 1 == outbox::capacity) [[unlikely]] {
         const access flush(mine.home);
     }
 }
@@ -200,7 +201,8 @@ private:
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
 inline errc wait_for_room(receiver& to, ref<operation>& wait) {
     const lane* const mine = buffering_lane(to);
-    if (mine != nullptr && !looks_full(*mine, to) && !mine->should_yield()) return success;
+    if (mine != nullptr && !looks_full(to, mine->out.size()) && !mine->should_yield())
+        return success;
     const access held(to.home);
     if (!to.open) return errc::not_running;
     if (!to.is_full()) return success;

@@ -37,7 +37,7 @@ public:
     }
 
     /// The first outcome wins.
-    void complete(errc outcome, std::string_view why = {}) noexcept {
+    [[gnu::noinline]] void complete(errc outcome, std::string_view why = {}) noexcept {
         if (done()) return;
         status = outcome;
         assign(cause, why);
@@ -46,7 +46,7 @@ public:
 
     /// Completes it once the janitor has destroyed what is now waiting for it, so that whoever
     /// waits for a child's end finds its arguments and undelivered messages gone.
-    void complete_after_sweep(errc outcome, std::string_view why = {}) noexcept {
+    [[gnu::noinline]] void complete_after_sweep(errc outcome, std::string_view why = {}) noexcept {
         if (home().closed) return complete(outcome, why);
         status = outcome;
         assign(cause, why);
@@ -57,7 +57,7 @@ public:
     }
 
     /// Completes it with the outcome that it has.
-    void publish() noexcept {
+    [[gnu::noinline]] void publish() noexcept {
         kernel& held = home();
         list<operation, subject_tag>::remove(*this);
         list<operation, owner_tag>::remove(*this);

@@ -27,10 +27,14 @@ public:
         return tail_.load(std::memory_order_relaxed) == head_.load(std::memory_order_relaxed);
     }
 
-    void push(receiver& to, envelope& message) noexcept {
+    /// Returns the size before.
+    std::uint32_t push(receiver& to, envelope& message) noexcept {
         const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
+        const std::uint32_t earlier =
+            tail - head_.load(std::memory_order_acquire);  // As in `size`.
         slots_[tail % capacity] = {&to, &message};
         tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the message.
+        return earlier;
     }
 
     /// Returns how many there were.

@@ -40,13 +40,13 @@ public:
 
     void expire() noexcept override;
 
-    std::uint32_t mark = 0;
+    std::int64_t mark = 0;
 
 private:
     void wait_for_progress() noexcept;
 
     time_point give_up_at_;
-    std::uint32_t taken_before_ = 0;
+    std::int64_t taken_before_ = 0;
 };
 
 class receiver : public cell {
@@ -69,16 +69,24 @@ public:
     /// Takes a message that its sender was told is accepted. `sender` is an actor of this kernel in
     /// mid-turn, or null.
     void deliver(envelope& message, receiver* sender) noexcept {
-        if (!open) [[unlikely]]
-            return discard(message, loss::not_running, 1);
         if (sender == this && message.kind == mail::plain) [[unlikely]] {
             message.kind = mail::own;
             message.generation = generation;
         }
-        box.push(message);
-        notice_mail();
-        if (box.depth() > limit && sender != nullptr) [[unlikely]]
+        const std::int64_t depth = box.push(message);
+        if (receptive_) {
+            receptive_ = false;
+            schedule(false);
+        } else if (!open) [[unlikely]] {
+            return empty_mailbox(loss::not_running);
+        }
+        if (depth > limit && sender != nullptr) [[unlikely]]
             push_back_on(*sender);
+    }
+
+    /// Counts a message from when its handler is called.
+    [[nodiscard]] std::uint64_t handled() const noexcept {
+        return static_cast<std::uint64_t>(box.taken()) - undelivered;
     }
 
     void notice_mail() noexcept {
@@ -86,17 +94,17 @@ public:
     }
 
     /// Reports a depth that has doubled where nothing holds its senders back.
-    void note_overrun() noexcept {
+    [[gnu::noinline]] void note_overrun() noexcept {
         attempt([this] {
-            std::int32_t& reported = extra().reported_depth;
-            if (box.depth() / 2 < std::max(reported, limit)) return;
+            std::int64_t& reported = extra().reported_depth;
+            if (box.depth() / 2 < std::max<std::int64_t>(reported, limit)) return;
             reported = box.depth();
             report(*this, event_kind::overrun, {}, {}, static_cast<std::uint64_t>(reported));
         });
     }
 
     /// Only while it is down.
-    void empty_mailbox(std::string_view why) noexcept {
+    [[gnu::noinline]] void empty_mailbox(std::string_view why) noexcept {
         chain<envelope> lost = box.borrow();
         std::uint64_t alike = 0;
         while (envelope* const message = lost.pop_front()) {
@@ -144,27 +152,25 @@ protected:
 
     /// Releases those for whom there is room once `about_to_take` more messages are out. Returns
     /// how many must be taken before the next one's turn comes.
-    std::int32_t release_senders(std::int32_t about_to_take = 0) noexcept {
+    [[gnu::noinline]] std::int64_t release_senders(std::int64_t about_to_take = 0) noexcept {
         annex* const extra = extra_if_any();
         if (extra == nullptr) return no_limit;
         if (box.depth() == 0) extra->reported_depth = 0;
         while (operation* const first = extra->waiting_for_room.front()) {
-            const std::int32_t ahead =
-                box.place_of(static_cast<room_wait*>(first)->mark) - limit / 2;
+            const std::int64_t ahead =
+                static_cast<room_wait*>(first)->mark - box.taken() - limit / 2;
             if (ahead > about_to_take) return ahead;
             first->complete(open ? success : errc::not_running);
         }
         return no_limit;
     }
 
-    lane* lane_ = nullptr;    ///< Where its turn is running.
     bool receptive_ = false;  ///< Only the lack of a message keeps it from running.
     bool has_private_thread_ = false;
 
 private:
     /// Counts `count` messages like this one.
-    [[gnu::noinline]] void discard(envelope& message, std::string_view why,
-                                   std::uint64_t count) noexcept {
+    void discard(envelope& message, std::string_view why, std::uint64_t count) noexcept {
         if (count > 0) count_undelivered(message.index, why, count);
         if (message.kind == mail::ask) {
             static_cast<operation*>(message.attachment)
@@ -175,6 +181,7 @@ private:
     }
 
     void push_back_on(receiver& sender) noexcept;
+    void begin_pause(receiver& sender) noexcept;
 
     std::atomic<bool> takes_buffered_;
 
@@ -182,8 +189,12 @@ public:
     const std::int32_t limit;
     const message_entry* const messages;
     mailbox box;
-    std::uint64_t handled = 0;
     std::uint64_t undelivered = 0;
+
+protected:
+    lane* lane_ = nullptr;  ///< Where its turn is running.
+
+public:
     std::uint32_t generation = 0;  ///< Counts ended instances.
 };
 
@@ -214,13 +225,19 @@ inline void pause(cell& sender, operation& until) {
 
 [[gnu::noinline]] inline void receiver::push_back_on(receiver& sender) noexcept {
     if (&sender == this) return note_overrun();
+    operation* const last =
+        extra_if_any() != nullptr ? extra_if_any()->waiting_for_room.back() : nullptr;
+    if (last != nullptr && last->is_pause && last->waiter == &sender) {
+        static_cast<room_wait*>(last)->mark = box.put();
+    } else {
+        begin_pause(sender);
+    }
+}
+
+[[gnu::noinline]] inline void receiver::begin_pause(receiver& sender) noexcept {
     if (!has_private_thread_ && list<job>::is_linked(*this)) schedule(true);
     attempt([&] {
-        operation* const last = extra().waiting_for_room.back();
-        if (last != nullptr && last->is_pause && last->waiter == &sender) {
-            static_cast<room_wait*>(last)->mark = box.put();
-            return;
-        }
+        extra();
         sender.extra();
         room_wait& wait = *make_ref<room_wait>(*this).detach();
         wait.is_pause = true;

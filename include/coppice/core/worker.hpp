@@ -96,14 +96,17 @@ public:
         reconsider();
     }
 
-    void collect() noexcept final {
-        lane_->sent += lane_->out.drain(
+    [[gnu::flatten]] void collect() noexcept final {
+        lane_->messages += lane_->out.drain(
             [this](receiver& to, envelope& message) { to.deliver(message, this); });
     }
 
-    void check_on() noexcept final {
-        arm_deadline(*this);
+    void check_on(time_point now) noexcept final {
         release_senders();
+        const bool has_alarm = extra_if_any() != nullptr && extra_if_any()->armed();
+        if (state == phase::running || out_of_time || has_alarm) return;
+        lane_->hook_seen_at = std::min(lane_->hook_seen_at, now);
+        if (now - lane_->hook_seen_at >= time_limit(*this)) overdue();
     }
 
     /// In its own turn: whether its waits end at once, with `stopping`.

@@ -10,7 +10,7 @@ namespace coppice::detail {
 
 class dedicated final : public private_thread {
 public:
-    explicit dedicated(kernel& home) : lane_(home), thread_([this] { run(); }) {}
+    explicit dedicated(kernel& home) : lane_(home, true), thread_([this] { run(); }) {}
 
     ~dedicated() override {
         {
@@ -31,7 +31,6 @@ private:
         kernel& home = lane_.home;
         const lane_scope scope(lane_);
         home.lock.acquire();
-        lane_.is_private = true;
         while (!ending_) {
             job* const next = ready_.pop_front();
             parked_ = next == nullptr;

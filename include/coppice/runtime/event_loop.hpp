@@ -86,10 +86,10 @@ public:
         home.timers.expire_until(now);
         home.take_steps();
         for (std::size_t left = max_steps; left > 0 && !home.jobs.empty();) {
-            const std::uint64_t before = lane_.handled;
+            const std::uint64_t before = home.totals.handled;
             lane_.budget = static_cast<std::uint32_t>(std::min<std::size_t>(left, longest_batch));
             home.run(*home.jobs.pop(), lane_);
-            left -= std::max<std::size_t>(lane_.handled - before, 1);
+            left -= std::max<std::size_t>(home.totals.handled - before, 1);
         }
         events_.deliver();
         next_trim_ = trimmer_.trim(home, now);

@@ -15,7 +15,7 @@ public:
     void restart(const lane& measured) noexcept {
         since_ = std::chrono::steady_clock::now();
         contended_ = measured.contended;
-        messages_ = measured.handled + measured.sent;
+        messages_ = measured.messages;
         turns_ = 0;
     }
 

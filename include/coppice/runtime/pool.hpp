@@ -139,7 +139,7 @@ private:
         home_.lock.acquire();
         while (!ending_) {
             const time_point now = home_.now();
-            pace_watcher(check_on_workers());
+            pace_watcher(check_on_workers(now));
             home_.timers.expire_until(now);
             home_.take_steps();
             const time_point next_trim = trimmer_.trim(home_, now);
@@ -155,7 +155,7 @@ private:
     }
 
     /// Returns whether any of them has done anything since the last look.
-    bool check_on_workers() noexcept {
+    bool check_on_workers(time_point now) noexcept {
         bool has_moved = std::exchange(has_worked_, false);
         for (const auto& each : workers_) {
             lane& way = each->way;
@@ -164,10 +164,10 @@ private:
             const bool was_seen = std::exchange(each->is_in_old_turn, true);
             has_moved |= !was_seen || !way.out.empty();
             if (was_seen) set_heavy(*each, true);
-            if (way.current == nullptr) continue;
+            if (way.actor == nullptr) continue;
             way.set_yield(true);
-            way.current->collect();
-            way.current->check_on();
+            way.actor->collect();
+            way.actor->check_on(now);
         }
         return has_moved;
     }

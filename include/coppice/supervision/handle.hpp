@@ -157,8 +157,7 @@ public:
     /// Stops a child, and leaves it stopped. Fails with `not_found` for one that is forgotten.
     template <fixed_string Path>
         requires(!Path.view().empty())
-    pending<void> terminate_child(std::size_t replica = 0)
-    const {
+    pending<void> terminate_child(std::size_t replica = 0) const {
         static_assert(detail::check_static_path<Supervisor, Path>());
         return command_on(detail::route_to<Supervisor, Path>.steps, replica, detail::need::end,
                           [](detail::cell& child, detail::operation& done) {
@@ -170,8 +169,7 @@ public:
     /// `start_failed`.
     template <fixed_string Path>
         requires(!Path.view().empty())
-    pending<void> restart_child(std::size_t replica = 0)
-    const {
+    pending<void> restart_child(std::size_t replica = 0) const {
         static_assert(detail::check_static_path<Supervisor, Path>());
         return command_on(
             detail::route_to<Supervisor, Path>.steps, replica, detail::need::start,

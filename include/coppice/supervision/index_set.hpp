@@ -1,6 +1,7 @@
 // A set of child positions that knows its first and last in a few steps, however many there are.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -9,71 +10,100 @@
 
 namespace coppice::detail {
 
-/// Up to 64 positions are one word. More are words of 64, and a smaller set of the words in use.
-class index_set {
+/// Words of 64 positions, under a word for each 64 of those that says which are in use, and so on.
+class bit_tree {
 public:
-    explicit index_set(std::size_t size) {
-        if (size <= bits) return;
-        const std::size_t words = (size + bits - 1) / bits;
-        large_ = std::make_unique<level>(words);
+    explicit bit_tree(std::size_t size) {
+        if (size > bits) below_ = std::make_unique<levels>();
+        for (; size > bits; below_->emplace_back(size)) size = (size + bits - 1) / bits;
     }
 
-    [[nodiscard]] bool empty() const noexcept;
-    [[nodiscard]] bool contains(std::size_t index) const noexcept;
-    [[nodiscard]] std::size_t first() const noexcept;
-    [[nodiscard]] std::size_t last() const noexcept;
-    void insert(std::size_t index) noexcept;
-    void erase(std::size_t index) noexcept;
+    [[nodiscard]] bool empty() const noexcept { return top_ == 0; }
+
+    [[nodiscard]] bool contains(std::size_t index) const noexcept {
+        return ((below_ ? below_->front()[index / bits] : top_) & bit(index)) != 0;
+    }
+
+    /// The first or the last.
+    [[nodiscard]] std::size_t end(bool last) const noexcept {
+        const auto pick = [last](std::uint64_t word) {
+            return static_cast<std::size_t>(last ? 63 - std::countl_zero(word)
+                                                 : std::countr_zero(word));
+        };
+        std::size_t index = pick(top_);
+        for (std::size_t level = depth(); level-- > 0;) {
+            index = index * bits + pick((*below_)[level][index]);
+        }
+        return index;
+    }
+
+    void insert(std::size_t index) noexcept {
+        for (std::size_t level = 0; level < depth(); ++level, index /= bits) {
+            (*below_)[level][index / bits] |= bit(index);
+        }
+        top_ |= bit(index);
+    }
+
+    void erase(std::size_t index) noexcept {
+        for (std::size_t level = 0; level < depth(); ++level, index /= bits) {
+            if (((*below_)[level][index / bits] &= ~bit(index)) != 0) return;
+        }
+        top_ &= ~bit(index);
+    }
 
 private:
+    using levels = std::vector<std::vector<std::uint64_t>>;
     static constexpr std::size_t bits = 64;
-    struct level;
 
     static std::uint64_t bit(std::size_t index) noexcept {
         return std::uint64_t{1} << index % bits;
     }
-    [[nodiscard]] std::uint64_t word(std::size_t number) const noexcept;
+    [[nodiscard]] std::size_t depth() const noexcept { return below_ ? below_->size() : 0; }
 
-    std::uint64_t small_ = 0;
-    std::unique_ptr<level> large_;
+    std::uint64_t top_ = 0;
+    std::unique_ptr<levels> below_;  // The widest first.
 };
 
-struct index_set::level {
-    explicit level(std::size_t count) : words(count), in_use(count) {}
-    std::vector<std::uint64_t> words;
-    index_set in_use;
+/// It mostly holds one position, which is kept apart from the rest.
+class index_set {
+public:
+    explicit index_set(std::size_t size) : rest_(size) {}
+
+    [[nodiscard]] bool empty() const noexcept { return one_ == none && rest_.empty(); }
+
+    [[nodiscard]] bool contains(std::size_t index) const noexcept {
+        return one_ == index || (!rest_.empty() && rest_.contains(index));
+    }
+
+    [[nodiscard]] std::size_t first() const noexcept {
+        return rest_.empty() ? one_ : std::min(one_, rest_.end(false));
+    }
+
+    [[nodiscard]] std::size_t last() const noexcept {
+        return rest_.empty() ? one_ : std::max(one_ == none ? 0 : one_, rest_.end(true));
+    }
+
+    void insert(std::size_t index) noexcept {
+        if (empty()) {
+            one_ = index;
+        } else if (one_ != index) {
+            rest_.insert(index);
+        }
+    }
+
+    void erase(std::size_t index) noexcept {
+        if (one_ == index) {
+            one_ = none;
+        } else if (!rest_.empty()) {
+            rest_.erase(index);
+        }
+    }
+
+private:
+    static constexpr std::size_t none = SIZE_MAX;
+
+    std::size_t one_ = none;
+    bit_tree rest_;
 };
-
-inline std::uint64_t index_set::word(std::size_t number) const noexcept {
-    return large_ ? large_->words[number] : small_;
-}
-
-inline bool index_set::empty() const noexcept {
-    return large_ ? large_->in_use.empty() : small_ == 0;
-}
-
-inline bool index_set::contains(std::size_t index) const noexcept {
-    return (word(index / bits) & bit(index)) != 0;
-}
-
-inline std::size_t index_set::first() const noexcept {
-    const std::size_t number = large_ ? large_->in_use.first() : 0;
-    return number * bits + static_cast<std::size_t>(std::countr_zero(word(number)));
-}
-
-inline std::size_t index_set::last() const noexcept {
-    const std::size_t number = large_ ? large_->in_use.last() : 0;
-    return number * bits + bits - 1 - static_cast<std::size_t>(std::countl_zero(word(number)));
-}
-
-inline void index_set::insert(std::size_t index) noexcept {
-    if (large_ && word(index / bits) == 0) large_->in_use.insert(index / bits);
-    (large_ ? large_->words[index / bits] : small_) |= bit(index);
-}
-
-inline void index_set::erase(std::size_t index) noexcept {
-    if (large_ && word(index / bits) == bit(index)) large_->in_use.erase(index / bits);
-    (large_ ? large_->words[index / bits] : small_) &= ~bit(index);
-}
 
 }  // namespace coppice::detail

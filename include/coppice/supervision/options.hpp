@@ -37,7 +37,9 @@ struct sets {
 
     template <class Spec>
         requires requires(Spec& spec) { spec.*Field; }
-    static constexpr void apply(Spec& spec) noexcept { spec.*Field = Value; }
+    static constexpr void apply(Spec& spec) noexcept {
+        spec.*Field = Value;
+    }
 };
 
 template <restart_type Type>
@@ -45,6 +47,15 @@ using sets_restart = sets<topic::restart, &child_spec::restart, Type>;
 
 template <shutdown_rule Rule>
 using sets_shutdown = sets<topic::auto_shutdown, &supervisor_spec::auto_shutdown, Rule>;
+
+template <strategy_function Whom, bool Monotonic>
+struct sets_strategy {
+    static constexpr topic about = topic::strategy;
+    static constexpr void apply(supervisor_spec& spec) noexcept {
+        spec.strategy = Whom;
+        spec.is_monotonic = Monotonic;
+    }
+};
 
 }  // namespace detail
 
@@ -120,6 +131,20 @@ struct backoff {
     static constexpr void apply(detail::child_spec& spec) noexcept {
         spec.backoff = {Min::value, Max::value, GiveUpAfter};
     }
+
+    static constexpr duration longest = Max::value;
+
+    /// For pacing retries of your own: the delay after this many earlier failures in a row,
+    /// jittered by `chance`, such as `context.random()`.
+    static constexpr duration delay(std::uint32_t earlier_failures, std::uint64_t chance) noexcept {
+        return detail::backoff_delay({Min::value, Max::value}, earlier_failures, chance);
+    }
+};
+
+template <class T>
+concept backoff_type = requires {
+    { T::delay(0, 0) } -> std::same_as<duration>;
+    T::longest;
 };
 
 /// A start that takes longer has failed. By default 30 s for an actor, none for a supervisor.
@@ -142,17 +167,16 @@ struct stop_timeout {
 
 // Options of a supervisor.
 
-/// A strategy from a `constexpr` function.
+/// A strategy of your own, from a `constexpr` function.
 template <strategy_function Whom>
-struct strategy : detail::sets<detail::topic::strategy, &detail::supervisor_spec::strategy, Whom> {
-};
+struct strategy : detail::sets_strategy<Whom, false> {};
 
 /// Restarts the child. The default, and the only strategy of a dynamic supervisor.
-struct one_for_one : strategy<detail::only_it> {};
+struct one_for_one : detail::sets_strategy<detail::only_it, true> {};
 /// Restarts all children.
-struct one_for_all : strategy<detail::all_children> {};
+struct one_for_all : detail::sets_strategy<detail::all_children, true> {};
 /// Restarts the child and those declared after it.
-struct rest_for_one : strategy<detail::it_and_later> {};
+struct rest_for_one : detail::sets_strategy<detail::it_and_later, true> {};
 
 /// Restart number `MaxRestarts + 1` within `Period` makes the supervisor give up. By default 1 in 5
 /// s.

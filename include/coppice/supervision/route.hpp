@@ -63,8 +63,8 @@ constexpr route<Depth> find_route(const outline* at, std::string_view path) noex
 
 /// `Path` below a node of the type `Top`.
 template <class Top, fixed_string Path>
-inline constexpr auto route_to = find_route<depth_of(Path.view())>(&outline_of<root_of<Top>>,
-                                                                   Path.view());
+inline constexpr auto route_to =
+    find_route<depth_of(Path.view())>(&outline_of<root_of<Top>>, Path.view());
 
 /// Breaks a rule unless `Path` leads to cells that exist as long as `Top`'s does.
 template <class Top, fixed_string Path>

@@ -82,7 +82,7 @@ inline node_info describe(const cell& node, std::size_t level) {
     } else {
         const auto& actor = static_cast<const receiver&>(node);
         info.mailbox_depth = static_cast<std::uint64_t>(actor.box.depth());
-        info.handled = actor.handled;
+        info.handled = actor.handled();
         info.undelivered = actor.undelivered;
     }
     struct collector final : wait_edges {

@@ -87,7 +87,7 @@ public:
     void child_started(cell& child) noexcept override {
         slots_[child.slot].by_command = false;
         if (!slots_[child.slot].due) to_start_.erase(child.slot);
-        home.queue_step(*this);
+        if (state == phase::starting || !to_start_.empty()) home.queue_step(*this);
     }
 
     void child_ended(cell& child, const exit_reason& exit) noexcept override {

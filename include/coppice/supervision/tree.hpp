@@ -81,21 +81,19 @@ private:
         (detail::enforce<is_alone<Options>,
                          rule::a_childs_option_repeats_or_contradicts_another<label, Options>>() &&
          ...));
-    static_assert(detail::enforce < !spec.significant || spec.restart != restart_type::permanent,
-                  rule::a_significant_child_cannot_be_permanent < label >> ());
-    static_assert(detail::enforce < !spec.backoff.enabled() ||
-                      spec.restart != restart_type::temporary,
-                  rule::a_temporary_child_cannot_have_backoff < label >> ());
-    static_assert(detail::enforce < !spec.retry_first_start || spec.backoff.enabled(),
-                  rule::retry_first_start_needs_backoff < label >> ());
+    static_assert(detail::enforce<!spec.significant || spec.restart != restart_type::permanent,
+                                  rule::a_significant_child_cannot_be_permanent<label>>());
+    static_assert(
+        detail::enforce<!spec.backoff.enabled() || spec.restart != restart_type::temporary,
+                        rule::a_temporary_child_cannot_have_backoff<label>>());
+    static_assert(detail::enforce<!spec.retry_first_start || spec.backoff.enabled(),
+                                  rule::retry_first_start_needs_backoff<label>>());
 };
 
 namespace detail {
 
 template <class Part>
-concept child_declaration = requires {
-    Part::configure(child_spec{});
-};
+concept child_declaration = requires { Part::configure(child_spec{}); };
 
 template <class Part>
 constexpr std::string_view name_of() noexcept {
@@ -116,15 +114,13 @@ constexpr bool check_part() noexcept {
         using label = typename Part::label;
         constexpr child_spec spec = Part::configure({});
         constexpr bool is_plain = Part::name.find_first_of("/#[]") == std::string_view::npos;
-        return enforce < !Part::name.empty() && is_plain,
-               rule::a_name_must_be_nonempty_with_no_slash_hash_or_bracket < label >> () &&
-                       enforce<Among.is_unique, rule::sibling_names_must_differ<label>>() &&
-                       enforce < !spec.significant ||
-                   Among.shuts_down,
-               rule::a_significant_child_needs_auto_shutdown_on_its_supervisor < label >> () &&
-                       enforce < !spec.replicated ||
-                   !Among.is_dynamic,
-               rule::a_dynamic_child_cannot_have_replicas < label >> ();
+        return enforce<!Part::name.empty() && is_plain,
+                       rule::a_name_must_be_nonempty_with_no_slash_hash_or_bracket<label>>() &&
+               enforce<Among.is_unique, rule::sibling_names_must_differ<label>>() &&
+               enforce<!spec.significant || Among.shuts_down,
+                       rule::a_significant_child_needs_auto_shutdown_on_its_supervisor<label>>() &&
+               enforce<!spec.replicated || !Among.is_dynamic,
+                       rule::a_dynamic_child_cannot_have_replicas<label>>();
     } else {
         constexpr topic other_kinds = Among.is_dynamic ? topic::strategy : topic::max_children;
         constexpr bool fits =
@@ -132,9 +128,8 @@ constexpr bool check_part() noexcept {
             (topic_of<Part>() != other_kinds || std::is_same_v<Part, one_for_one>);
         return enforce<fits,
                        rule::neither_a_child_nor_an_option_of_this_kind_of_supervisor<Part>>() &&
-                       enforce < !fits ||
-                   Among.is_unique,
-               rule::a_supervisors_option_repeats_or_contradicts_another < Part >> ();
+               enforce<!fits || Among.is_unique,
+                       rule::a_supervisors_option_repeats_or_contradicts_another<Part>>();
     }
 }
 
@@ -181,8 +176,8 @@ private:
     static constexpr std::array<bool, sizeof...(Parts)> checked{
         check_part<Parts, companies[Indexes]>()...};
     static_assert(checked.size() == 0 || checked[0]);
-    static_assert(enforce < !Dynamic || child_count == 1,
-                  rule::a_dynamic_supervisor_has_exactly_one_child_template < Parts... >> ());
+    static_assert(enforce<!Dynamic || child_count == 1,
+                          rule::a_dynamic_supervisor_has_exactly_one_child_template<Parts...>>());
 };
 
 }  // namespace detail
