@@ -2,10 +2,16 @@ programs = {
   'poll_loop': 'poll_loop.cpp',
   'restart_storm': 'restart_storm.cpp',
   'seed_sweep': 'seed_sweep.cpp',
+  'storm_your_tree': 'storm_your_tree.cpp',
   'worker_pool': 'worker_pool.cpp',
 }
 if has_exceptions
-  programs += {'quick_start': 'quick_start.cpp'}
+  programs += {
+    'dlx_incident': 'dlx/dlx_incident.cpp',
+    'file_shovel': 'file/file_shovel.cpp',
+    'quick_start': 'quick_start.cpp',
+    'shovel_backpressure': 'shovel_backpressure.cpp',
+  }
   if host_machine.system() == 'linux'
     programs += {'kv_service': 'kv/kv_service.cpp'}
   endif

@@ -11,8 +11,7 @@ namespace {
 namespace cp = coppice;
 
 constexpr long workers = 1'000;
-constexpr long rounds = 1'000;
-constexpr long all_jobs = workers * rounds;
+constexpr long window = workers * 100;
 
 struct Crash {};
 struct Job {
@@ -42,7 +41,7 @@ struct Driver {
     void on(Job job) {
         done += job.number == sent / workers ? 1 : 0;
         if (done < sent) return;
-        done == all_jobs ? waiting.send() : strike();
+        done == window ? waiting.send() : strike();
     }
 
     void strike() {
@@ -59,7 +58,7 @@ struct Driver {
     long done = 0;
 };
 
-using Workers = cp::supervisor<cp::one_for_one, cp::intensity<all_jobs, cp::hours<1>>,
+using Workers = cp::supervisor<cp::one_for_one, cp::intensity<window, cp::hours<1>>,
                                cp::child<"worker", Worker, cp::replicas<workers>>>;
 using App =
     cp::supervisor<cp::child<"workers", Workers, cp::transient>, cp::child<"driver", Driver>>;
@@ -74,7 +73,7 @@ int main() {
                          .value();
 
     std::printf("Restart storm: %ld workers, each crashed %ld times with a job queued behind it\n",
-                workers, rounds);
+                workers, window / workers);
     const auto start = std::chrono::steady_clock::now();
     app.find<"driver">().ask(Storm{}, std::chrono::minutes{5}).get().value();
     const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
@@ -87,11 +86,10 @@ int main() {
     }
     std::printf("  restarts   %ld in %.2f s: %.0f restarts per second\n", restarts, taken.count(),
                 static_cast<double>(restarts) / taken.count());
-    std::printf("  jobs       %ld queued, %ld handled, %ld lost\n", all_jobs, jobs,
-                all_jobs - jobs);
+    std::printf("  jobs       %ld queued, %ld handled, %ld lost\n", window, jobs, window - jobs);
 
     app.find<"workers/worker">().front().send(Crash{});
     const cp::exit_reason reason = app.find<"workers">().wait().value();
     std::printf("  one more   the supervisor gave up: %s\n", reason.text.c_str());
-    return jobs == all_jobs && reason == cp::exit_kind::gave_up ? 0 : 1;
+    return jobs == window && reason == cp::exit_kind::gave_up ? 0 : 1;
 }

@@ -22,6 +22,9 @@ foreach name : [
 endforeach
 test('unit', executable('unit_tests', unit_sources, dependencies: suite_dep), timeout: 300)
 
+broker_sources = ['broker/dead_letter_test.cpp', 'broker/shovel_test.cpp', 'otp/analysis_test.cpp']
+test('broker', executable('broker_tests', broker_sources, dependencies: suite_dep), timeout: 300)
+
 # ThreadSanitizer has an operator new of its own.
 if sanitizer != 'thread'
   memory_sources = ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']
@@ -46,9 +49,9 @@ test(
 
 programs = examples + {
   'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_dep),
+  'show_tree': executable('show_tree', 'programs/show_tree.cpp', dependencies: coppice_dep),
 }
-foreach name : ['kv_service', 'otp_replay', 'poll_loop', 'quick_start', 'seed_sweep', 'worker_pool']
-  if name in programs
-    test(name, python, args: [files('programs/examples_test.py'), name, programs[name]], timeout: 300)
-  endif
+foreach name, program : programs
+  script = name == 'file_shovel' ? [files('programs/file_shovel_test.py')] : [files('programs/examples_test.py'), name]
+  test(name, python, args: [script, program], timeout: 300)
 endforeach

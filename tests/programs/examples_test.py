@@ -1,6 +1,8 @@
-"""Runs the example programs as their users would. Usage: examples_test.py CLASS PROGRAM [FILE]"""
+"""Runs the example programs as their users would. Usage: examples_test.py NAME PROGRAM"""
+import json
 import os
 import pathlib
+import re
 import signal
 import socket
 import subprocess
@@ -105,6 +107,111 @@ class kv_service(unittest.TestCase):
         self.expect_drained()
         self.start()
         self.assertEqual(self.ask(self.connect(), "GET a"), "VALUE 1\n")
+
+
+class restart_storm(unittest.TestCase):
+    def test_nothing_is_lost_and_the_supervisor_gives_up_at_its_window(self):
+        shown = run(check=True).stdout
+        self.assertIn("100000 queued, 100000 handled, 0 lost", shown)
+        self.assertIn("gave up: more than", shown)
+
+
+class storm_your_tree(unittest.TestCase):
+    def test_the_storm_ends_when_the_tree_gives_up(self):
+        shown = run(check=True).stdout
+        self.assertRegex(shown, r"^51000 crashes in 51 rounds, \d+ starts at [1-9]\d* ns each\nrecovery: p50 [1-9]")
+        self.assertIn("gave up: (root): more than 50000 restarts", shown)
+
+
+def drawn_text(dot):
+    """The lines of text that Graphviz draws."""
+    laid_out = subprocess.run(["dot", "-Tjson"], input=dot, capture_output=True, text=True, check=True)
+    return [step["text"] for node in json.loads(laid_out.stdout)["objects"]
+            for step in node["_ldraw_"] if "text" in step]
+
+
+class dlx_incident(unittest.TestCase):
+    def test_prints_three_rows_and_writes_a_trace_and_a_drawing(self):
+        folder = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
+        shown = run("--queues", 8, "--seed", 2, "--row", "sup_sup", "--trace", folder / "trace.json",
+                    "--dot", folder / "tree.dot", check=True).stdout
+        rows = {row[0]: row[1:4] for row in map(str.split, shown.splitlines()[3:])}
+        self.assertEqual(list(rows), ["flat", "sup_sup", "sup_sup_watched"])
+        self.assertEqual(rows["sup_sup_watched"], ["0", "0", "0"])
+        marks = [each["name"] for each in json.loads((folder / "trace.json").read_text()) if each["ph"] == "i"]
+        self.assertIn("gave_up", marks)
+        self.assertEqual(drawn_text((folder / "tree.dot").read_text()).count("queue"), 24)
+
+    def test_a_bad_option_is_named(self):
+        done = run("--queues", "many")
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("--queues needs a whole number", done.stderr)
+
+
+class shovel_backpressure(unittest.TestCase):
+    def test_ours_stays_flat_and_busy_while_the_other_grows(self):
+        rows = [row.split() for row in run("--messages", 10000, check=True).stdout.splitlines()[2:]]
+        self.assertEqual(len(rows), 12)
+        for mode, shovel, messages, backlog, _, busy in rows:
+            if shovel == "coppice":
+                self.assertLess(int(backlog), 300)
+                self.assertGreater(float(busy.rstrip("%")), 95)
+            elif mode != "on_confirm":
+                self.assertEqual(backlog, messages)
+
+
+class show_tree(unittest.TestCase):
+    NAME = 'a "b"\\'
+    REASON = '"],\\x0a\\N &lt; \\xff café'
+    GAVE_UP = "more than 0 restarts in 1500 ms, the last for w: " + REASON
+
+    def test_text(self):
+        self.assertEqual(run("text").stdout.splitlines(), [
+            "(root) [rest_for_one, 1 in 5 s] running, restarts 0, budget 1",
+            f"  {self.NAME} [Sleeper, permanent] running, restarts 0, mailbox 0, handled 1, undelivered 0",
+            "  c[0] [Sleeper, permanent] running, restarts 0, mailbox 1, handled 1, undelivered 0, "
+            f"waits for {self.NAME}",
+            f"  s [one_for_one, 0 in 1500 ms, transient] stopped ({self.GAVE_UP}), restarts 0, budget 0",
+            "    w [Sleeper, permanent] stopped, restarts 0, mailbox 0, handled 1, undelivered 1"])
+
+    def test_a_type_is_drawn_without_running(self):
+        self.assertEqual(run("declared").stdout.splitlines()[2:], [
+            "  c[0..0] [Sleeper, permanent]",
+            "  s [one_for_one, 0 in 1500 ms, transient]",
+            "    w [Sleeper, permanent]",
+            "(root) [dynamic, 1 in 5 s]",
+            "  again#* [dynamic, 1 in 5 s, temporary]",
+            "    again#* [dynamic, 1 in 5 s, temporary]"])
+
+    def test_graphviz_draws_names_and_reasons_as_they_are(self):
+        dot = run("dot").stdout
+        self.assertIn(self.NAME, drawn_text(dot))
+        self.assertIn(f"stopped ({self.GAVE_UP}), restarts 0, budget 0", drawn_text(dot))
+        self.assertIn("n2 -> n1 [style=dashed", dot)
+
+    def test_json(self):
+        nodes = json.loads(run("json").stdout)
+        self.assertEqual(nodes[2], {
+            "path": "c[0]", "level": 1, "type": "Sleeper", "state": "running", "restarts": 0,
+            "mailbox_depth": 1, "handled": 1, "undelivered": 0, "waits_for": [self.NAME]})
+        self.assertEqual(nodes[3]["reason"], self.GAVE_UP)
+
+    def test_prometheus(self):
+        lines = run("prometheus").stdout.splitlines()
+        label = r'\w+="([^"\\]|\\["\\n])*"'
+        for line in lines:
+            self.assertRegex(line, re.compile(rf"^(# (HELP|TYPE) \w+ .+|\w+\{{{label}(,{label})*\}} \d+)$"))
+        self.assertIn('coppice_undelivered_total{tree="main",path="s/w"} 1', lines)
+        self.assertIn(r'coppice_waits_for{tree="main",path="c[0]",other="a \"b\"\\"} 1', lines)
+
+    def test_the_trace_has_a_slice_for_each_instance_and_a_mark_for_each_fault(self):
+        events = json.loads(run("trace").stdout)
+        track = {each["args"]["name"]: each["tid"] for each in events if each["ph"] == "M"}
+        worker = [each for each in events if each["tid"] == track["s/w"]][1:]
+        self.assertEqual([(each["ph"], each["ts"]) for each in worker],
+                         [("B", 0), ("i", 1000.005), ("E", 1000.005), ("i", 1000.005)])
+        self.assertEqual(worker[1]["args"]["reason"], self.REASON)
+        self.assertIn(self.NAME, track)
 
 
 class otp_replay(unittest.TestCase):

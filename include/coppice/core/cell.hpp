@@ -92,6 +92,10 @@ public:
     virtual void backoff_ended(cell& /*child*/) noexcept {}
     virtual void start_waits_for(const cell& /*child*/, wait_edges& /*edges*/) {}
 
+    [[nodiscard]] bool is_active() const noexcept {
+        return state == phase::starting || state == phase::running;
+    }
+
     annex& extra() {
         if (!annex_) annex_ = std::make_unique<annex>(*this);
         return *annex_;
@@ -170,42 +174,6 @@ inline cell* next_below(const cell& top, const cell& at) noexcept {
 template <class Visit>
 void for_subtree(cell& top, Visit visit) {
     for (cell* at = &top; at != nullptr; at = next_below(top, *at)) visit(*at);
-}
-
-/// A tree's root is a child of the runtime's own supervisor, which no path mentions.
-inline bool is_root(const cell& node) noexcept {
-    return node.parent == nullptr || node.parent->parent == nullptr;
-}
-
-/// "reader", "workers[3]" or "session#7". Needs no lease.
-inline void append_name(std::string& out, const cell& node) {
-    out += node.spec.name;
-    if (node.spec.replicated) {
-        out.append("[").append(std::to_string(node.number)).append("]");
-    } else if (!node.is_static_child && !is_root(node)) {
-        out.append("#").append(std::to_string(node.number));
-    }
-}
-
-/// "sessions/session#7/reader", or nothing for a root. Needs no lease.
-inline void append_path(std::string& out, const cell& node) {
-    const auto reverse_from = [&out](std::size_t first) {
-        std::reverse(out.begin() + static_cast<std::ptrdiff_t>(first), out.end());
-    };
-    const std::size_t path_begin = out.size();
-    for (const cell* at = &node; !is_root(*at); at = at->parent) {
-        if (at != &node) out += '/';
-        const std::size_t name_begin = out.size();
-        append_name(out, *at);
-        reverse_from(name_begin);
-    }
-    reverse_from(path_begin);
-}
-
-inline std::string path_of(const cell& node) {
-    std::string path;
-    append_path(path, node);
-    return path;
 }
 
 [[gnu::noinline]] inline void write_event(cell& about, event happened) noexcept {

@@ -46,9 +46,7 @@ private:
     void completed() noexcept final { post(); }
 
     void post() noexcept {
-        const bool owner_goes_on =
-            owner().state == phase::starting || owner().state == phase::running;
-        if (queued_ || cancelled_ || !owner_goes_on) return;
+        if (queued_ || cancelled_ || !owner().is_active()) return;
         queued_ = true;
         retain();
         owner().box.push_notice(place_);

@@ -11,6 +11,12 @@ namespace coppice {
 
 enum class restart_type : std::uint8_t { permanent, transient, temporary };
 
+constexpr std::string_view to_string(restart_type type) noexcept {
+    return type == restart_type::permanent   ? "permanent"
+           : type == restart_type::transient ? "transient"
+                                             : "temporary";
+}
+
 namespace detail {
 
 inline constexpr std::int32_t no_limit = std::numeric_limits<std::int32_t>::max();

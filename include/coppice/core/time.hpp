@@ -20,6 +20,8 @@ struct time_span {
 };
 
 template <std::int64_t Count>
+using nanoseconds = time_span<Count, std::chrono::nanoseconds>;
+template <std::int64_t Count>
 using microseconds = time_span<Count, std::chrono::microseconds>;
 template <std::int64_t Count>
 using milliseconds = time_span<Count, std::chrono::milliseconds>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/core/operation.hpp>
+#include <coppice/core/path.hpp>
 
 #include <cstddef>
 #include <cstdint>

@@ -42,7 +42,7 @@ public:
     }
 
     void stop(bool /*for_good*/) noexcept final {
-        if (state == phase::stopping || state == phase::down) return;
+        if (!is_active()) return;
         interrupt();
         if (lane_ != nullptr) {
             lane_->set_yield(true);
@@ -52,7 +52,7 @@ public:
     }
 
     void crash(std::string_view why) noexcept final {
-        if (state == phase::stopping || state == phase::down) return;
+        if (!is_active()) return;
         is_imposed_ = attempt([&] { assign(extra().imposed, exit_kind::crashed, why); });
         stop(false);
     }

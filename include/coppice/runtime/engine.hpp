@@ -73,6 +73,43 @@ public:
         return home().totals;
     }
 
+    /// For tests and drills: ends the present instance of an actor or supervisor as if it had
+    /// crashed. A handler that is running or suspended is told to stop first.
+    template <node_reference Node>
+    void crash(const Node& victim, std::string_view reason = injected) noexcept {
+        detail::cell* const node = detail::backstage::cell_of(victim);
+        if (node == nullptr) return;
+        const detail::access held(node->home);
+        node->crash(reason);
+    }
+
+    /// The same by path. Of replicas, all crash.
+    template <fixed_string Path, class Tree>
+    void crash(const handle<Tree>& tree, std::string_view reason = injected) {
+        const auto found = tree.template find<Path>();
+        if constexpr (node_reference<std::remove_const_t<decltype(found)>>) {
+            crash(found, reason);
+        } else {
+            for (const auto& replica : found) crash(replica, reason);
+        }
+    }
+
+    /// The same by a path as `snapshot()` spells it, "sessions/session#7/reader", or as the tree
+    /// declares it, "sessions/session/reader", which means every instance. Returns how many were up
+    /// to crash.
+    std::size_t crash_path(const supervisor_handle& tree, std::string_view path,
+                           std::string_view reason = injected) {
+        if (!tree) return 0;
+        detail::cell& top = *detail::backstage::cell_of(tree);
+        std::vector<detail::cell*> victims;
+        const detail::access held(top.home);
+        detail::for_subtree(top, [&](detail::cell& node) {
+            if (node.is_active() && detail::has_path(node, path)) victims.push_back(&node);
+        });
+        for (detail::cell* const victim : victims) victim->crash(reason);
+        return victims.size();
+    }
+
 protected:
     /// Makes an `Executor` from the kernel, the reporter and `arguments`.
     template <class Executor, class... Arguments>
@@ -115,6 +152,8 @@ private:
         core->host = std::make_unique<detail::executor>();
         return core;
     }
+
+    static constexpr std::string_view injected = "crashed on purpose";
 
     detail::ref<detail::forest> forest_;
     detail::reporter reporter_;

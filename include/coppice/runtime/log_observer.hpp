@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/core/event.hpp>
+#include <coppice/core/printable.hpp>
 
 #include <algorithm>
 #include <cstdint>
@@ -117,19 +118,7 @@ private:
 
     template <class... Pieces>
     void add(const Pieces&... pieces) {
-        (add_escaped(pieces), ...);
-    }
-
-    void add_escaped(std::string_view text) {
-        constexpr std::string_view hex = "0123456789abcdef";
-        for (const char letter : text) {
-            const auto byte = static_cast<unsigned char>(letter);
-            if (byte >= 0x20 && byte != 0x7f) {
-                line_ += letter;
-            } else {
-                line_ += {'\\', 'x', hex[byte / 16], hex[byte % 16]};
-            }
-        }
+        (detail::append_printable(line_, pieces), ...);
     }
 
     void end_line() {

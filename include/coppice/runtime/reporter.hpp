@@ -1,7 +1,7 @@
 // Carries events from a kernel's journal to the observer.
 #pragma once
 
-#include <coppice/core/cell.hpp>
+#include <coppice/core/path.hpp>
 
 #include <memory>
 #include <string>

@@ -117,42 +117,6 @@ public:
         return host().run(now(), [calls = 0]() mutable { return calls++ > 0; }) > 0;
     }
 
-    /// Has the present instance of an actor or supervisor crash, when the simulation next runs.
-    template <node_reference Node>
-    void crash(const Node& victim, std::string_view reason = injected) noexcept {
-        detail::cell* const node = detail::backstage::cell_of(victim);
-        if (node == nullptr) return;
-        const detail::access held(node->home);
-        node->crash(reason);
-    }
-
-    /// The same by path. Of replicas, all crash.
-    template <fixed_string Path, class Tree>
-    void crash(const handle<Tree>& tree, std::string_view reason = injected) {
-        const auto found = tree.template find<Path>();
-        if constexpr (node_reference<std::remove_const_t<decltype(found)>>) {
-            crash(found, reason);
-        } else {
-            for (const auto& replica : found) crash(replica, reason);
-        }
-    }
-
-    /// The same by a path as `snapshot()` spells it, such as "sessions/session#7/reader". False if
-    /// no such node is starting or running.
-    bool crash_path(const supervisor_handle& tree, std::string_view path,
-                    std::string_view reason = injected) {
-        detail::cell* const top = detail::backstage::cell_of(tree);
-        const detail::access held(home());
-        for (detail::cell* at = top; at != nullptr; at = detail::next_below(*top, *at)) {
-            if (detail::path_of(*at) != path) continue;
-            const bool is_active =
-                at->state == detail::phase::starting || at->state == detail::phase::running;
-            at->crash(reason);
-            return is_active;
-        }
-        return false;
-    }
-
     /// Starts an actor that records each of `Messages`.
     template <class... Messages>
     [[nodiscard]] probe<Messages...> make_probe() {
@@ -166,8 +130,6 @@ public:
     [[nodiscard]] const std::string& trace() const noexcept { return host().trace; }
 
 private:
-    static constexpr std::string_view injected = "crashed by the simulation";
-
     [[nodiscard]] detail::simulation_executor& host() const noexcept {
         return static_cast<detail::simulation_executor&>(*home().host);
     }

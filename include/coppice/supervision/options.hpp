@@ -1,6 +1,7 @@
 // The options of children and supervisors. They come in any order, one to a topic.
 #pragma once
 
+#include <coppice/actor/rules.hpp>
 #include <coppice/core/spec.hpp>
 #include <coppice/core/time.hpp>
 #include <coppice/supervision/strategy.hpp>
@@ -48,11 +49,12 @@ using sets_restart = sets<topic::restart, &child_spec::restart, Type>;
 template <shutdown_rule Rule>
 using sets_shutdown = sets<topic::auto_shutdown, &supervisor_spec::auto_shutdown, Rule>;
 
-template <strategy_function Whom, bool Monotonic>
+template <strategy_function Whom, fixed_string Name, bool Monotonic = true>
 struct sets_strategy {
     static constexpr topic about = topic::strategy;
     static constexpr void apply(supervisor_spec& spec) noexcept {
         spec.strategy = Whom;
+        spec.strategy_name = Name.view();
         spec.is_monotonic = Monotonic;
     }
 };
@@ -169,14 +171,14 @@ struct stop_timeout {
 
 /// A strategy of your own, from a `constexpr` function.
 template <strategy_function Whom>
-struct strategy : detail::sets_strategy<Whom, false> {};
+struct strategy : detail::sets_strategy<Whom, "custom", false> {};
 
 /// Restarts the child. The default, and the only strategy of a dynamic supervisor.
-struct one_for_one : detail::sets_strategy<detail::only_it, true> {};
+struct one_for_one : detail::sets_strategy<detail::only_it, "one_for_one"> {};
 /// Restarts all children.
-struct one_for_all : detail::sets_strategy<detail::all_children, true> {};
+struct one_for_all : detail::sets_strategy<detail::all_children, "one_for_all"> {};
 /// Restarts the child and those declared after it.
-struct rest_for_one : detail::sets_strategy<detail::it_and_later, true> {};
+struct rest_for_one : detail::sets_strategy<detail::it_and_later, "rest_for_one"> {};
 
 /// Restart number `MaxRestarts + 1` within `Period` makes the supervisor give up. By default 1 in 5
 /// s.

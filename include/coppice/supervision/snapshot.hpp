@@ -18,6 +18,7 @@ enum class node_state : std::uint8_t {
     stopping,
     restarting,  ///< Down, and due a start: its mailbox keeps what is sent to it.
     stopped,     ///< Down, and will not restart by itself.
+    declared,    ///< Of a tree's type, not of a running tree.
 };
 
 constexpr std::string_view to_string(node_state state) noexcept {
@@ -31,9 +32,11 @@ constexpr std::string_view to_string(node_state state) noexcept {
         case node_state::restarting:
             return "restarting";
         case node_state::stopped:
+            return "stopped";
+        case node_state::declared:
             break;
     }
-    return "stopped";
+    return "declared";
 }
 
 /// One actor or supervisor. The counts run across its restarts.
@@ -43,7 +46,15 @@ struct node_info {
     std::string_view type{};  ///< The actor's type, "supervisor" or "dynamic_supervisor".
     std::size_t level = 0;    ///< How far it is below the node that was asked.
     bool is_supervisor = false;
-    node_state state{};
+    restart_type restart{};
+    bool is_significant = false;
+    std::string_view strategy{};  ///< For a supervisor: its name, or "custom".
+    std::uint64_t max_restarts = 0;
+    duration period{};
+
+    node_state state = node_state::declared;
+    std::string
+        reason{};  ///< For a supervisor that has ended or is ending: the words of its exit reason.
     std::uint64_t restarts = 0;       ///< Those that it caused.
     std::uint64_t restarts_left = 0;  ///< For a supervisor: what its window allows now.
     std::uint64_t mailbox_depth = 0;
@@ -68,17 +79,34 @@ inline node_state state_of(const cell& node) noexcept {
     return node.open ? node_state::restarting : node_state::stopped;
 }
 
+/// What a declaration says, without path or name.
+inline node_info describe(const child_spec& spec, const supervisor_spec& rules, std::size_t level) {
+    node_info info{.type = spec.type,
+                   .level = level,
+                   .is_supervisor = spec.is_supervisor,
+                   .restart = spec.restart,
+                   .is_significant = spec.significant};
+    if (spec.is_supervisor) {
+        info.strategy = rules.strategy_name;
+        info.max_restarts = rules.max_restarts;
+        info.period = rules.period;
+    }
+    return info;
+}
+
 /// Under the lease.
 inline node_info describe(const cell& node, std::size_t level) {
-    node_info info{.path = path_of(node),
-                   .type = node.spec.type,
-                   .level = level,
-                   .is_supervisor = node.spec.is_supervisor,
-                   .state = state_of(node),
-                   .restarts = node.restarts};
+    const auto* const supervisor =
+        node.spec.is_supervisor ? static_cast<const supervisor_cell*>(&node) : nullptr;
+    node_info info =
+        describe(node.spec, supervisor != nullptr ? supervisor->rules : supervisor_spec{}, level);
+    append_path(info.path, node);
     append_name(info.name, node);
-    if (node.spec.is_supervisor) {
-        info.restarts_left = static_cast<const supervisor_cell&>(node).restarts_left();
+    info.state = state_of(node);
+    info.restarts = node.restarts;
+    if (supervisor != nullptr) {
+        info.restarts_left = supervisor->restarts_left();
+        if (!node.is_active()) info.reason = supervisor->reason.text;
     } else {
         const auto& actor = static_cast<const receiver&>(node);
         info.mailbox_depth = static_cast<std::uint64_t>(actor.box.depth());

@@ -37,6 +37,7 @@ enum class shutdown_rule : std::uint8_t { never, any_significant, all_significan
 struct supervisor_spec {
     bool is_dynamic = false;
     strategy_function strategy = only_it;
+    std::string_view strategy_name = "one_for_one";
     bool is_monotonic = true;  ///< Neither end of its range moves back as `failed` moves on.
     std::uint64_t max_restarts = 1;
     duration period = std::chrono::seconds{5};

@@ -66,10 +66,6 @@ public:
     /// Whether it is listed by `which_children`.
     [[nodiscard]] virtual bool remembers(const cell& /*child*/) const noexcept { return true; }
 
-    [[nodiscard]] bool is_active() const noexcept {
-        return state == phase::starting || state == phase::running;
-    }
-
     [[nodiscard]] std::uint64_t restarts_left() const noexcept {
         return rules.max_restarts - window_.recent(home.now(), rules.period);
     }

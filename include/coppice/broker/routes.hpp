@@ -1,0 +1,99 @@
+// A routing table: which destinations get the messages of which routing key.
+#pragma once
+
+#include <coppice/broker/link.hpp>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace coppice::broker {
+
+template <class Body>
+struct target {
+    std::string name;  ///< For a queue, its own name: that is how cycles are recognised.
+    destination<Body> where;
+};
+
+/// Shared by whoever routes, and safe from any thread.
+template <class Body>
+class routes {
+public:
+    /// A binding with this key gets every message.
+    static constexpr const char* any_key = "#";
+
+    /// Replaces a binding of the same key and name.
+    void bind(const std::string& key, target<Body> to) {
+        const std::lock_guard lock(mutex_);
+        bindings_[key].insert_or_assign(std::move(to.name), std::move(to.where));
+    }
+
+    void unbind(const std::string& key, const std::string& name) {
+        const std::lock_guard lock(mutex_);
+        const auto found = bindings_.find(key);
+        if (found != bindings_.end() && found->second.erase(name) > 0 && found->second.empty()) {
+            bindings_.erase(found);
+        }
+    }
+
+    /// Each target once, however many of the keys match it.
+    [[nodiscard]] std::vector<target<Body>> route(const std::vector<std::string>& keys) const {
+        by_name matched;
+        const auto match = [&](const std::string& key) {
+            const auto found = bindings_.find(key);
+            if (found != bindings_.end())
+                matched.insert(found->second.begin(), found->second.end());
+        };
+        const std::lock_guard lock(mutex_);
+        match(any_key);
+        std::for_each(keys.begin(), keys.end(), match);
+        std::vector<target<Body>> targets;
+        for (auto& [name, where] : matched) targets.push_back({name, std::move(where)});
+        return targets;
+    }
+
+private:
+    using by_name = std::map<std::string, destination<Body>>;
+
+    mutable std::mutex mutex_;
+    std::map<std::string, by_name> bindings_;
+};
+
+/// Whether going to `queue` would close a cycle that no consumer's rejection is part of.
+inline bool is_cyclic(const std::vector<death>& deaths, const std::string& queue) noexcept {
+    for (auto record = deaths.rbegin(); record != deaths.rend(); ++record) {
+        if (record->reason == death_reason::rejected) return false;
+        if (record->queue == queue) return true;
+    }
+    return false;
+}
+
+/// Where a queue's dead letters go.
+template <class Body>
+struct dead_letter_route {
+    std::shared_ptr<const routes<Body>> exchange{};
+    std::optional<std::string> routing_key{};  ///< In place of each message's own.
+
+    /// The dead letter as it is to be published.
+    [[nodiscard]] message<Body> readdress(message<Body> letter) const {
+        if (!routing_key) return letter;
+        headers changed = letter.properties_or_none();
+        changed.routing_keys = {*routing_key};
+        return {std::move(letter.body), std::make_shared<const headers>(std::move(changed))};
+    }
+
+    /// Its targets, less those that are cyclic for it.
+    [[nodiscard]] std::vector<target<Body>> targets_of(const message<Body>& letter) const {
+        if (!exchange) return {};
+        const headers& known = *letter.properties;
+        auto targets =
+            exchange->route(routing_key ? std::vector{*routing_key} : known.routing_keys);
+        std::erase_if(targets,
+                      [&](const target<Body>& to) { return is_cyclic(known.deaths, to.name); });
+        return targets;
+    }
+};
+
+}  // namespace coppice::broker

@@ -1,0 +1,80 @@
+// What a shovel keeps across its restarts, and what it shows of itself.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+namespace coppice::broker {
+
+enum class shovel_state : std::uint8_t {
+    starting,  ///< It has no link, or its ends have yet to answer.
+    running,
+    blocked,
+    done,
+};
+
+struct shovel_status {
+    shovel_state state = shovel_state::starting;
+    bool destination_blocked = false;
+    bool backing_off = false;  ///< After a reject.
+    std::set<std::string> alarms{};
+
+    std::uint64_t links = 0;
+    std::uint64_t published = 0;  ///< Repeats included.
+    std::uint64_t accepted = 0;
+    std::uint64_t refused = 0;  ///< Rejected, or unroutable.
+    std::uint64_t let_go = 0;   ///< By the source: what `delete_after` counts.
+    std::optional<std::uint64_t> remaining{};
+};
+
+/// Give each shovel its own. `status()` is for any thread, also while the shovel is down or done;
+/// the rest is the shovel's.
+class shovel_memory {
+public:
+    explicit shovel_memory(std::set<std::string> alarms = {}) { shown_.alarms = std::move(alarms); }
+
+    [[nodiscard]] shovel_status status() const {
+        const std::lock_guard lock(mutex_);
+        shovel_status now = shown_;
+        now.links = links;
+        now.published = published;
+        now.accepted = accepted;
+        now.refused = refused;
+        now.let_go = let_go;
+        if (now.remaining) *now.remaining -= now.let_go;
+        return now;
+    }
+
+    /// One writer, and readers that only report, so every access is relaxed.
+    class counter {
+    public:
+        void operator++() noexcept { count_.store(*this + 1, std::memory_order_relaxed); }
+        operator std::uint64_t() const noexcept { return count_.load(std::memory_order_relaxed); }
+
+    private:
+        std::atomic<std::uint64_t> count_{0};
+    };
+
+    /// The flags, with `remaining` as it was at the outset. The shovel, as the only writer, needs
+    /// no lock.
+    [[nodiscard]] const shovel_status& flags() const noexcept { return shown_; }
+
+    template <class Change>
+    void change(Change apply) {
+        const std::lock_guard lock(mutex_);
+        apply(shown_);
+    }
+
+    counter links, published, accepted, refused, let_go;
+
+private:
+    mutable std::mutex mutex_;
+    shovel_status shown_;
+};
+
+}  // namespace coppice::broker

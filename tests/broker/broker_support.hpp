@@ -1,0 +1,72 @@
+// Queues of numbers on a simulation.
+#pragma once
+
+#include <coppice/broker/queue.hpp>
+
+#include "support.hpp"
+
+namespace test {
+
+namespace broker = coppice::broker;
+
+inline std::vector<int> bodies(const std::vector<broker::delivery<int>>& deliveries) {
+    std::vector<int> numbers;
+    numbers.reserve(deliveries.size());
+    for (const auto& each : deliveries) numbers.push_back(each.content.body);
+    return numbers;
+}
+
+struct queues {
+    using options = broker::queue_options<int>;
+    using Tree = cp::supervisor<generous, cp::child<"queue", broker::queue<int>>>;
+
+    /// A queue in a tree of its own.
+    struct declared {
+        cp::result<void> take_down() const { return tree.terminate_child<"queue">().get(); }
+        cp::result<void> bring_back() const { return tree.restart_child<"queue">().get(); }
+
+        cp::handle<Tree> tree;
+        cp::address_for<broker::queue<int>> address;
+    };
+
+    explicit queues(std::uint64_t seed = 1) : sim({.seed = seed, .observer = events}) {}
+
+    declared declare(options chosen = {}) {
+        const auto store = std::make_shared<broker::queue_store<int>>(std::move(chosen));
+        const auto tree = sim.start<Tree>(cp::args<"queue">(store)).value();
+        return {tree, tree.find<"queue">()};
+    }
+
+    void fill(const cp::address<broker::enqueue<int>>& queue, int first, int last) {
+        for (int number = first; number <= last; ++number)
+            queue.send(broker::enqueue<int>{{number}});
+        sim.run();
+    }
+
+    /// Once nothing more happens.
+    broker::queue_status status_of(const cp::address<broker::get_status>& queue) {
+        sim.run();
+        return queue.ask(broker::get_status{}).get().value();
+    }
+
+    auto make_consumer() {
+        return sim.make_probe<broker::ready, broker::delivery<int>, broker::exhausted>();
+    }
+
+    /// Consumes all that the queue holds.
+    std::vector<broker::delivery<int>> consume(const declared& queue) {
+        const auto consumer = make_consumer();
+        const std::size_t length = status_of(queue.address).waiting;
+        queue.address.send(broker::subscribe<int>{1, consumer.address(), true});
+        queue.address.send(broker::credit{1, length});
+        sim.run();
+        return consumer.received<broker::delivery<int>>();
+    }
+
+    std::vector<int> take_all(const declared& queue) { return bodies(consume(queue)); }
+
+    std::shared_ptr<event_log> events = std::make_shared<event_log>();
+    cp::simulation sim;
+};
+
+}  // namespace test

@@ -1,0 +1,50 @@
+// show_tree FORMAT: prints a troubled tree with awkward names, for the tests to give to real
+// readers.
+#include <coppice/coppice.hpp>
+#include <coppice/inspect/drawings.hpp>
+#include <coppice/inspect/exports.hpp>
+#include <coppice/inspect/trace_observer.hpp>
+
+#include <iostream>
+
+namespace cp = coppice;
+
+struct Crash {};
+struct Nap {};
+
+struct Sleeper {
+    using messages = cp::messages<Crash, Nap>;
+    void on(Crash, cp::context& context) { context.fail("\"],\n\\N &lt; \xff caf\xc3\xa9"); }
+    cp::task<> on(Nap, cp::context& context) const {
+        co_await (next ? next.ask(Nap{}) : context.sleep(std::chrono::hours{1}));
+    }
+    cp::address<Nap> next{};
+};
+
+struct Nested;
+using Frail = cp::supervisor<cp::intensity<0, cp::milliseconds<1500>>, cp::child<"w", Sleeper>>;
+using Tree =
+    cp::supervisor<cp::rest_for_one, cp::child<"a \"b\"\\", Sleeper>,
+                   cp::child<"c", Sleeper, cp::replicas<1>>, cp::child<"s", Frail, cp::transient>>;
+struct Nested : cp::dynamic_supervisor<cp::child<"again", Nested, cp::temporary>> {};
+
+int main(int argc, char** argv) {
+    const std::string format = argc > 1 ? argv[1] : "text";
+    cp::simulation sim{{.observer = format == "trace"
+                                        ? std::make_shared<cp::trace_observer>(std::cout)
+                                        : nullptr}};
+    const auto tree = sim.start<Tree>(cp::args<"c">(cp::address_of<"a \"b\"\\">)).value();
+    sim.advance(std::chrono::nanoseconds{1'000'005});
+    tree.find<"s/w">().send(Crash{});
+    tree.find<"s/w">().send(Nap{});
+    tree.find<"c">()[0].send(Nap{});
+    tree.find<"c">()[0].send(Nap{});
+    sim.run();
+    const std::vector<cp::node_info> nodes = tree.snapshot();
+    if (format == "text") std::cout << to_text(nodes);
+    if (format == "dot") std::cout << to_dot(nodes);
+    if (format == "json") std::cout << to_json(nodes);
+    if (format == "prometheus") std::cout << to_prometheus(nodes);
+    if (format == "declared")
+        std::cout << to_text(cp::declared_nodes<Tree>()) << to_text(cp::declared_nodes<Nested>());
+}
