@@ -431,11 +431,11 @@ TEST_CASE("on the thread pool the watched composition loses nothing in 100,000 w
     const auto sources = tree.find<"queues">().children();
     int sent = 0;
     while (crashed < crashes) {
-        for (const auto& each : tree.find<"dlx">().children()) {
-            sources[static_cast<std::size_t>(sent) % sources.size()].send(
-                broker::enqueue<int>{{sent}});
-            ++sent;
-            runtime.crash(each.find<"worker">());
+        for (const auto& source : sources) source.send(broker::enqueue<int>{{sent++}});
+        for (const auto& each : tree.find<"dlx">().children()) runtime.crash(each.find<"worker">());
+        for (const auto& source : sources) {
+            while (!source.ask(broker::get_status{}, cp::forever).get().value().has_worker) {
+            }
         }
     }
     for (const auto& source : sources) {
