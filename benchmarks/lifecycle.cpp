@@ -121,7 +121,7 @@ constexpr long idlers = 100'000;
 struct Spawner {
     using messages = cp::messages<Go>;
 
-    cp::task<> on(Go, cp::context& context) {
+    cp::task<> on(Go, cp::context& context) const {
         std::vector<cp::address<Quit>> started;
         started.reserve(idlers);
         while (std::ssize(started) < idlers) {

@@ -10,7 +10,7 @@ struct Relayer {
 
     void on_start(cp::context& context) { context.after(this, {}, Tick{}); }
     void on(Tick) {}
-    void on(Crash, cp::context& context) {
+    void on(Crash, cp::context& context) const {
         context.fail("told to");
         next.send(Crash{});
     }

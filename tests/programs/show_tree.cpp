@@ -16,7 +16,8 @@ struct Sleeper {
     using messages = cp::messages<Crash, Nap>;
     void on(Crash, cp::context& context) { context.fail("\"],\n\\N &lt; \xff caf\xc3\xa9"); }
     cp::task<> on(Nap, cp::context& context) const {
-        co_await (next ? next.ask(Nap{}) : context.sleep(std::chrono::hours{1}));
+        auto wait = next ? next.ask(Nap{}) : context.sleep(std::chrono::hours{1});
+        co_await wait;
     }
     cp::address<Nap> next{};
 };
@@ -24,7 +25,7 @@ struct Sleeper {
 struct Nested;
 using Frail = cp::supervisor<cp::intensity<0, cp::milliseconds<1500>>, cp::child<"w", Sleeper>>;
 using Tree =
-    cp::supervisor<cp::rest_for_one, cp::child<"a \"b\"\\", Sleeper>,
+    cp::supervisor<cp::rest_for_one, cp::child<R"(a "b"\)", Sleeper>,
                    cp::child<"c", Sleeper, cp::replicas<1>>, cp::child<"s", Frail, cp::transient>>;
 struct Nested : cp::dynamic_supervisor<cp::child<"again", Nested, cp::temporary>> {};
 
@@ -33,7 +34,7 @@ int main(int argc, char** argv) {
     cp::simulation sim{{.observer = format == "trace"
                                         ? std::make_shared<cp::trace_observer>(std::cout)
                                         : nullptr}};
-    const auto tree = sim.start<Tree>(cp::args<"c">(cp::address_of<"a \"b\"\\">)).value();
+    const auto tree = sim.start<Tree>(cp::args<"c">(cp::address_of<R"(a "b"\)">)).value();
     sim.advance(std::chrono::nanoseconds{1'000'005});
     tree.find<"s/w">().send(Crash{});
     tree.find<"s/w">().send(Nap{});

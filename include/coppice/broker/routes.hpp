@@ -63,11 +63,10 @@ private:
 
 /// Whether going to `queue` would close a cycle that no consumer's rejection is part of.
 inline bool is_cyclic(const std::vector<death>& deaths, const std::string& queue) noexcept {
-    for (auto record = deaths.rbegin(); record != deaths.rend(); ++record) {
-        if (record->reason == death_reason::rejected) return false;
-        if (record->queue == queue) return true;
-    }
-    return false;
+    const auto latest = std::find_if(deaths.rbegin(), deaths.rend(), [&queue](const death& each) {
+        return each.reason == death_reason::rejected || each.queue == queue;
+    });
+    return latest != deaths.rend() && latest->reason != death_reason::rejected;
 }
 
 /// Where a queue's dead letters go.

@@ -175,7 +175,7 @@ private:
 
     static constexpr std::array<bool, sizeof...(Parts)> checked{
         check_part<Parts, companies[Indexes]>()...};
-    static_assert(checked.size() == 0 || checked[0]);
+    static_assert(checked.empty() || checked[0]);
     static_assert(enforce<!Dynamic || child_count == 1,
                           rule::a_dynamic_supervisor_has_exactly_one_child_template<Parts...>>());
 };
