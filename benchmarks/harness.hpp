@@ -3,6 +3,8 @@
 
 #include <coppice/coppice.hpp>
 
+#include <sys/resource.h>
+
 #include <chrono>
 #include <cstddef>
 #include <stdexcept>
@@ -18,6 +20,24 @@ using unreachable = cp::intensity<1'000'000'000, cp::seconds<1>>;
 /// Tells a driver to begin. It replies when the work is done.
 struct Go {};
 
+struct Done {};
+
+/// Answers `Go` once it has heard `Done` often enough, whichever comes first.
+struct Referee {
+    using messages = cp::messages<Go, Done>;
+
+    void on(Go, cp::reply_to<void> reply) {
+        waiting = std::move(reply);
+        if (missing == 0) waiting.send();
+    }
+    void on(Done) {
+        if (--missing == 0) waiting.send();
+    }
+
+    long missing;
+    cp::reply_to<void> waiting{};
+};
+
 inline cp::runtime_options silent(std::size_t threads) {
     return {.threads = threads, .observer = nullptr};
 }
@@ -28,6 +48,12 @@ double ns_per_op(long ops, Body body) {
     body();
     const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
     return taken.count() / static_cast<double>(ops);
+}
+
+inline double peak_rss_bytes() {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return 1024.0 * static_cast<double>(usage.ru_maxrss);
 }
 
 template <class Counted>

@@ -1,6 +1,4 @@
 // Workloads that start, crash, restart and stop actors.
-#include <sys/resource.h>
-
 #include <stdexcept>
 #include <vector>
 
@@ -11,15 +9,13 @@ namespace bench {
 namespace {
 
 struct Crash {};
-struct Started {
-    cp::address<Crash> worker;
-};
+struct Started {};
 
 template <bool Throws>
 struct Worker {
     using messages = cp::messages<Crash>;
 
-    void on_start(cp::context& context) { driver.send(Started{context.self(this)}); }
+    void on_start() const { driver.send(Started{}); }
 
     void on(Crash, cp::context& context) {
         if constexpr (Throws) throw std::runtime_error("crashed");
@@ -38,20 +34,19 @@ struct StormDriver {
         crash_all();
     }
 
-    void on(Started started) {
-        reported.push_back(std::move(started.worker));
-        if (reported.size() < workers || !waiting.wanted()) return;
+    void on(Started) {
+        if (++reported < workers.size() || !waiting.wanted()) return;
         --rounds > 0 ? crash_all() : waiting.send();
     }
 
     void crash_all() {
-        for (const auto& worker : reported) worker.send(Crash{});
-        reported.clear();
+        for (const auto& worker : workers) worker.send(Crash{});
+        reported = 0;
     }
 
-    std::size_t workers;
+    std::vector<cp::address<Crash>> workers;
     long rounds;
-    std::vector<cp::address<Crash>> reported{};
+    std::size_t reported = 0;
     cp::reply_to<void> waiting{};
 };
 
@@ -63,7 +58,7 @@ double storm(std::size_t threads) {
                                 cp::child<"worker", Worker<Throws>, cp::replicas<workers>>>;
     cp::runtime runtime{silent(threads)};
     const auto tree = runtime
-                          .start<Tree>(cp::args<"driver">(std::size_t{workers}, rounds),
+                          .start<Tree>(cp::args<"driver">(cp::address_of<"worker">, rounds),
                                        cp::args<"worker">(cp::address_of<"driver">))
                           .value();
     const auto driver = tree.template find<"driver">();
@@ -73,23 +68,36 @@ double storm(std::size_t threads) {
     return figure;
 }
 
+struct Hello {
+    cp::address<Crash> worker;
+};
+
+struct PairedWorker {
+    using messages = cp::messages<Crash>;
+
+    void on_start(cp::context& context) { driver.send(Hello{context.self(this)}); }
+    void on(Crash, cp::context& context) { context.fail("crashed"); }
+
+    cp::address<Hello> driver;
+};
+
 using Pair = cp::supervisor<cp::one_for_all, cp::intensity<0, cp::seconds<1>>,
-                            cp::child<"worker", Worker<false>>>;
+                            cp::child<"worker", PairedWorker>>;
 using Pairs = cp::dynamic_supervisor<cp::child<"pair", Pair, cp::temporary>>;
 
 /// Starts the pairs one after another, monitors each, and then crashes all their workers.
 struct ChurnDriver {
-    using messages = cp::messages<Go, Started, cp::down>;
+    using messages = cp::messages<Go, Hello, cp::down>;
 
     void on(Go, cp::reply_to<void> reply, cp::context& context) {
         waiting = std::move(reply);
-        pairs.start_child(cp::args<"worker">(cp::address<Started>(context.self(this))));
+        pairs.start_child(cp::args<"worker">(cp::address<Hello>(context.self(this))));
     }
 
-    void on(Started started, cp::context& context) {
-        workers.push_back(std::move(started.worker));
+    void on(Hello hello, cp::context& context) {
+        workers.push_back(std::move(hello.worker));
         if (std::ssize(workers) < count) {
-            pairs.start_child(cp::args<"worker">(cp::address<Started>(context.self(this))));
+            pairs.start_child(cp::args<"worker">(cp::address<Hello>(context.self(this))));
             return;
         }
         for (const auto& pair : pairs.children()) context.monitor(this, pair);
@@ -134,12 +142,6 @@ struct Spawner {
 
     cp::handle<Idlers> parent;
 };
-
-double peak_rss_bytes() {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return 1024.0 * static_cast<double>(usage.ru_maxrss);
-}
 
 }  // namespace
 

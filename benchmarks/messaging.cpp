@@ -8,24 +8,6 @@
 namespace bench {
 namespace {
 
-struct Done {};
-
-/// Answers `Go` once it has heard `Done` often enough, whichever comes first.
-struct Referee {
-    using messages = cp::messages<Go, Done>;
-
-    void on(Go, cp::reply_to<void> reply) {
-        waiting = std::move(reply);
-        if (missing == 0) waiting.send();
-    }
-    void on(Done) {
-        if (--missing == 0) waiting.send();
-    }
-
-    long missing;
-    cp::reply_to<void> waiting{};
-};
-
 /// Times `begin` and all that follows from it, then checks how many messages were handled in all.
 template <class Tree, class Begin>
 double timed_run(cp::runtime& runtime, const cp::handle<Tree>& tree, long ops, long others,

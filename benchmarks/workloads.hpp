@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 namespace bench {
 
@@ -16,5 +17,24 @@ double ring(std::size_t threads);
 double fan_in(std::size_t threads);
 double external(std::size_t threads);
 double parallel(std::size_t threads);
+
+double shovel(std::size_t threads);
+double pipeline_rss_1m(std::size_t threads);
+double pipeline_rss_10m(std::size_t threads);
+
+/// All in nanoseconds.
+struct storm_figures {
+    double per_restart;
+    double p50;
+    double p99;
+    double worst;
+};
+
+struct storm_variant {
+    const char* name;
+    storm_figures (*run)(std::size_t threads);
+};
+
+std::span<const storm_variant> storm_variants();
 
 }  // namespace bench

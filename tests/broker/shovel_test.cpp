@@ -330,8 +330,7 @@ TEST_CASE(
         test.start();
         test.sim.advance(2s);
         const broker::queue_status after = test.status_of(test.to.address);
-        CHECK(after.peak_uncommitted <=
-              (limit.block_at < window ? limit.block_at + 128 : window));
+        CHECK(after.peak_uncommitted <= (limit.block_at < window ? limit.block_at + 128 : window));
         CHECK(test.take_all(test.to) == iota(1, 2000));
     });
 }

@@ -4,7 +4,7 @@
 #include <coppice/broker/link.hpp>
 
 #include <cstddef>
-#include <unordered_map>
+#include <map>
 
 namespace coppice::broker {
 
@@ -84,7 +84,7 @@ private:
 
     soft_limit limit_;
     bool all_blocked_ = false;
-    std::unordered_map<link_id, inlet> all_;
+    std::map<link_id, inlet> all_;
 };
 
 }  // namespace coppice::broker

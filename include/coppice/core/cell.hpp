@@ -97,7 +97,7 @@ public:
     }
 
     annex& extra() {
-        if (!annex_) annex_ = std::make_unique<annex>(*this);
+        if (!annex_) add_annex();
         return *annex_;
     }
     [[nodiscard]] annex* extra_if_any() const noexcept { return annex_.get(); }
@@ -119,10 +119,14 @@ public:
     cell* const parent;
     const child_spec& spec;
     std::uint64_t number = 0;  ///< Which replica it is, or which dynamic child.
-    std::uint32_t slot = 0;    ///< Its place among a static supervisor's children.
-    std::uint32_t restarts = 0;
     list<operation, subject_tag> watchers;
 
+private:
+    std::unique_ptr<annex> annex_;  // Before the small members, so that subclasses fill their gap.
+
+public:
+    std::uint32_t slot = 0;  ///< Its place among a static supervisor's children.
+    std::uint32_t restarts = 0;
     phase state = phase::down;
     bool is_static_child = false;
     bool open = true;  ///< It runs, or will without anyone asking.
@@ -140,6 +144,8 @@ protected:
     static void erase_static_child(cell& child) noexcept { delete &child; }
 
 private:
+    [[gnu::noinline]] void add_annex() { annex_ = std::make_unique<annex>(*this); }
+
     void erase() noexcept {
         {
             // An outbox may name this cell though the address it was sent to is gone.
@@ -148,8 +154,6 @@ private:
         }
         delete this;
     }
-
-    std::unique_ptr<annex> annex_;
 };
 
 inline void annex::expire() noexcept {

@@ -45,7 +45,11 @@ public:
     /// The calling thread's lane, in this kernel or another; null outside all of them. No lease.
     /// Each shared library has its own copy of a thread-local, so all use that of the kernel's
     /// maker.
-    [[nodiscard]] lane*& lane_of_this_thread() const noexcept { return find_lane_(); }
+    [[nodiscard]] lane*& lane_of_this_thread() const noexcept {
+        if (find_lane_ == &local_lane) [[likely]]
+            return local_lane();
+        return find_lane_();
+    }
 
     [[nodiscard]] time_point now() const noexcept { return host->now(); }
 

@@ -39,7 +39,7 @@ public:
 private:
     [[gnu::noinline]] void contend() noexcept {
         // Backing off lets the holder finish a run of steps with the state in its own cache.
-        for (int pauses = 8; pauses <= 128; pauses *= 2) {
+        for (int pauses = 64; pauses <= 256; pauses *= 2) {
             relax_cpu(pauses);
             if (looks_free() && try_acquire()) return;
         }

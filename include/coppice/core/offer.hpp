@@ -145,7 +145,7 @@ private:
         to_.deliver(message, local_sender_);
     }
 
-    ref<room_wait> join_line() {
+    [[gnu::noinline]] ref<room_wait> join_line() {
         to_.extra();
         ref<room_wait> wait = make_ref<room_wait>(to_, deadline_);
         wait->begin();
@@ -157,7 +157,7 @@ private:
     }
 
     /// An actor of another kernel is paused on a stand-in there.
-    send_result pause_abroad(operation& wait) noexcept {
+    [[gnu::noinline]] send_result pause_abroad(operation& wait) noexcept {
         attempt([&] {
             const ref<operation> stand_in = make_ref<valued<void>>(*sender_, need::nothing);
             {
@@ -170,7 +170,7 @@ private:
         return {};
     }
 
-    errc block(operation& wait) {
+    [[gnu::noinline]] errc block(operation& wait) {
         const auto end_wait = [&wait]() noexcept {
             const access held(wait.home());
             wait.complete(errc::stopping);
@@ -193,8 +193,8 @@ private:
     time_point deadline_ = end_of_time;
 };
 
-[[gnu::noinline]] inline send_result make_offer(receiver& to, const parcel& what,
-                                                const terms& how) {
+[[gnu::noinline, gnu::flatten]] inline send_result make_offer(receiver& to, const parcel& what,
+                                                              const terms& how) {
     return offer(to, what, how).make();
 }
 

@@ -4,10 +4,19 @@
 #include <coppice/core/cell.hpp>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace coppice::detail {
+
+inline std::string& append_number(std::string& out, std::uint64_t number) {
+    std::array<char, 20> digits{};
+    const char* const end = std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr;
+    return out.append(digits.data(), static_cast<std::size_t>(end - digits.data()));
+}
 
 /// A tree's root is a child of the runtime's own supervisor, which no path mentions.
 inline bool is_root(const cell& node) noexcept {
@@ -18,9 +27,9 @@ inline bool is_root(const cell& node) noexcept {
 inline void append_name(std::string& out, const cell& node) {
     out += node.spec.name;
     if (node.spec.replicated) {
-        out.append("[").append(std::to_string(node.number)).append("]");
+        append_number(out.append("["), node.number).append("]");
     } else if (!node.is_static_child && !is_root(node)) {
-        out.append("#").append(std::to_string(node.number));
+        append_number(out.append("#"), node.number);
     }
 }
 

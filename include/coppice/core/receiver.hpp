@@ -187,15 +187,13 @@ private:
 
 public:
     const std::int32_t limit;
+    std::uint32_t generation = 0;  ///< Counts ended instances.
     const message_entry* const messages;
     mailbox box;
     std::uint64_t undelivered = 0;
 
 protected:
     lane* lane_ = nullptr;  ///< Where its turn is running.
-
-public:
-    std::uint32_t generation = 0;  ///< Counts ended instances.
 };
 
 /// Ends waits until no cycle runs through `origin`.

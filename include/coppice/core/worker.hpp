@@ -191,12 +191,12 @@ protected:
         }
     }
 
+    operation* awaited_ = nullptr;
+    ref<stop_signal> stop_signal_;
     bool suspended_ = false;  ///< Between turns: a coroutine of it waits.
     bool in_stop_hook_ = false;
     bool is_imposed_ = false;  ///< It ends for the reason in the annex.
     bool crashing_ = false;
-    operation* awaited_ = nullptr;
-    ref<stop_signal> stop_signal_;
 };
 
 }  // namespace coppice::detail

@@ -25,12 +25,14 @@ public:
     [[nodiscard]] bool has_turns() const noexcept { return turns_ > 0; }
 
     /// Whether the turns since the last reading were heavy. Also fits the lane's batches to them.
-    bool reading(lane& measured) noexcept {
+    /// In company, cache misses alone can make light work look heavy, so more is asked of it.
+    bool reading(lane& measured, bool in_company) noexcept {
         const load_meter before = *this;
         restart(measured);
         const duration worked = since_ - before.since_ - (contended_ - before.contended_);
         const auto messages = static_cast<duration::rep>(messages_ - before.messages_);
-        const bool is_heavy = worked > before.turns_ * cost_per_turn + messages * cost_per_message;
+        const duration bar = before.turns_ * cost_per_turn + messages * cost_per_message;
+        const bool is_heavy = worked > (in_company ? 3 * bar : bar);
         turns_per_reading_ = is_heavy ? 8 : 128;
         measured.budget = longest_batch;
         if (is_heavy) {

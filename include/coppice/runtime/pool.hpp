@@ -78,8 +78,8 @@ private:
 
     void recruit() noexcept {
         if (light_ > 0 || called_ > 0 || home_.jobs.empty()) return;
-        pool_worker* const newest =
-            parked_.back();  // It may still be polling, and its cache is warm.
+        // The newest may still be polling, and its cache is warm.
+        pool_worker* const newest = parked_.back();
         if (newest == nullptr) return;
         list<pool_worker>::remove(*newest);
         newest->is_called = true;
@@ -95,6 +95,11 @@ private:
 
     void set_heavy(pool_worker& awake, bool is_heavy) noexcept {
         if (std::exchange(awake.is_heavy, is_heavy) != is_heavy) light_ += is_heavy ? -1 : 1;
+    }
+
+    void weigh(pool_worker& awake) noexcept {
+        const bool in_company = home_.lanes.front() != home_.lanes.back();
+        set_heavy(awake, awake.meter.reading(awake.way, in_company));
     }
 
     void work(pool_worker& me) noexcept {
@@ -125,9 +130,9 @@ private:
             if (me.is_heavy) react();
             me.is_in_old_turn = false;
             home_.run(*next, me.way);
-            if (me.meter.count_turn() || me.is_in_old_turn) set_heavy(me, me.meter.reading(me.way));
+            if (me.meter.count_turn() || me.is_in_old_turn) weigh(me);
         }
-        if (me.meter.has_turns()) set_heavy(me, me.meter.reading(me.way));
+        if (me.meter.has_turns()) weigh(me);
         light_ -= me.is_heavy ? 0 : 1;
         list<lane>::remove(me.way);
         has_worked_ = true;

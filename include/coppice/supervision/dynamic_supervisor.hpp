@@ -54,7 +54,7 @@ public:
         }
         const bool ends = ends_with(child, [this] { return count_ > 1; });
         remove(child);
-        if (ends) end_by_itself(exit_kind::normal, {});
+        if (ends) end_cleanly();
     }
 
     void backoff_ended(cell& child) noexcept final { child.start(); }

@@ -4,58 +4,71 @@
 #include <coppice/core/attempt.hpp>
 #include <coppice/core/time.hpp>
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
+#include <list>
+#include <vector>
 
 namespace coppice::detail {
 
-/// A ring that doubles when the restarts within one period outgrow it.
+/// A queue in pages, which are used again and never copied: no restart costs more than another.
 class restart_window {
 public:
     /// Records a restart, unless `limit` others lie within `period` of it, both ends included, or
     /// there is no memory to.
     [[nodiscard]] bool admit(time_point now, std::uint64_t limit, duration period) noexcept {
         // Two out for each one in empties it of old entries at a constant cost.
-        for (int i = 0; i < 2 && size_ > 0 && now - at(0) > period; ++i) {
-            ++first_;
+        for (int i = 0; i < 2 && size_ > 0 && now - pages_.front()[first_] > period; ++i) {
             --size_;
+            if (++first_ == pages_.front().size()) retire_page();
         }
-        if (size_ >= limit || (size_ == capacity_ && !attempt([this] { grow(); }))) return false;
-        at(size_++) = now;
+        if (size_ >= limit) return false;
+        const bool has_room = size_ > 0 && pages_.back().size() < pages_.back().capacity();
+        if (!has_room && !add_page()) return false;
+        pages_.back().push_back(now);
+        ++size_;
         return true;
     }
 
     [[nodiscard]] std::uint64_t recent(time_point now, duration period) const noexcept {
-        std::size_t expired = 0;
-        for (std::size_t unknown = size_; unknown > 0;) {
-            const std::size_t half = unknown / 2;
-            const bool is_old = now - at(expired + half) > period;
-            expired += is_old ? half + 1 : 0;
-            unknown = is_old ? unknown - half - 1 : half;
+        const auto is_old = [&](time_point then) { return now - then > period; };
+        std::size_t old = 0;
+        for (const page& each : pages_) {
+            old += static_cast<std::size_t>(std::partition_point(each.begin(), each.end(), is_old) -
+                                            each.begin());
         }
-        return size_ - expired;
+        return size_ + first_ - old;
     }
 
-    void clear() noexcept { size_ = 0; }
+    void clear() noexcept {
+        while (!pages_.empty()) retire_page();
+        size_ = 0;
+    }
 
 private:
-    [[nodiscard]] time_point& at(std::size_t index) const noexcept {
-        return times_[(first_ + index) & (capacity_ - 1)];
-    }
+    using page = std::vector<time_point>;
 
-    void grow() {
-        const std::size_t capacity = capacity_ == 0 ? 4 : capacity_ * 2;
-        auto times = std::make_unique<time_point[]>(capacity);
-        for (std::size_t index = 0; index < size_; ++index) times[index] = at(index);
-        times_ = std::move(times);
-        capacity_ = capacity;
+    void retire_page() noexcept {
+        pages_.front().clear();
+        spare_.splice(spare_.end(), pages_, pages_.begin());
         first_ = 0;
     }
 
-    std::unique_ptr<time_point[]> times_;
-    std::size_t capacity_ = 0;
-    std::size_t first_ = 0;
+    [[gnu::noinline]] bool add_page() noexcept {
+        const auto make_spare = [this] {
+            page fresh;
+            fresh.reserve(std::clamp<std::size_t>(size_, 4, 8192));
+            spare_.push_back(std::move(fresh));
+        };
+        if (spare_.empty() && !attempt(make_spare)) return false;
+        pages_.splice(pages_.end(), spare_, spare_.begin());
+        return true;
+    }
+
+    std::list<page> pages_;
+    std::list<page> spare_;
+    std::size_t first_ = 0;  // In the first page; those before it have expired.
     std::size_t size_ = 0;
 };
 

@@ -80,7 +80,7 @@ public:
             first.start();
         } else if (state == phase::starting) {
             announce_start(*this);
-            if (ends_once_started_) end_by_itself(exit_kind::normal, {});
+            if (ends_once_started_) end_cleanly();
         }
     }
 
@@ -205,9 +205,7 @@ private:
 
     void start_failed(cell& child, const exit_reason& exit) noexcept {
         if (state == phase::starting && child.first_start && !child.spec.retry_first_start) {
-            std::string why;
-            attempt([&] { why = blame(child, exit); });
-            end_by_itself(exit_kind::crashed, why);
+            end_by_itself(exit_kind::crashed, [&](std::string& why) { blame(why, child, exit); });
         } else if (child.spec.restart == restart_type::temporary) {
             leave_down(child);
         } else {
@@ -273,7 +271,7 @@ private:
     /// As in OTP, a start that is under way is completed first.
     void shut_down() noexcept {
         ends_once_started_ = state == phase::starting;
-        if (!ends_once_started_) end_by_itself(exit_kind::normal, {});
+        if (!ends_once_started_) end_cleanly();
     }
 
     std::vector<slot_state> slots_;

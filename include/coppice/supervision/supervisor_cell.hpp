@@ -29,7 +29,10 @@ public:
 
     void stop(bool for_good) noexcept final {
         if (state == phase::down) return;
-        if (state != phase::stopping) return end(exit_kind::shutdown, {}, for_good);
+        if (state != phase::stopping) {
+            assign(reason, exit_kind::shutdown);
+            return end(for_good);
+        }
         if (!for_good || std::exchange(for_good_, true)) return;
         stop_children();
         home.queue_step(*this);
@@ -38,7 +41,7 @@ public:
     void crash(std::string_view why) noexcept final {
         if (!is_active()) return;
         report(*this, has_started ? event_kind::crashed : event_kind::start_failed, {}, why);
-        end_by_itself(exit_kind::crashed, why);
+        end_by_itself(exit_kind::crashed, [why](std::string& text) { text = why; });
     }
 
     void overdue() noexcept final {
@@ -101,29 +104,37 @@ protected:
                                           !another_significant_runs());
     }
 
-    void end_by_itself(exit_kind kind, std::string_view text) noexcept {
+    /// `explain` writes the words of the reason, straight into their place.
+    template <class Explain>
+    void end_by_itself(exit_kind kind, Explain explain) noexcept {
         // Whether a failed start is retried is for the ancestors to say.
         const bool is_last = has_started
                                  ? !is_due_restart(spec.restart, kind)
                                  : !is_static_child && spec.restart == restart_type::temporary;
-        end(has_started ? kind : exit_kind::crashed, text, is_last);
+        assign(reason, has_started ? kind : exit_kind::crashed);
+        attempt([&] { explain(reason.text); });
+        if (kind == exit_kind::gave_up) report(*this, event_kind::gave_up, {}, reason.text);
+        end(is_last);
     }
 
-    /// "db: connection refused".
-    static std::string blame(const cell& child, const exit_reason& exit) {
-        std::string text;
+    void end_cleanly() noexcept {
+        end_by_itself(exit_kind::normal, [](std::string& /*text*/) {});
+    }
+
+    /// Appends "db: connection refused".
+    static void blame(std::string& text, const cell& child, const exit_reason& exit) {
         append_name(text, child);
-        return text.append(": ").append(exit.text.empty() ? to_string(exit.kind) : exit.text);
+        text.append(": ").append(exit.text.empty() ? to_string(exit.kind) : exit.text);
     }
 
     list<cell, sibling_tag> children_;
     bool for_good_ = false;  ///< It is stopping, and no restart follows.
 
 private:
-    void end(exit_kind kind, std::string_view text, bool for_good) noexcept {
+    void end(bool for_good) noexcept {
         enter_phase(*this, phase::stopping);
         arm_deadline(*this);
-        assign(reason, kind, text);
+
         for_good_ = for_good;
         stop_children();
         home.queue_step(*this);
@@ -142,19 +153,18 @@ private:
     }
 
     [[gnu::noinline]] void give_up(cell& child, const exit_reason& exit) noexcept {
-        std::string why;
-        attempt([&] {
-            using std::chrono::milliseconds;
-            const auto period = std::chrono::duration_cast<milliseconds>(rules.period).count();
-            why = child.spec.backoff.enabled()
-                      ? std::to_string(child.spec.backoff.give_up_after) + " failures in a row"
-                      : "more than " + std::to_string(rules.max_restarts) + " restarts in " +
-                            std::to_string(period) + " ms";
-            why.append(", the last for ").append(blame(child, exit));
-        });
-        report(*this, event_kind::gave_up, {}, why);
         if (!child.spec.is_supervisor) static_cast<receiver&>(child).empty_mailbox(loss::gave_up);
-        end_by_itself(exit_kind::gave_up, why);
+        end_by_itself(exit_kind::gave_up, [&](std::string& why) {
+            why.reserve(56 + child.spec.name.size() + exit.text.size());
+            if (child.spec.backoff.enabled()) {
+                append_number(why, child.spec.backoff.give_up_after).append(" failures in a row");
+            } else {
+                append_number(why.append("more than "), rules.max_restarts).append(" restarts in ");
+                const auto period = rules.period / std::chrono::milliseconds{1};
+                append_number(why, static_cast<std::uint64_t>(period)).append(" ms");
+            }
+            blame(why.append(", the last for "), child, exit);
+        });
     }
 
     restart_window window_;
