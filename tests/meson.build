@@ -55,3 +55,10 @@ foreach name, program : programs
   script = name == 'file_shovel' ? [files('programs/file_shovel_test.py')] : [files('programs/examples_test.py'), name]
   test(name, python, args: [script, program], timeout: 300)
 endforeach
+
+if has_exceptions
+  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_dep)
+  foreach threads : ['2', '8']
+    test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], timeout: 120)
+  endforeach
+endif

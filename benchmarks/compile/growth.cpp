@@ -40,15 +40,27 @@ struct Narrow {
 template <int Number>
 constexpr char name[]{'a' + Number / 26, 'a' + Number % 26, '\0'};
 
+using Everything = Wide<std::make_integer_sequence<int, MESSAGES>>;
+using Children = std::make_integer_sequence<int, CHILDREN>;
+
 template <int... Numbers>
-void run(std::integer_sequence<int, Numbers...>) {
-    using Everything = Wide<std::make_integer_sequence<int, MESSAGES>>;
-    using Tree =
-        cp::supervisor<cp::child<"wide", Everything>, cp::child<name<Numbers>, Narrow<Numbers>>...>;
-    cp::runtime runtime;
-    const auto tree = runtime.start<Tree>().value();
-    Everything::send_all(tree.template find<"wide">());
-    (tree.template find<name<Numbers>>().send(Message<0>{1}), ...);
+auto declare(std::integer_sequence<int, Numbers...>)
+    -> cp::supervisor<cp::child<"wide", Everything>, cp::child<name<Numbers>, Narrow<Numbers>>...>;
+
+struct Tree : decltype(declare(Children{})){};
+
+/// Not inlined: optimising one huge function would swamp what is being measured.
+template <int Number>
+[[gnu::noinline]] void greet(const cp::handle<Tree>& tree) {
+    tree.find<name<Number>>().send(Message<0>{1});
 }
 
-int main() { run(std::make_integer_sequence<int, CHILDREN>{}); }
+template <int... Numbers>
+void run(std::integer_sequence<int, Numbers...>) {
+    cp::runtime runtime;
+    const auto tree = runtime.start<Tree>().value();
+    Everything::send_all(tree.find<"wide">());
+    (greet<Numbers>(tree), ...);
+}
+
+int main() { run(Children{}); }

@@ -200,6 +200,23 @@ TEST_CASE("an awaited ask releases the pause that would deadlock it") {
     CHECK(test.notes("a") == iota(1, 5));
 }
 
+TEST_CASE("a pause that outlasts a restart is released if the new instance closes a cycle") {
+    simulated<cp::supervisor<kid<"a">, kid<"b", cp::mailbox<2>>>> test;
+    test.on_start["a"] = world::sleep(2s);
+    test.at<"b">().send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        co_await context.sleep(1s);
+        auto reply = test.at<"a">().ask(Echo{1});
+        me.home->log((co_await reply) ? "answered" : "timed out");
+    }});
+    test.sim.run();
+    test.at<"a">().send(Do{[&](Puppet& me, cp::context& context) {
+        noting(test.at<"b">(), 1, 9)(me, context);
+        context.fail("boom");
+    }});
+    test.sim.advance(2s);
+    CHECK(test.story() == "!a +a answered");
+}
+
 TEST_CASE("a cycle of awaited asks is a deadlock error, at once and for one of them") {
     simulated<Tiny> test;
     const auto a = test.at<"a">();

@@ -275,6 +275,8 @@ private:
         if (made == progress::started && state == phase::starting) {
             announce_start(*this);
             if (quits_) return stop(false);
+            // A pause from before now holds it back only from here on, which may close a cycle.
+            if (extra_if_any() != nullptr && !extra_if_any()->pauses.empty()) break_cycles(*this);
         } else if (made == progress::started) {
             has_started = !is_imposed_;
             if (has_started) report(*this, event_kind::started);
