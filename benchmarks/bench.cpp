@@ -32,6 +32,7 @@ constexpr std::array workloads{
     workload{"spawn", bench::spawn},
     workload{"idle_rss", bench::idle_rss, "bytes_per_actor"},
     workload{"parallel", bench::parallel},
+    workload{"take_over", bench::take_over},
     workload{"shovel", bench::shovel},
     workload{"pipeline_rss_1m", bench::pipeline_rss_1m, "peak_kib"},
     workload{"pipeline_rss_10m", bench::pipeline_rss_10m, "peak_kib"},

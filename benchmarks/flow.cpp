@@ -1,9 +1,12 @@
-// Workloads in which a slow receiver holds its senders back.
+// Workloads in which a slow actor holds others back, or must not.
 #include <coppice/broker/queue.hpp>
 #include <coppice/broker/shovel.hpp>
 
 #include <cstdint>
 #include <memory>
+#include <span>
+#include <thread>
+#include <vector>
 
 #include "harness.hpp"
 #include "workloads.hpp"
@@ -67,7 +70,26 @@ double pipeline_rss(std::size_t threads, long items) {
     return peak_rss_bytes() / 1024;
 }
 
+struct Sleeper {
+    using messages = cp::messages<Go, More>;
+    void on(Go) const { std::this_thread::sleep_for(std::chrono::milliseconds{300}); }
+    void on(More) const {}
+};
+
 }  // namespace
+
+/// How long an ask takes when it is queued behind handlers that block all the workers but one.
+double take_over(std::size_t threads) {
+    cp::runtime runtime{silent(threads)};
+    const auto pool =
+        runtime.start<cp::dynamic_supervisor<cp::child<"sleeper", Sleeper>>>().value();
+    std::vector<cp::address_for<Sleeper>> all(threads);
+    for (auto& each : all) each = pool.start_child().get().value();
+    return ns_per_op(1, [&] {
+        for (const auto& each : std::span(all).subspan(1)) each.send(Go{});
+        all.front().ask(More{}).get().value();
+    });
+}
 
 double pipeline_rss_1m(std::size_t threads) { return pipeline_rss(threads, 1'000'000); }
 

@@ -18,6 +18,7 @@ double fan_in(std::size_t threads);
 double external(std::size_t threads);
 double parallel(std::size_t threads);
 
+double take_over(std::size_t threads);
 double shovel(std::size_t threads);
 double pipeline_rss_1m(std::size_t threads);
 double pipeline_rss_10m(std::size_t threads);

@@ -33,8 +33,8 @@ using generous = cp::intensity<1'000'000, cp::seconds<1>>;
 
 /// Waits for another thread. The limit only turns a hang into a failure.
 template <class Condition>
-bool eventually(Condition holds) {
-    const auto limit = std::chrono::steady_clock::now() + 30s;
+bool eventually(Condition holds, cp::duration patience = 30s) {
+    const auto limit = std::chrono::steady_clock::now() + patience;
     while (!holds()) {
         if (std::chrono::steady_clock::now() > limit) return false;
         std::this_thread::sleep_for(200us);

@@ -319,4 +319,37 @@ TEST_CASE("a notice of room comes when the mailbox has drained, while other mess
     CHECK(test.notes("a") == iota(1, 2));
 }
 
+TEST_CASE("a deadlock that a stopping dynamic supervisor closes is found too") {
+    simulated<cp::supervisor<cp::one_for_all, kid<"b">,
+                             cp::child<"d", cp::dynamic_supervisor<kid<"c", cp::temporary>>>>>
+        test;
+    const puppet child = test.at<"d">().start_child().get().value();
+    test.on_stop["d/c#1"] = asking(test.at<"b">(), Echo{}, "ask:");
+    test.at<"b">().send(Await{[](Puppet&, cp::context& context) -> cp::task<> {
+        co_await context.sleep(1s);
+        context.fail("boom");
+    }});
+    test.play();
+    child.send(Quit{});
+    test.sim.advance(1s);
+    CHECK(test.story() == ".d/c#1 !b ask:deadlock +b");
+}
+
+TEST_CASE("actors of two runtimes that overfill each other are released once they have stalled") {
+    using One = cp::supervisor<kid<"a", cp::mailbox<2>>>;
+    simulated<One> test;
+    cp::simulation other{{.observer = nullptr}};
+    const puppet far =
+        other.start<cp::supervisor<kid<"far", cp::mailbox<2>>>>().value().find<"far">();
+    far.send(Do{noting(test.at<"a">(), 1, 5)});
+    test.at<"a">().send(Do{noting(far, 1, 5)});
+    for (const cp::duration span : {0s, 0s, 5s, 0s}) {
+        test.sim.advance(span);
+        other.advance(span);
+    }
+    CHECK(test.notes("a") == iota(1, 5));
+    CHECK(test.notes("far") == iota(1, 5));
+    CHECK_FALSE(test.events->of(cp::event_kind::stalled).empty());
+}
+
 }  // namespace test::backpressure

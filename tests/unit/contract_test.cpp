@@ -222,4 +222,22 @@ TEST_CASE("dynamic children are added, listed, told apart and removed") {
     CHECK(pool.wait_for(1ms) == cp::errc::timeout);
 }
 
+TEST_CASE("a wait for room that the running batch has satisfied is no part of a deadlock") {
+    any_runtime host;
+    const auto tree = host->start<Pair>().value();
+    const puppet a = tree.find<"a">();
+    const puppet b = tree.find<"b">();
+    host.story();
+    const Await flood{[&](Puppet&, cp::context& context) -> cp::task<> {
+        b.send(Note{1});
+        b.send(Await{asking(a, Echo{}, "ask:")});
+        b.send(Note{2});
+        b.send(Note{3});
+        co_await context.room(b);
+    }};
+    CHECK(a.ask(flood).get());
+    CHECK(b.ask(Echo{}).get());
+    CHECK(host.story() == "ask:ok");
+}
+
 }  // namespace test::contract

@@ -338,4 +338,37 @@ TEST_CASE("an observer that is stuck holds up no actor, and a give-up is not cro
     CHECK(heard[cp::event_kind::gave_up] == 1);
 }
 
+TEST_CASE("a dedicated actor that blocks has the sender which it released run by a parked pool") {
+    gate blocked;
+    pooled<cp::supervisor<kid<"own", cp::dedicated_thread, cp::mailbox<2>>, kid<"a">>> test;
+    test.at<"a">().send(Do{[&, own = test.at<"own">()](Puppet&, cp::context&) {
+        own.send(Do{[](Puppet&, cp::context&) { std::this_thread::sleep_for(50ms); }});
+        own.send(Note{1});
+        own.send(passing(blocked));
+        own.send(Note{2});
+    }});
+    test.at<"a">().send(Note{3});
+    // Sooner than the check for a stall, which would wake the pool in any case.
+    CHECK(eventually([&] { return !test.notes("a").empty(); }, 4s));
+    blocked.open();
+}
+
+TEST_CASE("a dedicated actor's start deadline holds on a restart, while the pool is parked") {
+    gate blocked;
+    pooled<cp::supervisor<
+        generous, kid<"own", cp::dedicated_thread, cp::start_timeout<cp::milliseconds<250>>>>>
+        test;
+    test.on_stop["own"] = [](Puppet&, cp::context&) -> cp::task<> {
+        std::this_thread::sleep_for(300ms);
+        co_return;
+    };
+    test.on_start["own"] = [&](Puppet&, cp::context&) -> cp::task<> {
+        blocked.pass();
+        co_return;
+    };
+    test.at<"own">().send(Crash{});
+    CHECK(eventually([&] { return !test.events->of(cp::event_kind::stuck).empty(); }, 4s));
+    blocked.open();
+}
+
 }  // namespace test::pool

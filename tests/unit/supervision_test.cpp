@@ -289,4 +289,31 @@ TEST_CASE("stopping a nested supervisor by its handle is not a fault") {
     CHECK(test.at<"s/b">().ask(Echo{3}).get().value() == 3);
 }
 
+TEST_CASE("a supervisor's stop deadline cuts no wait short for a child that is yet to be stopped") {
+    using Inner = cp::supervisor<kid<"a">, kid<"slow">>;
+    simulated<cp::supervisor<cp::child<"s", Inner, cp::stop_timeout<cp::seconds<1>>>>> test;
+    test.on_stop["s/slow"] = world::sleep(4s);
+    test.at<"s/a">().send(Await{[&](Puppet&, cp::context& context) -> cp::task<> {
+        for (bool slept = true; slept;) {
+            slept = (co_await context.sleep(1s)).has_value();
+            CHECK((slept || context.stop_token().stop_requested()));
+        }
+    }});
+    test.sim.run();
+    CHECK(test.tree.stop());
+    CHECK(test.story() == "-s/slow -s/a");
+}
+
+TEST_CASE("stopping a supervisor that is down with its own supervisor is an error, not a hang") {
+    using Middle = cp::supervisor<cp::intensity<0, cp::seconds<1>>,
+                                  cp::child<"in", cp::supervisor<kid<"x">>>, kid<"c">>;
+    simulated<cp::supervisor<cp::child<"mid", Middle, cp::backoff<cp::seconds<1>, cp::seconds<1>>>>>
+        test;
+    test.at<"mid/c">().send(Crash{});
+    test.sim.run();
+    CHECK(test.at<"mid/in">().stop() == cp::errc::restarting);
+    test.sim.advance(1s);
+    CHECK(test.at<"mid/in">().stop().value() == cp::exit_kind::shutdown);
+}
+
 }  // namespace test::supervision

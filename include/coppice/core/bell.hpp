@@ -11,12 +11,13 @@
 
 namespace coppice::detail {
 
-/// A ring that comes before the wait is kept. What the ring is about is read under the lease
-/// afterwards, so the flag itself orders nothing and all its accesses are relaxed.
+/// A ring that comes before the wait is kept. The ring releases and the reset acquires, so whoever
+/// swallows a ring sees its cause, and cannot go back to sleep on it. The other accesses are
+/// relaxed, as a reset follows each.
 class bell final : public signal {
 public:
     void fire() noexcept override {
-        if (state_.exchange(rung, std::memory_order_relaxed) != asleep) return;
+        if (state_.exchange(rung, std::memory_order_release) != asleep) return;
         // The sleeper holds the mutex from announcing itself until it is on the condition.
         {
             const std::lock_guard wait_for_sleeper(mutex_);
@@ -32,8 +33,7 @@ public:
 
     void wait_until(time_point deadline) noexcept {
         if (!has_rung()) sleep(deadline);
-        // A ring that this overwrites came before the caller's next look at the kernel.
-        state_.exchange(quiet, std::memory_order_relaxed);
+        state_.exchange(quiet, std::memory_order_acquire);
     }
 
 private:

@@ -22,7 +22,7 @@ public:
 
         const std::uint32_t budget = extra_if_any() == nullptr ? on.budget : budget_until_room(on);
         chain<envelope> batch = box.borrow();
-        home.lend();
+        home.lend_for_turn(on);
         const std::uint32_t handled = serve(on, batch, budget);
         const progress made = on.should_yield() ? advance(on, {}) : progress::none;
         home.reclaim(on);
@@ -162,7 +162,7 @@ private:
                    "abandoned at the stop deadline");
         }
         suspended_ = false;
-        home.lend();
+        home.lend_for_turn(on);
         const progress made = advance(on, given);
         home.reclaim(on);
         settle(on, made);

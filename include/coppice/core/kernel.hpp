@@ -110,6 +110,13 @@ public:
         }
     }
 
+    /// Nobody watches a private lane, so what its turn has queued or armed so far is seen to first.
+    void lend_for_turn(const lane& mine) noexcept {
+        if (mine.is_private) [[unlikely]]
+            host->react();
+        lend();
+    }
+
     /// Takes the lease back at the end of a turn.
     void reclaim(lane& mine) noexcept {
         if (!lock.try_acquire()) [[unlikely]]

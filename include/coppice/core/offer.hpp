@@ -149,10 +149,8 @@ private:
         to_.extra();
         ref<room_wait> wait = make_ref<room_wait>(to_, deadline_);
         wait->begin();
-        if (local_sender_ != nullptr) {
-            wait->is_pause = true;
-            local_sender_->wait_on(*wait);
-        }
+        wait->is_pause = sender_ != nullptr;
+        if (local_sender_ != nullptr) local_sender_->wait_on(*wait);
         return wait;
     }
 

@@ -270,6 +270,11 @@ inline void room_wait::expire() noexcept {
         const std::string sender = waiter != nullptr ? path_of(*waiter) : "(outside)";
         report(*subject, event_kind::stalled, {}, sender + " -> " + describe_chain(*subject));
     });
+    if (is_pause && waiter == nullptr) {
+        // An actor of another runtime may be in a cycle that neither wait graph can see.
+        static_cast<receiver&>(*subject).note_overrun();
+        return complete(success);
+    }
     if (give_up_at_ != end_of_time) home().timers.arm(*this, give_up_at_);
 }
 

@@ -46,7 +46,7 @@ public:
         interrupt();
         if (lane_ != nullptr) {
             lane_->set_yield(true);
-            arm_deadline(*this);
+            out_of_time ? overdue() : arm_deadline(*this);
         }
         reconsider();
     }
@@ -129,6 +129,7 @@ public:
     void wait_on(operation& wait) noexcept {
         wait.waiter = this;
         awaited_ = &wait;
+        release_senders();  // Those whom this turn has made room for are no longer in any cycle.
         break_cycles(*this);
     }
 
@@ -182,7 +183,7 @@ protected:
         if (is_serving && list<job>::is_linked(*this)) return;
         receptive_ = false;
         if (suspended_) {
-            if (awaited_ == nullptr || out_of_time) schedule(!is_serving);
+            if (awaited_ == nullptr || (out_of_time && in_stop_hook_)) schedule(!is_serving);
         } else if (!is_serving) {
             schedule(true);
         } else if (extra_if_any() == nullptr || extra_if_any()->pauses.empty()) {

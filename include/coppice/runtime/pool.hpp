@@ -168,6 +168,11 @@ private:
             if (!list<lane>::is_linked(way)) continue;
             const bool was_seen = std::exchange(each->is_in_old_turn, true);
             has_moved |= !was_seen || !way.out.empty();
+            if (was_seen && !each->is_heavy && !home_.jobs.empty()) {
+                // The waiting jobs may block too, so until one proves light each worker wakes the
+                // next.
+                parked_.for_each([](pool_worker& idle) { idle.is_heavy = true; });
+            }
             if (was_seen) set_heavy(*each, true);
             if (way.actor == nullptr) continue;
             way.set_yield(true);

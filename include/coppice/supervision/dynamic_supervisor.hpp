@@ -34,7 +34,8 @@ public:
     }
 
     void take_step() noexcept final {
-        if (state == phase::stopping && doomed_ == 0) return announce_end(*this, reason);
+        if (state == phase::stopping)
+            return doomed_ == 0 ? announce_end(*this, reason) : break_cycles(*this);
         if (state != phase::starting) return;
         announce_start(*this);
         children_.for_each([](cell& child) { child.start(); });

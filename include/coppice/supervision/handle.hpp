@@ -19,20 +19,21 @@ namespace coppice {
 /// The calls that block are the error `deadlock` inside a handler.
 class supervisor_handle {
 public:
-    /// Stops it as `terminate_child` would, without waiting.
+    /// Stops it as `terminate_child` would, without waiting. Fails with `restarting` if it is down
+    /// because its own supervisor is, and will start again with that.
     pending<void> request_stop() const {
-        if (!cell_) return detail::backstage::make<pending<void>>(detail::success);
+        if (!cell_) return detail::backstage::make<pending<void>>(errc::not_running);
         return command(*cell_, detail::need::end, [](detail::cell& me, detail::operation& done) {
             if (!me.open) return done.complete_after_sweep(detail::success);
-            supervisor_of(me).terminate(me, done);
+            if (!me.is_static_child || me.parent->is_active())
+                return supervisor_of(me).terminate(me, done);
+            me.state == detail::phase::down ? done.complete(errc::restarting)
+                                            : detail::watch(me, done);
         });
     }
 
     /// Stops it, and returns once every actor in it is destroyed. Queued messages are not handled.
-    result<exit_reason> stop() const {
-        request_stop();
-        return wait();
-    }
+    result<exit_reason> stop() const { return reason_after(request_stop()); }
 
     /// Returns why it ended, once it has. For a supervisor that restarts, that is its next end.
     result<exit_reason> wait() const { return wait_for(forever); }
@@ -40,15 +41,12 @@ public:
     /// The same, or the error `timeout`.
     result<exit_reason> wait_for(duration limit) const {
         if (!cell_) return errc::not_running;
-        const result<void> ended =
+        return reason_after(
             command(*cell_, detail::need::end, [limit](detail::cell& me, detail::operation& done) {
                 if (!me.open) return done.complete_after_sweep(detail::success);
                 detail::watch(me, done);
                 if (limit != forever) done.expire_after(limit);
-            }).get();
-        if (!ended) return ended.error();
-        const detail::access held(cell_->home);
-        return cell_->reason;
+            }));
     }
 
     /// Refuses sends from outside the tree, silences its periodic timers, and keeps supervising
@@ -104,6 +102,12 @@ protected:
 
     static detail::supervisor_cell& supervisor_of(const detail::cell& child) noexcept {
         return static_cast<detail::supervisor_cell&>(*child.parent);
+    }
+
+    result<exit_reason> reason_after(pending<void> end) const {
+        if (const result<void> ended = end.get(); !ended) return ended.error();
+        const detail::access held(cell_->home);
+        return cell_->reason;
     }
 
     /// Calls `issue(subject, done)` under the lease.
