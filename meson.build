@@ -11,6 +11,7 @@ coppice_dep = declare_dependency(
   dependencies: dependency('threads'),
 )
 meson.override_dependency('coppice', coppice_dep)
+subdir('packaging')
 
 if get_option('development')
   add_project_arguments('-Wshadow', '-Wconversion', language: 'cpp')

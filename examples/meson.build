@@ -1,4 +1,4 @@
-programs = {
+examples = {
   'poll_loop': 'poll_loop.cpp',
   'restart_storm': 'restart_storm.cpp',
   'seed_sweep': 'seed_sweep.cpp',
@@ -6,18 +6,18 @@ programs = {
   'worker_pool': 'worker_pool.cpp',
 }
 if has_exceptions
-  programs += {
+  examples += {
     'dlx_incident': 'dlx/dlx_incident.cpp',
     'file_shovel': 'file/file_shovel.cpp',
     'quick_start': 'quick_start.cpp',
     'shovel_backpressure': 'shovel_backpressure.cpp',
   }
   if host_machine.system() == 'linux'
-    programs += {'kv_service': 'kv/kv_service.cpp'}
+    examples += {'kv_service': 'kv/kv_service.cpp'}
   endif
 endif
 
-examples = {}
-foreach name, source : programs
-  examples += {name: executable(name, source, dependencies: coppice_dep)}
+programs = {}
+foreach name, source : examples
+  programs += {name: executable(name, source, dependencies: coppice_dep)}
 endforeach

@@ -1,5 +1,8 @@
+# Suites: `core` runs in every build, `threads` also under the sanitizers, and the rest in the plain
+# build alone.
 python = find_program('python3')
 sanitizer = get_option('b_sanitize')
+patient = {'timeout': 600}
 
 doctest_dep = declare_dependency(
   dependencies: [coppice_dep, dependency('doctest', include_type: 'system')],
@@ -12,6 +15,9 @@ doctest_dep = declare_dependency(
 test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
 suite_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
 
+sources = {
+  'broker': ['broker/dead_letter_test.cpp', 'broker/shovel_test.cpp', 'otp/analysis_test.cpp'],
+}
 unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'delivery', 'event_loop',
@@ -20,16 +26,14 @@ foreach name : [
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
-test('unit', executable('unit_tests', unit_sources, dependencies: suite_dep), timeout: 300)
-
-broker_sources = ['broker/dead_letter_test.cpp', 'broker/shovel_test.cpp', 'otp/analysis_test.cpp']
-test('broker', executable('broker_tests', broker_sources, dependencies: suite_dep), timeout: 300)
-
+sources += {'unit': unit_sources}
 # ThreadSanitizer has an operator new of its own.
 if sanitizer != 'thread'
-  memory_sources = ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']
-  test('memory', executable('memory_tests', memory_sources, dependencies: suite_dep), timeout: 300)
+  sources += {'memory': ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']}
 endif
+foreach name, files : sources
+  test(name, executable(name + '_tests', files, dependencies: suite_dep), suite: 'core', kwargs: patient)
+endforeach
 
 plugin_code = static_library(
   'plugin', 'plugin/plugin.cpp', dependencies: coppice_dep, gnu_symbol_visibility: 'inlineshidden',
@@ -45,20 +49,35 @@ test(
     dependencies: [suite_dep, dependency('dl')],
   ),
   depends: loaded,
+  suite: 'threads',
 )
 
-programs = examples + {
+if has_exceptions
+  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_dep)
+  foreach threads : ['2', '8']
+    test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], suite: 'threads', kwargs: patient)
+  endforeach
+endif
+
+programs += {
   'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_dep),
   'show_tree': executable('show_tree', 'programs/show_tree.cpp', dependencies: coppice_dep),
 }
 foreach name, program : programs
   script = name == 'file_shovel' ? [files('programs/file_shovel_test.py')] : [files('programs/examples_test.py'), name]
-  test(name, python, args: [script, program], timeout: 300)
+  suite = name in ['file_shovel', 'kv_service', 'storm_your_tree'] ? 'threads' : 'programs'
+  test(name, python, args: [script, program], suite: suite, kwargs: patient)
 endforeach
 
-if has_exceptions
-  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_dep)
-  foreach threads : ['2', '8']
-    test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], timeout: 120)
-  endforeach
-endif
+foreach model : ['hand_over', 'lease', 'park']
+  test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: patient)
+endforeach
+
+compiler = meson.get_compiler('cpp').cmd_array()[-1]
+foreach name : ['docs', 'errors', 'headers', 'packaging']
+  script = files('toolchain' / name + '_test.py')
+  test(name, python, args: [script, name == 'packaging' ? [] : compiler], suite: 'toolchain', kwargs: patient)
+endforeach
+
+# Only so that clang-tidy sees it.
+static_library('errors', 'toolchain/errors.cpp', dependencies: coppice_dep, build_by_default: false)

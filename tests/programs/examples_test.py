@@ -116,6 +116,16 @@ class restart_storm(unittest.TestCase):
         self.assertIn("gave up: more than", shown)
 
 
+class bench(unittest.TestCase):
+    def test_a_workload_checks_its_counts_and_prints_as_the_peers_do(self):
+        self.assertRegex(run("sup_sup_churn", 2, check=True).stdout, r"^sup_sup_churn threads=2 ns_per_op=[\d.]+\n$")
+
+    def test_an_unknown_workload_gets_the_list(self):
+        done = run("storm", 1)
+        self.assertEqual(done.returncode, 2)
+        self.assertIn("workloads: restart_storm", done.stderr)
+
+
 class storm_your_tree(unittest.TestCase):
     def test_the_storm_ends_when_the_tree_gives_up(self):
         shown = run(check=True).stdout

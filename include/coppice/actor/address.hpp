@@ -3,6 +3,7 @@
 
 #include <coppice/actor/messages.hpp>
 #include <coppice/actor/pending.hpp>
+#include <coppice/actor/rules.hpp>
 #include <coppice/core/offer.hpp>
 
 #include <array>
@@ -24,6 +25,11 @@ inline constexpr duration default_ask_timeout = std::chrono::seconds{5};
 template <class... Messages>
 class address {
     using list = coppice::messages<Messages...>;
+
+    template <class Message>
+        requires(!accepted_message<Message, list>)
+    using refusal =
+        rule::the_address_does_not_accept_this_message<std::remove_cvref_t<Message>, address>;
 
 public:
     /// The address of nobody: sends to it return `not_running`. Explicit, so that an aggregate
@@ -76,6 +82,15 @@ public:
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }
+
+    /// Any other message: the call does not compile, as the type that it would return is
+    /// incomplete.
+    template <class Message, class... Rest>
+    refusal<Message> send(Message&&, Rest&&...) const;
+    template <class Message>
+    refusal<Message> try_send(Message&&) const;
+    template <class Message, class... Rest>
+    refusal<Message> ask(Message&&, Rest&&...) const;
 
     /// False for the address of nobody. Says nothing of whether the actor runs.
     explicit operator bool() const noexcept { return static_cast<bool>(cell_); }

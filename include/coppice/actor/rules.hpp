@@ -41,6 +41,7 @@ struct named;
 #endif
 
 // clang-format off
+template <class Message, class Address> struct the_address_does_not_accept_this_message;
 template <class Actor> struct an_actor_must_declare_its_messages;
 template <class Actor, class Message> struct a_message_may_be_listed_only_once;
 template <class Actor, class Message> struct each_message_needs_an_on_handler;

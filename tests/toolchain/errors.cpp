@@ -1,0 +1,139 @@
+// Programs that must not compile. Each is one #if block; the first error must hold each word of
+// its "error:" comment. With none defined, the file compiles.
+#include <coppice/coppice.hpp>
+
+#include <string>
+
+namespace cp = coppice;
+
+struct Add {};
+struct Total {
+    using reply = long;
+};
+struct Stranger {};
+struct Put {
+    std::string key;
+};
+
+struct Counter {
+    using messages = cp::messages<Add, Put>;
+    void on(Add) {}
+    void on(const Put&) {}
+};
+
+struct Database {
+    using messages = cp::messages<>;
+    explicit Database(const std::string& /*url*/) {}
+};
+
+struct Client {
+    using messages = cp::messages<>;
+    cp::address<Add> counter;
+};
+
+template <class Tree, class... Arguments>
+auto start(Arguments... given) {
+    return cp::runtime().start<Tree>(std::move(given)...).value();
+}
+
+template <class Actor, class... Options>
+auto start_one() {
+    return start<cp::supervisor<cp::child<"solo", Actor, Options...>>>();
+}
+
+using WithDatabase = cp::supervisor<cp::child<"db", Database>>;
+using second = cp::seconds<1>;
+
+#if defined(WRONG_MESSAGE)  // error: the_address_does_not_accept_this_message Stranger
+void test(const cp::address<Add>& to) { to.send(Stranger{}); }
+
+#elif defined(WRONG_ASK)  // error: the_address_does_not_accept_this_message Stranger
+void test(const cp::address<Add>& to) { to.ask(Stranger{}).get(); }
+
+#elif defined(WIDER_ADDRESS)  // error: address<Add> Stranger
+cp::address<Stranger> test(const cp::address<Add>& to) { return to; }
+
+#elif defined(NO_MESSAGES)  // error: an_actor_must_declare_its_messages Stranger
+auto tree = start_one<Stranger>();
+
+#elif defined(MISSING_HANDLER)  // error: each_message_needs_an_on_handler Deaf Total
+struct Deaf {
+    using messages = cp::messages<Add, Total>;
+    void on(Add) {}
+};
+auto tree = start_one<Deaf>();
+
+#elif defined(WRONG_REPLY)  // error: the_handler_must_return_the_messages_reply_type Mute Total
+struct Mute {
+    using messages = cp::messages<Total>;
+    void on(Total) {}
+};
+auto tree = start_one<Mute>();
+
+#elif defined(WRONG_HOOK)  // error: on_start_takes_an_optional_context Eager
+struct Eager {
+    using messages = cp::messages<>;
+    void on_start(int) {}
+};
+auto tree = start_one<Eager>();
+
+#elif defined(FOREIGN_AWAITABLE)  // error: may_await_only_a_coppice_task suspend_always
+cp::task<> test() { co_await std::suspend_always{}; }
+
+#elif defined(UNKNOWN_PATH)  // error: no_child_has_this_path oslo
+auto found = start_one<Counter>().find<"oslo">();
+
+#elif defined(UNKNOWN_PATH_IN_ARGUMENTS)  // error: no_child_has_this_path dbb
+auto tree = start<WithDatabase>(cp::args<"dbb">("url"));
+
+#elif defined(UNKNOWN_PATH_IN_PROOF)  // error: no_child_has_this_path dbb
+static_assert(cp::isolated<WithDatabase, "dbb">);
+
+#elif defined(DUPLICATE_NAME)  // error: sibling_names_must_differ twin
+auto tree = start<cp::supervisor<cp::child<"twin", Counter>, cp::child<"twin", Counter>>>();
+
+#elif defined(MISSING_ARGUMENT)  // error: this_child_needs_constructor_arguments inner/db
+auto tree = start<cp::supervisor<cp::child<"inner", WithDatabase>>>();
+
+#elif defined(MISSING_ADDRESS)  // error: this_child_needs_constructor_arguments solo
+auto tree = start_one<Client>();
+
+#elif defined(ILL_TYPED_ARGUMENT)  // error: cannot_be_constructed_from_these db Database Stranger
+auto tree = start<WithDatabase>(cp::args<"db">(Stranger{}));
+
+#elif defined(REPEATED_OPTION)  // error: repeats_or_contradicts_another solo mailbox
+auto tree = start_one<Counter, cp::mailbox<1>, cp::mailbox<2>>();
+
+#elif defined(CONTRADICTORY_OPTION)  // error: repeats_or_contradicts_another solo
+auto tree = start_one<Counter, cp::transient, cp::temporary>();
+
+#elif defined(TWO_STRATEGIES)  // error: repeats_or_contradicts_another one_for_all
+auto tree = start<cp::supervisor<cp::one_for_one, cp::one_for_all>>();
+
+#elif defined(MISPLACED_OPTION)  // error: not_an_option_of_a_child solo one_for_all
+auto tree = start_one<Counter, cp::one_for_all>();
+
+#elif defined(SIGNIFICANT_PERMANENT)  // error: a_significant_child_cannot_be_permanent solo
+auto tree = start_one<Counter, cp::significant>();
+
+#elif defined(SIGNIFICANT_ALONE)  // error: a_significant_child_needs_auto_shutdown solo
+auto tree = start_one<Counter, cp::transient, cp::significant>();
+
+#elif defined(TEMPORARY_BACKOFF)  // error: a_temporary_child_cannot_have_backoff solo
+auto tree = start_one<Counter, cp::temporary, cp::backoff<second, second>>();
+
+#elif defined(GCC_12_TEMPORARY)  // error: Name the ask first
+cp::task<> test(cp::address<Put> to) { co_await to.ask(Put{"key"}); }
+
+#else
+template <class Message>
+concept sendable = requires(cp::address<Add> to) { to.send(Message{}); };
+static_assert(sendable<Add> && !sendable<Stranger>);
+
+cp::task<> test(cp::address<Put> to) {
+    auto reply = to.ask(Put{"key"});
+    co_await reply;
+}
+auto tree = start<WithDatabase>(cp::args<"db">("url"));
+auto found = start_one<Counter, cp::transient, cp::backoff<second, second>>().find<"solo">();
+#endif

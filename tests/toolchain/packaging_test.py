@@ -1,0 +1,94 @@
+"""Builds the quick start outside the checkout, in each way that a user can get coppice."""
+import os
+import pathlib
+import shutil
+import subprocess
+import tempfile
+import unittest
+
+ROOT = pathlib.Path(__file__).resolve().parents[2]
+CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.14)
+project(app CXX)
+{}
+add_executable(app app.cpp)
+target_link_libraries(app PRIVATE coppice::coppice)
+"""
+
+
+class Packaging(unittest.TestCase):
+    def setUp(self):
+        self.scratch = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.prefix = self.scratch / "prefix"
+        self.app = self.scratch / "app"
+        self.app.mkdir()
+        shutil.copy(ROOT / "examples" / "quick_start.cpp", self.app / "app.cpp")
+
+    def call(self, *command, folder=None, **variables):
+        done = subprocess.run(command, cwd=folder or self.app, env=os.environ | variables, text=True,
+                              capture_output=True)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        return done.stdout
+
+    def repository(self):
+        """The files as they are now, committed or not."""
+        copy = self.scratch / "coppice"
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns("build", ".git"))
+        self.call("git", "init", "-b", "main", folder=copy)
+        self.call("git", "add", ".", folder=copy)
+        self.call("git", "-c", "user.name=test", "-c", "user.email=test@example.invalid", "commit",
+                  "--no-gpg-sign", "--no-verify", "-m", "Test", folder=copy)
+        return copy
+
+    def install(self, source):
+        self.call("meson", "setup", self.scratch / "installing", source, f"--prefix={self.prefix}")
+        self.call("meson", "install", "-C", self.scratch / "installing")
+
+    def build_with_cmake(self, getting_coppice):
+        (self.app / "CMakeLists.txt").write_text(CMAKE_PROJECT.format(getting_coppice))
+        self.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        self.build()
+
+    def build(self):
+        self.call("ninja", "-C", "build")
+        self.assertEqual(len(list((self.app / "build").rglob("app.cpp.o"))), 1)
+        self.assertEqual([each for each in (self.app / "build").rglob("*.o") if each.name != "app.cpp.o"], [])
+        self.assertEqual(self.call("build/app"), "42\n")
+
+    def test_installed_and_found_by_pkg_config(self):
+        self.install(ROOT)
+        path = str(self.prefix / "share" / "pkgconfig")
+        flags = self.call("pkg-config", "--cflags", "--libs", "coppice", PKG_CONFIG_PATH=path)
+        version = self.call("pkg-config", "--modversion", "coppice", PKG_CONFIG_PATH=path).strip()
+        major, minor, patch = map(int, version.split("."))
+        with open(self.app / "app.cpp", "a") as source:
+            source.write(f"static_assert(COPPICE_VERSION == {major * 10000 + minor * 100 + patch});\n")
+        self.call(os.environ.get("CXX", "g++"), "-std=c++20", "app.cpp", *flags.split(), "-o", "app")
+        self.assertEqual(self.call("./app"), "42\n")
+        self.assertIn(f"\n## {version}\n", (ROOT / "CHANGELOG.md").read_text())
+
+    def test_the_archive_installs_a_cmake_package_that_can_be_moved(self):
+        self.call("meson", "setup", self.scratch / "dist", self.repository())
+        self.call("meson", "dist", "-C", self.scratch / "dist")
+        shutil.unpack_archive(*(self.scratch / "dist" / "meson-dist").glob("*.tar.xz"), self.scratch)
+        self.install(*self.scratch.glob("coppice-*"))
+        self.prefix = self.prefix.rename(self.scratch / "moved")
+        self.build_with_cmake("find_package(coppice 0.1 REQUIRED)")
+
+    def test_fetch_content(self):
+        self.build_with_cmake(f"""include(FetchContent)
+            FetchContent_Declare(coppice GIT_REPOSITORY {self.repository().as_uri()} GIT_TAG main)
+            FetchContent_MakeAvailable(coppice)""")
+
+    def test_meson_wrap(self):
+        (self.app / "subprojects").mkdir()
+        (self.app / "subprojects" / "coppice.wrap").write_text(
+            f"[wrap-git]\nurl = {self.repository().as_uri()}\nrevision = main\n\n"
+            "[provide]\ndependency_names = coppice\n")
+        (self.app / "meson.build").write_text(
+            "project('app', 'cpp', default_options: ['cpp_std=c++20'])\n"
+            "executable('app', 'app.cpp', dependencies: dependency('coppice'))\n")
+        self.assertNotIn("doctest", self.call("meson", "setup", "build", "--force-fallback-for=coppice"))
+        self.build()
+
+
+unittest.main()
