@@ -183,4 +183,32 @@ TEST_CASE("an ask that an instance began ends with it") {
     CHECK(test.sim.stats().undelivered == 1);
 }
 
+// GCC 12.2 lays out the frames of these wrongly, as none has a local variable.
+cp::task<int> await_in_if(const puppet& whom, cp::context& context) {
+    if (!co_await context.sleep(1s)) co_return 0;
+    if (co_await whom.ask(Echo{})) co_return 1;
+    co_return 2;
+}
+
+cp::task<int> await_in_while_and_switch(const puppet& whom, cp::context& context) {
+    while (!co_await context.sleep(1s)) co_return 0;
+    switch (co_await await_in_if(whom, context)) {
+        case 1:
+            co_return 7;
+        default:
+            co_return 0;
+    }
+}
+
+TEST_CASE("a coroutine with no local variable may await in a condition, or never be run") {
+    simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
+    const puppet b = test.at<"b">();
+    test.at<"a">().send(Await{[&](Puppet& me, cp::context& context) -> cp::task<> {
+        static_cast<void>(await_in_if(b, context));
+        if (co_await await_in_while_and_switch(b, context) == 7) me.home->log("right");
+    }});
+    test.sim.advance(2s);
+    CHECK(test.story() == "right");
+}
+
 }  // namespace test::coroutine

@@ -22,30 +22,13 @@ template <class T>
 inline constexpr bool is_task<task<T>> = true;
 
 template <class T>
-class pending_awaiter {
-public:
-    pending_awaiter(instance& actor, pending<T>& awaited) noexcept
-        : actor_(actor), awaited_(awaited) {}
-
-    [[nodiscard]] bool await_ready() const noexcept { return false; }
-    bool await_suspend(std::coroutine_handle<> frame) {
-        return actor_.await(frame, backstage::operation_of(awaited_));
-    }
-    result<T> await_resume() { return backstage::take(awaited_); }
-
-private:
-    instance& actor_;
-    pending<T>& awaited_;
-};
-
+class pending_awaiter;
 template <class T>
 class task_awaiter;
 
 /// No coroutine resumes another: each names the next, and the actor's turn resumes that.
 class promise_base {
 public:
-    [[nodiscard]] std::suspend_always initial_suspend() const noexcept { return {}; }
-
     [[nodiscard]] std::suspend_always final_suspend() const noexcept {
         actor->coroutine().next = caller;
         return {};
@@ -59,30 +42,42 @@ public:
     auto await_transform(Awaited&& awaited) const noexcept {
         if constexpr (pending_type<Awaited>) {
             require_named<Awaited>();
-            return pending_awaiter<typename std::remove_cvref_t<Awaited>::value_type>(*actor,
+            return pending_awaiter<typename std::remove_cvref_t<Awaited>::value_type>(*this,
                                                                                       awaited);
         } else if constexpr (enforce<is_task<std::remove_reference_t<Awaited>>,
                                      rule::a_handler_may_await_only_a_coppice_task_or_pending<
                                          Awaited>>()) {
-            return task_awaiter(*actor, awaited);
+            return task_awaiter(*this, awaited);
         }
     }
 
     instance* actor = nullptr;
-    std::coroutine_handle<> caller;
+    frame self;
+    frame caller;
 };
 
 template <class T>
-struct promise : promise_base {
-    task<T> get_return_object() noexcept;
+struct returning : promise_base {
     void return_value(T returned) { value.emplace(std::move(returned)); }
     std::optional<T> value;
 };
 
 template <>
-struct promise<void> : promise_base {
-    task<> get_return_object() noexcept;
+struct returning<void> : promise_base {
     void return_void() const noexcept {}
+};
+
+template <class T>
+struct promise : returning<T> {
+    struct first_suspension : std::suspend_always {
+        void await_suspend(std::coroutine_handle<> begun) const noexcept {
+            of->self = {std::coroutine_handle<promise>::from_promise(*of), begun};
+        }
+        promise* of;
+    };
+
+    task<T> get_return_object() noexcept { return backstage::make<task<T>>(*this); }
+    first_suspension initial_suspend() noexcept { return {{}, this}; }
 };
 
 }  // namespace detail
@@ -94,66 +89,70 @@ public:
     using value_type = T;
     using promise_type = detail::promise<T>;
 
-    task(task&& other) noexcept : frame_(other.take()) {}
+    task(task&& other) noexcept : promise_(other.take()) {}
     task& operator=(task&&) = delete;
     ~task() {
-        if (frame_) frame_.destroy();
+        if (promise_ != nullptr) detail::frame(promise_->self).destroy();
     }
 
 private:
     friend detail::backstage;
     friend detail::task_awaiter<T>;
-    using frame = std::coroutine_handle<promise_type>;
 
-    explicit task(frame started) noexcept : frame_(started) {}
-    frame take() noexcept { return std::exchange(frame_, {}); }
+    explicit task(promise_type& of) noexcept : promise_(&of) {}
+    promise_type* take() noexcept { return std::exchange(promise_, nullptr); }
 
-    frame frame_;
+    promise_type* promise_;
 };
 
 namespace detail {
 
 template <class T>
-task<T> promise<T>::get_return_object() noexcept {
-    return backstage::make<task<T>>(std::coroutine_handle<promise>::from_promise(*this));
-}
+class pending_awaiter : public std::suspend_always {
+public:
+    pending_awaiter(const promise_base& caller, pending<T>& awaited) noexcept
+        : caller_(caller), awaited_(awaited) {}
 
-inline task<> promise<void>::get_return_object() noexcept {
-    return backstage::make<task<>>(std::coroutine_handle<promise>::from_promise(*this));
-}
+    bool await_suspend(std::coroutine_handle<> /*caller*/) {
+        return caller_.actor->await(caller_.self, backstage::operation_of(awaited_));
+    }
+    result<T> await_resume() { return backstage::take(awaited_); }
+
+private:
+    const promise_base& caller_;
+    pending<T>& awaited_;
+};
 
 template <class T>
-class task_awaiter {
+class task_awaiter : public std::suspend_always {
 public:
-    task_awaiter(instance& actor, task<T>& awaited) noexcept
-        : actor_(actor), callee_(awaited.frame_) {}
+    task_awaiter(const promise_base& caller, task<T>& awaited) noexcept
+        : caller_(caller), callee_(*awaited.promise_) {}
 
-    [[nodiscard]] bool await_ready() const noexcept { return false; }
-
-    void await_suspend(std::coroutine_handle<> caller) const noexcept {
-        callee_.promise().actor = &actor_;
-        callee_.promise().caller = caller;
-        actor_.coroutine().next = callee_;
+    void await_suspend(std::coroutine_handle<> /*caller*/) const noexcept {
+        callee_.actor = caller_.actor;
+        callee_.caller = caller_.self;
+        caller_.actor->coroutine().next = callee_.self;
     }
 
     T await_resume() const {
-        std::exception_ptr& thrown = actor_.coroutine().thrown;
+        std::exception_ptr& thrown = caller_.actor->coroutine().thrown;
         if (thrown) std::rethrow_exception(std::exchange(thrown, {}));
-        if constexpr (!std::is_void_v<T>) return std::move(*callee_.promise().value);
+        if constexpr (!std::is_void_v<T>) return std::move(*callee_.value);
     }
 
 private:
-    instance& actor_;
-    std::coroutine_handle<promise<T>> callee_;
+    const promise_base& caller_;
+    promise<T>& callee_;
 };
 
 /// Runs `body` as the handler or hook of `actor`.
 template <class T>
 void launch(instance& actor, task<T> body) {
     actor.coroutine();
-    const auto frame = backstage::take(body);
-    frame.promise().actor = &actor;
-    actor.launch(frame);
+    promise_base& begun = *backstage::take(body);
+    begun.actor = &actor;
+    actor.launch(begun.self);
 }
 
 }  // namespace detail

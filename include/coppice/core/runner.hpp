@@ -1,9 +1,9 @@
 // Runs one handler or hook of an actor, plain or coroutine, and catches its failure.
 #pragma once
 
+#include <coppice/core/frame.hpp>
 #include <coppice/core/worker.hpp>
 
-#include <coroutine>
 #include <exception>
 #include <memory>
 
@@ -11,12 +11,12 @@ namespace coppice::detail {
 
 /// The state of a handler or hook that is a coroutine.
 struct coroutine_state {
-    std::coroutine_handle<> outermost;
-    std::coroutine_handle<> next;     ///< To resume at once, by a loop, so the stack stays flat.
-    std::coroutine_handle<> waiting;  ///< To resume in a later turn.
-    std::exception_ptr thrown;        ///< On its way to the coroutine that awaits the thrower.
-    envelope* message = nullptr;      ///< Kept so that reference parameters stay valid.
-    exit_reason reason;               ///< The same, for the stop hook.
+    frame outermost;
+    frame next;                   ///< To resume at once, by a loop, so the stack stays flat.
+    frame waiting;                ///< To resume in a later turn.
+    std::exception_ptr thrown;    ///< On its way to the coroutine that awaits the thrower.
+    envelope* message = nullptr;  ///< Kept so that reference parameters stay valid.
+    exit_reason reason;           ///< The same, for the stop hook.
     message_index activity = 0;
     std::uint32_t refusals = 0;
 };
@@ -51,16 +51,16 @@ public:
 
     /// Takes over a new coroutine and runs it until it ends or waits. `coroutine()` must have been
     /// called.
-    void launch(std::coroutine_handle<> frame) {
-        coroutine_->outermost = coroutine_->next = frame;
+    void launch(frame body) {
+        coroutine_->outermost = coroutine_->next = body;
         coroutine_->activity = lane_->activity.load(std::memory_order_relaxed);
         coroutine_->refusals = 0;
         resume();
     }
 
-    /// `frame` awaits `wait`, which is null if its outcome was known from the start. Returns
+    /// `awaiting` awaits `wait`, which is null if its outcome was known from the start. Returns
     /// whether it stays suspended.
-    bool await(std::coroutine_handle<> frame, operation* wait) {
+    bool await(frame awaiting, operation* wait) {
         // A handler that ignores this many refusals is in an endless loop, and is destroyed.
         constexpr std::uint32_t max_refusals = 10'000;
         ref<operation> stand_in;
@@ -76,7 +76,7 @@ public:
         if (wait == nullptr || wait->done()) return false;
         wait->hold();
         wait_on(*wait);
-        coroutine_->waiting = frame;
+        coroutine_->waiting = awaiting;
         lane_->set_yield(true);
         return true;
     }

@@ -205,7 +205,8 @@ private:
 
     void start_failed(cell& child, const exit_reason& exit) noexcept {
         if (state == phase::starting && child.first_start && !child.spec.retry_first_start) {
-            end_by_itself(exit_kind::crashed, [&](std::string& why) { blame(why, child, exit); });
+            set_reason(exit_kind::crashed, [&](std::string& why) { blame(why, child, exit); });
+            end_by_itself();
         } else if (child.spec.restart == restart_type::temporary) {
             leave_down(child);
         } else {

@@ -41,7 +41,8 @@ public:
     void crash(std::string_view why) noexcept final {
         if (!is_active()) return;
         report(*this, has_started ? event_kind::crashed : event_kind::start_failed, {}, why);
-        end_by_itself(exit_kind::crashed, [why](std::string& text) { text = why; });
+        assign(reason, exit_kind::crashed, why);
+        end_by_itself();
     }
 
     void overdue() noexcept final {
@@ -106,19 +107,24 @@ protected:
 
     /// `explain` writes the words of the reason, straight into their place.
     template <class Explain>
-    void end_by_itself(exit_kind kind, Explain explain) noexcept {
+    void set_reason(exit_kind kind, Explain explain) noexcept {
+        assign(reason, kind);
+        attempt([&] { explain(reason.text); });
+    }
+
+    /// For the reason that has just been set.
+    void end_by_itself() noexcept {
         // Whether a failed start is retried is for the ancestors to say.
         const bool is_last = has_started
-                                 ? !is_due_restart(spec.restart, kind)
+                                 ? !is_due_restart(spec.restart, reason.kind)
                                  : !is_static_child && spec.restart == restart_type::temporary;
-        assign(reason, has_started ? kind : exit_kind::crashed);
-        attempt([&] { explain(reason.text); });
-        if (kind == exit_kind::gave_up) report(*this, event_kind::gave_up, {}, reason.text);
+        if (!has_started) reason.kind = exit_kind::crashed;
         end(is_last);
     }
 
     void end_cleanly() noexcept {
-        end_by_itself(exit_kind::normal, [](std::string& /*text*/) {});
+        assign(reason, exit_kind::normal);
+        end_by_itself();
     }
 
     /// Appends "db: connection refused".
@@ -153,8 +159,7 @@ private:
     }
 
     [[gnu::noinline]] void give_up(cell& child, const exit_reason& exit) noexcept {
-        if (!child.spec.is_supervisor) static_cast<receiver&>(child).empty_mailbox(loss::gave_up);
-        end_by_itself(exit_kind::gave_up, [&](std::string& why) {
+        set_reason(exit_kind::gave_up, [&](std::string& why) {
             why.reserve(56 + child.spec.name.size() + exit.text.size());
             if (child.spec.backoff.enabled()) {
                 append_number(why, child.spec.backoff.give_up_after).append(" failures in a row");
@@ -165,6 +170,9 @@ private:
             }
             blame(why.append(", the last for "), child, exit);
         });
+        report(*this, event_kind::gave_up, {}, reason.text);
+        if (!child.spec.is_supervisor) static_cast<receiver&>(child).empty_mailbox(loss::gave_up);
+        end_by_itself();
     }
 
     restart_window window_;
