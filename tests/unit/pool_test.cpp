@@ -371,4 +371,20 @@ TEST_CASE("a dedicated actor's start deadline holds on a restart, while the pool
     blocked.open();
 }
 
+TEST_CASE("a send that is still in its outbox when the receiver ends is counted as undelivered") {
+    using Tree = cp::supervisor<kid<"a">, kid<"b", cp::transient>>;
+    for (int round = 0; round < 20; ++round) {
+        pooled<Tree> test;
+        std::atomic<std::uint64_t> accepted = 0;
+        auto sent = test.at<"a">().ask(Do{[&, b = test.at<"b">()](Puppet&, cp::context&) {
+                                           b.send(Quit{});
+                                           while (b.send(Echo{})) ++accepted;
+                                       }},
+                                       cp::forever);
+        CHECK(sent.get());
+        CHECK(test.at<"a">().ask(Echo{}).get());
+        CHECK(test.tree.snapshot().at(2).undelivered == accepted);
+    }
+}
+
 }  // namespace test::pool

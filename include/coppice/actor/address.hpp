@@ -83,8 +83,7 @@ public:
         return detail::backstage::make<outcome>(std::move(reply));
     }
 
-    /// Any other message: the call does not compile, as the type that it would return is
-    /// incomplete.
+    /// Any other message: the call does not compile, as its return type is incomplete.
     template <class Message, class... Rest>
     refusal<Message> send(Message&&, Rest&&...) const;
     template <class Message>

@@ -9,14 +9,12 @@
 
 namespace coppice {
 
-/// The default message of a monitor. A message of your own that derives from it gets the reason
-/// too.
+/// The default message of a monitor. A message that derives from it gets the reason too.
 struct down {
     exit_reason reason{};
 };
 
-/// A timer, monitor or pipe. Dropping it cancels nothing: each ends with the instance that began
-/// it.
+/// A timer, monitor or pipe. Dropping it cancels nothing: each ends with its instance.
 class subscription {
 public:
     subscription() noexcept = default;

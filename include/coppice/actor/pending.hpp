@@ -78,8 +78,7 @@ inline constexpr bool miscompiles_awaited_aggregates = true;
 inline constexpr bool miscompiles_awaited_aggregates = false;
 #endif
 
-/// GCC 12 copies the bytes of such a temporary, and destroys both, if its expression has a
-/// co_await.
+/// GCC 12 copies the bytes of such a temporary, and destroys both, if it is beside a co_await.
 template <class Argument>
 concept fragile_temporary =
     miscompiles_awaited_aggregates && !std::is_reference_v<Argument> &&

@@ -129,8 +129,7 @@ using publisher = address<flow, outcome>;
 struct open {
     link_id link;
     publisher from;
-    link_id replaces =
-        no_link;  ///< An earlier link of this instance, which the destination forgets.
+    link_id replaces = no_link;  ///< An earlier link of this instance, to be forgotten.
 };
 
 template <class Body>

@@ -55,8 +55,7 @@ struct queue_status {
     std::uint64_t commits = 0;
     std::size_t dead_waiting = 0;
     std::size_t dead_lent = 0;
-    std::uint64_t dead_unroutable =
-        0;  ///< Of those lent: held, with no target or only cyclic ones.
+    std::uint64_t dead_unroutable = 0;  ///< Of those lent: with no target, or only cyclic ones.
     std::uint64_t dead_confirmed = 0;
     std::array<std::uint64_t, 3> deaths{};  ///< By `death_reason`.
 };

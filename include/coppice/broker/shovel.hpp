@@ -28,8 +28,7 @@ struct queue_length {};
 struct shovel_options {
     /// The shovel ends cleanly once the source has let go of this many.
     std::variant<std::monostate, std::uint64_t, queue_length> delete_after{};
-    /// The most credit that is out at once, and so the most messages that follow a block or an
-    /// alarm.
+    /// The most credit that is out at once, and so the most that follows a block or an alarm.
     std::uint64_t slice = 64;
     /// In `on_confirm`, acknowledge an unroutable message in place of putting it back.
     bool drop_unroutable = false;
@@ -75,8 +74,7 @@ public:
 
     void on_start(context& self) {
         if (memory_->flags().state == shovel_state::done || remaining() == 0) return finish(self);
-        // By a message, so that an end which is down is a crash to back off from, not a failed
-        // start.
+        // By a message, so that an end which is down is a crash, and not a failed start.
         self.after(this, {}, end_down{});
     }
 

@@ -25,8 +25,7 @@ public:
     /// Under the lease, while its turn runs on any thread: delivers what it has sent so far.
     virtual void collect() noexcept {}
 
-    /// Under the lease, while a long turn runs on another thread: does what cannot wait for its
-    /// end.
+    /// Under the lease, while a long turn runs on another thread: does what cannot wait.
     virtual void check_on(time_point /*now*/) noexcept {}
 
     /// Appends what its next turn will do, for a simulation's trace.

@@ -1,5 +1,4 @@
-// A suspended coroutine, which can be resumed or destroyed even where GCC 12 has laid it out
-// wrongly.
+// A suspended coroutine, which can be resumed or destroyed even if GCC 12 has laid it out wrongly.
 #pragma once
 
 #include <coroutine>

@@ -43,8 +43,7 @@ struct search_step {
 class kernel {
 public:
     /// The calling thread's lane, in this kernel or another; null outside all of them. No lease.
-    /// Each shared library has its own copy of a thread-local, so all use that of the kernel's
-    /// maker.
+    /// Each shared library has its own copy of a thread-local, so all use the kernel maker's.
     [[nodiscard]] lane*& lane_of_this_thread() const noexcept {
         if (find_lane_ == &local_lane) [[likely]]
             return local_lane();
@@ -123,8 +122,7 @@ public:
             wait_for_lease(mine);
     }
 
-    /// Runs one job's turn on the calling thread, whose lane is `mine`, and all that follows from
-    /// it.
+    /// Runs one job's turn on the calling thread, whose lane is `mine`, and all that follows.
     void run(job& next, lane& mine) noexcept {
         next.take_turn(mine);
         if (mine.blocks.has_surplus()) [[unlikely]]

@@ -13,8 +13,7 @@ inline lane* buffering_lane(const receiver& to) noexcept {
     return mine != nullptr && mine->buffers(to.home) && to.takes_buffered() ? mine : nullptr;
 }
 
-/// An estimate of whether one more message would pass the limit of `to`, were all `buffered` for
-/// it.
+/// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it.
 inline bool looks_full(const receiver& to, std::uint32_t buffered) noexcept {
     return to.box.depth() + buffered >= to.limit;
 }

@@ -1,5 +1,4 @@
-// Something that completes exactly once: an ask, a command, a sleep, a wait for room or for an
-// exit.
+// Something that completes exactly once: an ask, a command, a sleep, a wait for room or an exit.
 #pragma once
 
 #include <coppice/core/bell.hpp>
@@ -12,8 +11,7 @@
 
 namespace coppice::detail {
 
-/// What an operation needs of its subject. All but `exit` and `nothing` are edges of the wait
-/// graph.
+/// What an operation needs of its subject. All but `exit` and `nothing` are wait-graph edges.
 enum class need : std::uint8_t { reply, room, start, end, exit, nothing };
 
 /// Guarded by the lease of its subject's kernel. The outcome is constant once `done()`.

@@ -29,9 +29,8 @@ public:
 
     /// Returns the size before.
     std::uint32_t push(receiver& to, envelope& message) noexcept {
+        const std::uint32_t earlier = size();
         const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
-        const std::uint32_t earlier =
-            tail - head_.load(std::memory_order_acquire);  // As in `size`.
         slots_[tail % capacity] = {&to, &message};
         tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the message.
         return earlier;

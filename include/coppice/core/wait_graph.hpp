@@ -21,6 +21,7 @@ public:
     ~cycle_search() {
         for (const search_step& step : steps_) step.at->searched = 0;
         steps_.clear();
+        if (steps_.capacity() > 1024) steps_ = std::vector<search_step>();
     }
 
     /// The wait to end, or null if there is no cycle. `pressure` rates a paused cell.

@@ -1,5 +1,4 @@
-// The side of an actor that its supervisor and its waits see: when it may run, and when it must
-// stop.
+// The side of an actor that its supervisor and its waits see: when it may run, and must stop.
 #pragma once
 
 #include <coppice/core/receiver.hpp>

@@ -1,5 +1,4 @@
-// The nodes of a tree's type, in the shape of a snapshot, so that it can be drawn without running
-// it.
+// The nodes of a tree's type, in the shape of a snapshot, for drawing it without running it.
 #pragma once
 
 #include <coppice/supervision/outline.hpp>

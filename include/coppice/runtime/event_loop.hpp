@@ -137,8 +137,7 @@ private:
 
 struct event_loop_options {
     /// Called, from any thread, when `run()` should be called again: there is work, or an earlier
-    /// deadline. At most once between runs. Typically writes to an eventfd or posts to a GUI's
-    /// queue.
+    /// deadline. At most once between runs. Typically writes to an eventfd or posts to a GUI.
     std::function<void()> wake{};
     /// Called from within `run()`. Null for silence.
     std::shared_ptr<coppice::observer> observer = default_observer();

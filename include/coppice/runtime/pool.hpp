@@ -169,8 +169,7 @@ private:
             const bool was_seen = std::exchange(each->is_in_old_turn, true);
             has_moved |= !was_seen || !way.out.empty();
             if (was_seen && !each->is_heavy && !home_.jobs.empty()) {
-                // The waiting jobs may block too, so until one proves light each worker wakes the
-                // next.
+                // The waiting jobs may block too: until one is light, each worker wakes the next.
                 parked_.for_each([](pool_worker& idle) { idle.is_heavy = true; });
             }
             if (was_seen) set_heavy(*each, true);
@@ -196,8 +195,7 @@ private:
     void report() noexcept {
         home_.lock.acquire();
         while (!ending_) {
-            // After a batch it lets the next one gather, so that a storm does not wake it each
-            // time.
+            // After a batch it lets the next gather, so that a storm does not keep waking it.
             const bool had_events = !home_.events.empty();
             events_.deliver();
             if (!had_events && !home_.events.empty()) continue;

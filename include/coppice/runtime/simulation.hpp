@@ -37,8 +37,7 @@ public:
         awaited.complete(errc::deadlock, "the simulation has nothing left to do");
     }
 
-    /// Takes turns, and lets time pass up to `limit`, until `enough()`. Returns the number of
-    /// turns.
+    /// Takes turns, and lets time pass up to `limit`, until `enough()`. Returns their number.
     template <class Enough>
     std::uint64_t run(time_point limit, Enough enough) noexcept {
         kernel& home = lane_.home;

@@ -38,8 +38,7 @@ inline constexpr address_placeholder<Path> address_of{};
 
 struct replica_placeholder {};
 
-/// As an argument, becomes the `std::size_t` number of the nearest replica that the actor is or is
-/// in.
+/// As an argument, becomes the `std::size_t` number of the actor's nearest replica.
 inline constexpr replica_placeholder replica_index{};
 
 namespace detail {

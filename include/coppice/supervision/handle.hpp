@@ -200,8 +200,7 @@ public:
         }
     }
 
-    /// Stops and removes a dynamic child. Fails with `not_found` if it is none of this
-    /// supervisor's.
+    /// Stops and removes a dynamic child. Fails with `not_found` for any other node.
     template <node_reference Child, dynamic_supervisor_type = Supervisor>
     pending<void> terminate_child(const Child& which) const {
         detail::cell* const child = detail::backstage::cell_of(which);

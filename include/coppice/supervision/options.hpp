@@ -180,8 +180,7 @@ struct one_for_all : detail::sets_strategy<detail::all_children, "one_for_all"> 
 /// Restarts the child and those declared after it.
 struct rest_for_one : detail::sets_strategy<detail::it_and_later, "rest_for_one"> {};
 
-/// Restart number `MaxRestarts + 1` within `Period` makes the supervisor give up. By default 1 in 5
-/// s.
+/// Restart number `MaxRestarts + 1` within `Period` makes it give up. By default 1 in 5 s.
 template <std::uint64_t MaxRestarts, time_span_type Period>
 struct intensity {
     static constexpr detail::topic about = detail::topic::intensity;

@@ -53,8 +53,7 @@ struct node_info {
     duration period{};
 
     node_state state = node_state::declared;
-    std::string
-        reason{};  ///< For a supervisor that has ended or is ending: the words of its exit reason.
+    std::string reason{};             ///< For a supervisor that has ended or is ending: why.
     std::uint64_t restarts = 0;       ///< Those that it caused.
     std::uint64_t restarts_left = 0;  ///< For a supervisor: what its window allows now.
     std::uint64_t mailbox_depth = 0;
