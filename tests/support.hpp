@@ -22,7 +22,6 @@ using namespace std::chrono_literals;
 
 namespace coppice {
 inline std::ostream& operator<<(std::ostream& out, errc code) { return out << to_string(code); }
-inline std::ostream& operator<<(std::ostream& out, const error& it) { return out << it.message(); }
 inline std::ostream& operator<<(std::ostream& out, node_state it) { return out << to_string(it); }
 inline std::ostream& operator<<(std::ostream& out, exit_kind it) { return out << to_string(it); }
 }  // namespace coppice

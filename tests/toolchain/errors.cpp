@@ -56,7 +56,7 @@ cp::address<Stranger> test(const cp::address<Add>& to) { return to; }
 #elif defined(NO_MESSAGES)  // error: an_actor_must_declare_its_messages Stranger
 auto tree = start_one<Stranger>();
 
-#elif defined(MISSING_HANDLER)  // error: each_message_needs_an_on_handler Deaf Total
+#elif defined(MISSING_HANDLER)  // error: each_message_needs_a_public_on_handler Deaf Total
 struct Deaf {
     using messages = cp::messages<Add, Total>;
     void on(Add) {}
@@ -70,12 +70,15 @@ struct Mute {
 };
 auto tree = start_one<Mute>();
 
-#elif defined(WRONG_HOOK)  // error: on_start_takes_an_optional_context Eager
+#elif defined(WRONG_HOOK)  // error: on_start_is_public_takes_an_optional_context Eager
 struct Eager {
     using messages = cp::messages<>;
     void on_start(int) {}
 };
 auto tree = start_one<Eager>();
+
+#elif defined(UNLISTED_TIMER)  // error: must_list_the_message_that_it_arranges Counter Stranger
+void test(Counter* me, cp::context& context) { context.after(me, {}, Stranger{}); }
 
 #elif defined(FOREIGN_AWAITABLE)  // error: may_await_only_a_coppice_task suspend_always
 cp::task<> test() { co_await std::suspend_always{}; }

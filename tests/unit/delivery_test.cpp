@@ -1,4 +1,6 @@
 // What becomes of messages as actors come and go.
+#include <sstream>
+
 #include "support.hpp"
 
 namespace test::delivery {
@@ -198,6 +200,35 @@ TEST_CASE("an address narrows to any subset in any order, and takes nothing else
     static_assert(!std::is_convertible_v<cp::address<Note>, cp::address<Note, Echo>>);
     CHECK(!cp::address<Incomplete>{});
     CHECK(cp::address<Note>{}.send(Note{}) == cp::errc::not_running);
+}
+
+TEST_CASE("a drain waits for an ask that is to be answered later") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    auto reply = test.at<"a">().ask(Ignore{});
+    test.at<"a">().send(Do{[](Puppet& me, cp::context& context) {
+        context.after(&me, 1s, Do{[](Puppet& later, cp::context&) { later.ignored[0].send(7); }});
+    }});
+    CHECK(test.tree.drain(2s));
+    CHECK(reply.get().value_or(0) == 7);
+}
+
+TEST_CASE("an ask that is held for later when its actor crashes is told the reason") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    auto reply = test.at<"a">().ask(Ignore{});
+    test.at<"a">().send(Crash{});
+    std::ostringstream shown;
+    shown << reply.get().error();
+    CHECK(shown.str() == "crashed: boom");
+}
+
+TEST_CASE("a timeout may be in any unit, and one too long to hold never passes") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    auto patient = test.at<"a">().ask(Ignore{}, std::chrono::hours::max());
+    CHECK(test.at<"a">().ask(Ignore{}, 0.5s).get() == cp::errc::timeout);
+    CHECK(test.elapsed() == 500ms);
+    CHECK(test.tree.wait_for(std::chrono::hours::min()) == cp::errc::timeout);
+    test.sim.advance(24h * 365);
+    CHECK_FALSE(patient.ready());
 }
 
 }  // namespace test::delivery

@@ -63,4 +63,12 @@ TEST_CASE_FIXTURE(fixture,
     CHECK(ran_on == std::this_thread::get_id());
 }
 
+TEST_CASE_FIXTURE(fixture, "a batch ends at the send that earns a pause") {
+    const auto tree = loop.start<cp::supervisor<kid<"sender">>>().value();
+    for (int sent = 1; sent <= 40; ++sent) tree.find<"sender">().send(Do{noting(a, sent, sent)});
+    loop.run(13);
+    CHECK(tree.snapshot().at(1).handled == 9);
+    CHECK(notes("a") == iota(1, 4));
+}
+
 }  // namespace test::event_loop

@@ -172,4 +172,30 @@ TEST_CASE("a drained subtree takes mail again once it is restarted") {
     CHECK(test.at<"s/a">().ask(Echo{}).get());
 }
 
+TEST_CASE("a monitor that is set after a dynamic child has ended by itself still hears why") {
+    simulated<
+        cp::supervisor<kid<"a">, cp::child<"d", cp::dynamic_supervisor<kid<"c", cp::temporary>>>>>
+        test;
+    const auto heard = test.sim.make_probe<cp::down>();
+    struct Watcher {
+        using messages = cp::messages<cp::down>;
+        void on_start(cp::context& context) { context.monitor(this, peer); }
+        void on(cp::down news) const { to.send(std::move(news)); }
+        puppet peer;
+        cp::address<cp::down> to;
+    };
+    for (const action& end : {action([](Puppet&, cp::context& context) { context.fail("boom"); }),
+                              action([](Puppet&, cp::context& context) { context.stop(); })}) {
+        const puppet child = test.at<"d">().start_child().get().value();
+        child.send(Do{end});
+        test.sim.run();
+        CHECK(test.sim.start<cp::supervisor<cp::child<"w", Watcher>>>(
+            cp::args<"w">(child, heard.address())));
+        test.sim.run();
+    }
+    const auto& news = heard.received<cp::down>();
+    CHECK((news.at(0).reason == cp::exit_kind::crashed && news.at(0).reason.text == "boom"));
+    CHECK((news.at(1).reason == cp::exit_kind::normal && news.at(1).reason.text.empty()));
+}
+
 }  // namespace test::notice

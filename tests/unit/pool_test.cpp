@@ -387,4 +387,42 @@ TEST_CASE("a send that is still in its outbox when the receiver ends is counted 
     }
 }
 
+TEST_CASE("a removed child's last address may go while a send to it is in another outbox") {
+    using Children = cp::dynamic_supervisor<kid<"c", cp::temporary>>;
+    world test;
+    // Silent, as an event would keep the child's cell until the observer had heard it.
+    cp::runtime runtime{{.threads = 3, .observer = nullptr}};
+    const auto tree =
+        runtime.start<cp::supervisor<kid<"sender">, kid<"holder">, cp::child<"d", Children>>>()
+            .value();
+    const auto spin_until = [](const std::atomic<int>& step, int wanted) {
+        while (step < wanted) std::this_thread::yield();
+    };
+    for (std::uint64_t round = 1; round <= 20; ++round) {
+        std::atomic<int> step = 0;
+        puppet last = tree.find<"d">().start_child().get().value();
+        last.send(Do{[&](Puppet&, cp::context& context) {
+            step = 1;
+            spin_until(step, 2);
+            context.stop();
+        }});
+        const Do drop{[&](Puppet&, cp::context&) {
+            last = puppet();
+            step = 3;
+        }};
+        // The second hop lets the janitor drop the tree's own reference first.
+        const Do hop{[&](Puppet& me, cp::context& context) { context.self(&me).send(drop); }};
+        const Do watch{[&](Puppet& me, cp::context& context) { context.monitor(&me, last, hop); }};
+        CHECK(tree.find<"holder">().ask(watch, cp::forever).get());
+        const Do send{[&](Puppet&, cp::context&) {
+            spin_until(step, 1);
+            last.send(Note{});
+            step = 2;
+            spin_until(step, 3);
+        }};
+        CHECK(tree.find<"sender">().ask(send, cp::forever).get());
+        CHECK(runtime.stats().undelivered == round);
+    }
+}
+
 }  // namespace test::pool

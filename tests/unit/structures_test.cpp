@@ -101,4 +101,15 @@ TEST_CASE("a result chains like std::expected") {
     CHECK(half(1).value_or(-1) == -1);
 }
 
+template <class... Parts>
+struct Outer {
+    struct Inner {};
+};
+
+TEST_CASE("a type's name loses its template arguments only if it is long") {
+    CHECK(cp::detail::type_name<Outer<int>>.ends_with("::Outer<int>"));
+    using Long = Outer<Outer<Outer<int>>, Outer<Outer<char>>, Outer<long>>::Inner;
+    CHECK(cp::detail::type_name<Long> == "test::structures::Outer<...>::Inner");
+}
+
 }  // namespace test::structures

@@ -71,14 +71,14 @@ public:
 
     /// Sends now, and completes exactly once: with the reply, or an error.
     template <accepted_message<list> Message>
-    [[nodiscard]] auto ask(Message&& message, duration timeout = default_ask_timeout) const
+    [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         if (!cell_) return detail::backstage::make<outcome>(errc::not_running);
         detail::ref<detail::operation> reply =
             detail::make_ref<detail::valued<reply_t<Message>>>(*cell_, detail::need::reply);
         const send_result sent =
-            offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout});
+            offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }

@@ -29,10 +29,6 @@ inline constexpr bool is_address<address<Messages...>> = true;
 template <class T>
 concept node_reference = detail::is_address<T> || std::is_base_of_v<supervisor_handle, T>;
 
-/// `Message` is one that `Actor` accepts.
-template <class Message, class Actor>
-concept message_of = accepted_message<Message, typename std::remove_const_t<Actor>::messages>;
-
 /// For use inside the handlers and hooks of its own actor only. The calls that arrange a message
 /// for the actor take `this`, which is how the compiler knows that the actor accepts it.
 class context {
@@ -74,12 +70,12 @@ public:
     /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
     [[nodiscard]] std::stop_token stop_token() { return actor_.stop_token(); }
 
-    [[nodiscard]] pending<void> sleep(duration delay) {
+    [[nodiscard]] pending<void> sleep(any_duration delay) {
         detail::ref<detail::operation> wait =
             detail::make_ref<detail::valued<void>>(actor_, detail::need::nothing);
         wait->on_expiry = detail::success;
         const detail::access held(actor_.home);
-        wait->expire_after(delay);
+        wait->expire_after(delay.value());
         return detail::backstage::make<pending<void>>(std::move(wait));
     }
 
@@ -95,7 +91,8 @@ public:
 
     /// The bridge to callback I/O: hand out the first, and await or pipe the second.
     template <class T = void>
-    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(duration timeout = forever) {
+    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
+        any_duration timeout = forever) {
         detail::ref<detail::operation> wait =
             detail::make_ref<detail::valued<T>>(actor_, detail::need::nothing);
         wait->handler_returned = true;
@@ -103,7 +100,7 @@ public:
             detail::backstage::make<reply_to<T>>(wait.get()));
         const detail::access held(actor_.home);
         actor_.extra();
-        wait->expire_after(timeout);
+        wait->expire_after(timeout.value());
         actor_.own(*wait);
         return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
     }
@@ -128,25 +125,24 @@ public:
     }
 
     /// A one-shot timer.
-    template <actor Actor, message_of<Actor> Message>
-    subscription after(Actor* me, duration delay, Message message) {
-        return set_timer(me, delay, {},
+    template <actor Actor, std::move_constructible Message>
+    subscription after(Actor* me, any_duration delay, Message message) {
+        return set_timer(me, delay.value(), {},
                          [once = std::move(message)]() mutable { return std::move(once); });
     }
 
     /// A periodic timer, with at most one tick in the mailbox at a time.
-    template <actor Actor, message_of<Actor> Message>
-        requires std::copy_constructible<Message>
-    subscription every(Actor* me, duration period, Message message) {
-        if (period <= duration::zero()) {
+    template <actor Actor, std::copy_constructible Message>
+    subscription every(Actor* me, any_duration period, Message message) {
+        if (period.value() == duration::zero()) {
             detail::raise(std::invalid_argument("a periodic timer needs a positive period"));
         }
-        return set_timer(me, period, period, [tick = std::move(message)] { return tick; });
+        return set_timer(me, period.value(), period.value(),
+                         [tick = std::move(message)] { return tick; });
     }
 
     /// Has `to_message(outcome)` queued for this actor, which goes on handling messages meanwhile.
     template <actor Actor, class T, std::invocable<result<T>> ToMessage>
-        requires message_of<std::invoke_result_t<ToMessage, result<T>>, Actor>
     subscription pipe(Actor* me, pending<T> source, ToMessage to_message) {
         detail::operation* const under_way = detail::backstage::operation_of(source);
         detail::ref<detail::notice> piped =
@@ -163,7 +159,7 @@ public:
     }
 
     /// Has `message` queued for this actor when `in` has room, or has ended.
-    template <actor Actor, class... Messages, message_of<Actor> Message>
+    template <actor Actor, class... Messages, std::move_constructible Message>
     subscription notify_room(Actor* me, const address<Messages...>& in, Message message) {
         return pipe(me, room(in), [once = std::move(message)](const result<void>&) mutable {
             return std::move(once);
@@ -171,8 +167,9 @@ public:
     }
 
     /// Has `message` queued for this actor, once, when the current or else the next instance of
-    /// `peer` exits; at once if there will be none.
-    template <actor Actor, node_reference Peer, message_of<Actor> Message = down>
+    /// `peer` exits. If there will be none it is queued at once: with the reason of a dynamic child
+    /// that has ended by itself, and otherwise with `not_running`.
+    template <actor Actor, node_reference Peer, std::move_constructible Message = down>
     subscription monitor(Actor* me, const Peer& peer, Message message = {}) {
         return pipe(me, exit_of(detail::backstage::cell_of(peer)),
                     [once = std::move(message)](result<exit_reason> exit) mutable {
@@ -196,8 +193,8 @@ private:
     }
 
     template <class First, class... Rest>
-    static task<std::tuple<result<First>, result<Rest>...>> gather(pending<First> first,
-                                                                   pending<Rest>... rest) {
+    task<std::tuple<result<First>, result<Rest>...>> gather(pending<First> first,
+                                                            pending<Rest>... rest) {
         std::tuple<result<First>> head(co_await first);
         if constexpr (sizeof...(Rest) == 0) {
             co_return head;
@@ -235,7 +232,8 @@ private:
             detail::make_ref<detail::valued<exit_reason>>(*peer, detail::need::exit);
         const detail::access held(peer->home);
         if (peer->retired) {
-            exit->complete(errc::not_running);
+            const bool has_words = peer->final_exit != exit_kind::not_running;
+            detail::tell_exit(*exit, peer->final_exit, has_words ? peer->last_words() : "");
         } else {
             detail::watch(*peer, *exit);
         }

@@ -93,7 +93,8 @@ private:
             run_hook([&] { return me.on_start(); });
         } else {
             enforce<!names_start_hook<Actor>,
-                    rule::on_start_takes_an_optional_context_and_returns_void_or_a_task<Actor>>();
+                    rule::on_start_is_public_takes_an_optional_context_and_returns_void_or_a_task<
+                        Actor>>();
         }
     }
 
@@ -117,9 +118,10 @@ private:
                              }) {
             run_stop_hook(reason, [&](const exit_reason&) { return me.on_stop(); });
         } else {
-            enforce<!names_stop_hook<Actor>,
-                    rule::on_stop_takes_an_optional_reason_and_context_and_returns_void_or_a_task<
-                        Actor>>();
+            enforce<
+                !names_stop_hook<Actor>,
+                rule::on_stop_is_public_may_take_a_reason_and_context_and_returns_void_or_a_task<
+                    Actor>>();
         }
     }
 
@@ -160,8 +162,9 @@ private:
         } else if constexpr (handles_somehow<Actor, Message, later, context&>) {
             me.template answer<Message, void>(
                 sealed, [&] { return me.call(message, defer<reply>(sealed), me.context_); });
-        } else if constexpr (enforce<handles_somehow<Actor, Message, later>,
-                                     rule::each_message_needs_an_on_handler<Actor, Message>>()) {
+        } else if constexpr (enforce<
+                                 handles_somehow<Actor, Message, later>,
+                                 rule::each_message_needs_a_public_on_handler<Actor, Message>>()) {
             me.template answer<Message, void>(
                 sealed, [&] { return me.call(message, defer<reply>(sealed)); });
         }
@@ -198,8 +201,9 @@ private:
         static_cast<valued<Reply>*>(ask)->value.emplace(std::forward<Value>(value));
     }
 
+    /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
     template <class Reply, class T>
-    static task<> store_when_done(task<T> handler, operation* ask) {
+    task<> store_when_done(task<T> handler, operation* ask) const {
         T value = co_await handler;
         store<Reply>(std::move(value), ask);
     }

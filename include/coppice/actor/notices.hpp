@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/actor/pending.hpp>
+#include <coppice/actor/rules.hpp>
 #include <coppice/core/notice.hpp>
 
 #include <type_traits>
@@ -39,6 +40,10 @@ namespace detail {
 /// A notice whose message is what `Make` returns.
 template <class Actor, class Make>
 class notice_from final : public notice {
+    static_assert(enforce<accepted_message<std::invoke_result_t<Make&>, typename Actor::messages>,
+                          rule::the_actor_must_list_the_message_that_it_arranges_for_itself<
+                              Actor, std::invoke_result_t<Make&>>>());
+
 public:
     notice_from(worker& owner, Make make) : notice(owner), make_(std::move(make)) {}
 

@@ -64,7 +64,8 @@ private:
         ask_->reply_dropped = true;
         if (!ask_->handler_returned) return;
         const bool crashed = static_cast<detail::worker&>(*ask_->subject).is_crashing();
-        ask_->complete(crashed ? errc::crashed : errc::no_reply);
+        if (!crashed) return ask_->complete(errc::no_reply);
+        if (!ask_->done()) ask_->complete(errc::crashed, std::string(std::move(ask_->cause)));
     }
 
     detail::ref<detail::operation> ask_;

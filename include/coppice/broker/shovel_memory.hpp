@@ -1,12 +1,14 @@
 // What a shovel keeps across its restarts, and what it shows of itself.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace coppice::broker {
@@ -17,6 +19,11 @@ enum class shovel_state : std::uint8_t {
     blocked,
     done,
 };
+
+constexpr std::string_view to_string(shovel_state state) noexcept {
+    constexpr std::array<std::string_view, 4> names{"starting", "running", "blocked", "done"};
+    return names[static_cast<std::size_t>(state)];
+}
 
 struct shovel_status {
     shovel_state state = shovel_state::starting;

@@ -38,7 +38,7 @@ struct annex final : alarm {
     std::uint32_t failures = 0;  ///< In a row, for backoff.
     std::int64_t reported_depth = 0;
     time_point started_at{};
-    exit_reason imposed;  ///< See `worker::crash`.
+    exit_reason imposed;  ///< See `worker::crash`, and `cell::last_words`.
     list<operation, subject_tag> waiting_for_room;
     list<operation, owner_tag> pauses;
     list<operation, owner_tag> begun;  ///< Ends with the instance.
@@ -77,6 +77,10 @@ public:
 
     /// What must happen before it can take its next message, or finish starting or stopping.
     virtual void waits_for(wait_edges& edges) const = 0;
+
+    /// The words that go with `final_exit`.
+    virtual void keep_last_words(std::string_view /*text*/) noexcept {}
+    [[nodiscard]] virtual std::string_view last_words() const noexcept = 0;
 
     virtual void wait_ended(operation& /*wait*/) noexcept {}
 
@@ -119,7 +123,8 @@ public:
     cell* const parent;
     const child_spec& spec;
     std::uint64_t number = 0;  ///< Which replica it is, or which dynamic child.
-    list<operation, subject_tag> watchers;
+    list<operation, subject_tag>
+        watchers;  ///< Of its start, end or exit, and asks that it has deferred.
 
 private:
     std::unique_ptr<annex> annex_;  // Before the small members, so that subclasses fill their gap.
@@ -132,11 +137,12 @@ public:
     bool open = true;  ///< It runs, or will without anyone asking.
     bool draining = false;
     bool retired = false;
-    bool has_started = false;   ///< This instance got through its start.
-    bool first_start = true;    ///< No instance has, under this instance of its supervisor.
-    bool dismissed = false;     ///< `terminate_child` is stopping it.
-    bool out_of_time = false;   ///< Its stop deadline, or an ancestor's, has passed.
-    std::uint8_t searched = 0;  ///< Marks of the wait graph's search.
+    bool has_started = false;  ///< This instance got through its start.
+    bool first_start = true;   ///< No instance has, under this instance of its supervisor.
+    bool dismissed = false;    ///< `terminate_child` is stopping it.
+    bool out_of_time = false;  ///< Its stop deadline, or an ancestor's, has passed.
+    exit_kind final_exit = exit_kind::not_running;  ///< Of a dynamic child that ended by itself.
+    std::uint8_t searched = 0;                      ///< Marks of the wait graph's search.
 
 protected:
     ~cell() override = default;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -71,6 +72,12 @@ public:
     }
 
     friend bool operator==(const error& lhs, errc rhs) noexcept { return lhs.code_ == rhs; }
+
+    template <class Traits>
+    friend std::basic_ostream<char, Traits>& operator<<(std::basic_ostream<char, Traits>& out,
+                                                        const error& it) {
+        return out << it.message();
+    }
 
 private:
     errc code_;

@@ -146,6 +146,8 @@ private:
             ask.complete(success);
         } else if (ask.reply_dropped) {
             ask.complete(errc::no_reply);
+        } else if (!ask.done()) {
+            watch(*this, ask);  // Until it is answered, the actor is not idle.
         }
     }
 
@@ -214,7 +216,6 @@ private:
     /// Leaves in the lane's verdict why the instance ends, and tells the kernel that it does.
     void begin_stop(lane& on) noexcept {
         home.reclaim(on);
-        collect();
         const bool has_own_crash = on.failed && on.verdict == exit_kind::crashed;
         if (std::exchange(is_imposed_, false)) {
             if (!has_own_crash || !has_started) std::swap(on.verdict, extra_if_any()->imposed);
@@ -226,6 +227,11 @@ private:
         if (crashing_ && home.reports(failure)) {
             const message_index activity = on.activity.load(std::memory_order_relaxed);
             report(*this, failure, on.failed ? label(activity) : "", on.verdict.text);
+        }
+        if (crashing_) {
+            watchers.for_each([&on](operation& owed) {
+                if (owed.needs == need::reply) assign(owed.cause, on.verdict.text);
+            });
         }
         if (state != phase::stopping) interrupt();
         in_stop_hook_ = true;

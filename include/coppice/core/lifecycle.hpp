@@ -76,7 +76,7 @@ inline void announce_end(cell& node, const exit_reason& reason) noexcept {
             watcher.complete_after_sweep(start_outcome(node, reason), reason.text);
         } else if (watcher.needs == need::end) {
             watcher.complete_after_sweep(success);
-        } else if (node.has_started) {
+        } else if (watcher.needs == need::exit && node.has_started) {
             tell_exit(watcher, reason.kind, reason.text);
         }
     });
@@ -109,8 +109,9 @@ inline void retire(cell& top) noexcept {
     set_open(top, false);
     for_subtree(top, [](cell& node) {
         node.retired = true;
-        node.watchers.for_each(
-            [](operation& monitor) { tell_exit(monitor, exit_kind::not_running); });
+        node.watchers.for_each([](operation& watcher) {
+            if (watcher.needs == need::exit) tell_exit(watcher, exit_kind::not_running);
+        });
     });
     top.home.waste.retired.push_back(top);
     top.home.call_janitor();

@@ -13,6 +13,29 @@ using time_point = std::chrono::steady_clock::time_point;
 /// A timeout that never passes.
 inline constexpr duration forever = duration::max();
 
+/// As a parameter, takes any `std::chrono::duration`. One too long to hold, such as `hours::max()`,
+/// means `forever`.
+class any_duration {
+public:
+    constexpr any_duration() noexcept = default;
+
+    template <class Rep, class Period>
+    constexpr any_duration(std::chrono::duration<Rep, Period> given) noexcept {
+        using roughly = std::chrono::duration<double, duration::period>;
+        if (roughly(given) >= roughly(forever)) {
+            value_ = forever;
+        } else if (given > given.zero()) {
+            value_ = std::chrono::ceil<duration>(given);
+        }
+    }
+
+    /// Never negative.
+    [[nodiscard]] constexpr duration value() const noexcept { return value_; }
+
+private:
+    duration value_{};
+};
+
 template <std::int64_t Count, class Unit>
 struct time_span {
     static_assert(Count >= 0, "coppice: a span of time cannot be negative");

@@ -1,6 +1,8 @@
 // A readable name for a type, without RTTI.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
 
@@ -13,8 +15,36 @@ constexpr auto pretty_name() noexcept {
     return signature.substr(first, signature.size() - 1 - first);
 }
 
+/// "queue<...>::commit".
+struct elided_name {
+    constexpr explicit elided_name(std::string_view whole) noexcept {
+        for (int depth = 0; const char letter : whole) {
+            if (letter == '>') --depth;
+            if (depth == 0) add({&letter, 1});
+            if (letter == '<' && depth++ == 0) add("...");
+        }
+    }
+
+    constexpr void add(std::string_view text) noexcept {
+        for (const char letter : text.substr(0, letters.size() - size)) letters[size++] = letter;
+    }
+
+    std::array<char, 160> letters{};
+    std::size_t size = 0;
+};
+
 template <class T>
-inline constexpr std::string_view type_name = pretty_name<T>();
+inline constexpr elided_name elided_name_of{pretty_name<T>()};
+
+/// A long one loses its template arguments, which can fill a screen.
+template <class T>
+inline constexpr std::string_view type_name = [] {
+    if constexpr (pretty_name<T>().size() <= 80) {
+        return pretty_name<T>();
+    } else {
+        return std::string_view(elided_name_of<T>.letters.data(), elided_name_of<T>.size);
+    }
+}();
 
 /// FNV-1a.
 constexpr std::uint64_t hash_of(std::string_view text) noexcept {
@@ -26,6 +56,6 @@ constexpr std::uint64_t hash_of(std::string_view text) noexcept {
 
 /// Unlike the address of a static, the same in every shared library.
 template <class T>
-inline constexpr std::uint64_t type_hash = hash_of(type_name<T>);
+inline constexpr std::uint64_t type_hash = hash_of(pretty_name<T>());
 
 }  // namespace coppice::detail

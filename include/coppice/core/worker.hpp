@@ -70,12 +70,11 @@ public:
     [[nodiscard]] bool is_idle() const noexcept final {
         if (state == phase::down) return !open;
         if (state != phase::running || lane_ != nullptr || suspended_ || !box.empty()) return false;
-        bool awaits_reply = false;
-        if (const annex* const extra = extra_if_any()) {
-            extra->begun.for_each(
-                [&](operation& begun) { awaits_reply |= begun.needs == need::reply; });
-        }
-        return !awaits_reply;
+        bool is_in_an_ask = false;
+        const auto look_at = [&](operation& each) { is_in_an_ask |= each.needs == need::reply; };
+        watchers.for_each(look_at);
+        if (const annex* const extra = extra_if_any()) extra->begun.for_each(look_at);
+        return !is_in_an_ask;
     }
 
     void waits_for(wait_edges& edges) const final {
@@ -88,6 +87,15 @@ public:
         if (awaited_ != nullptr) add(*awaited_);
         if (state == phase::running && extra_if_any() != nullptr)
             extra_if_any()->pauses.for_each(add);
+    }
+
+    void keep_last_words(std::string_view text) noexcept final {
+        if (!text.empty() || extra_if_any() != nullptr)
+            attempt([&] { extra().imposed.text = text; });
+    }
+
+    [[nodiscard]] std::string_view last_words() const noexcept final {
+        return extra_if_any() != nullptr ? extra_if_any()->imposed.text : std::string_view();
     }
 
     void wait_ended(operation& wait) noexcept final {

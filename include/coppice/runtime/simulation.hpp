@@ -107,8 +107,8 @@ public:
     void run() noexcept { advance({}); }
 
     /// Runs while `span` of virtual time passes.
-    void advance(duration span) noexcept {
-        host().run(detail::later(now(), span), [] { return false; });
+    void advance(any_duration span) noexcept {
+        host().run(detail::later(now(), span.value()), [] { return false; });
     }
 
     /// Takes one turn: a message, a start, a stop or a resumption. False if none is ready.

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
@@ -20,11 +21,19 @@ public:
     std::tuple<Values...> values;
 };
 
+namespace detail {
+/// A buffer of characters is kept as a string: as a pointer, it would dangle by the next restart.
+template <class Value>
+using kept = std::conditional_t<std::is_array_v<std::remove_reference_t<Value>> &&
+                                    std::is_same_v<std::decay_t<Value>, char*>,
+                                std::string, std::decay_t<Value>>;
+}  // namespace detail
+
 /// The constructor arguments of the actor at `Path`. They are kept, and offered to each instance.
 template <fixed_string Path, class... Values>
-arguments<Path, std::decay_t<Values>...> args(Values&&... values) {
-    return arguments<Path, std::decay_t<Values>...>(
-        std::tuple<std::decay_t<Values>...>(std::forward<Values>(values)...));
+arguments<Path, detail::kept<Values>...> args(Values&&... values) {
+    return arguments<Path, detail::kept<Values>...>(
+        std::tuple<detail::kept<Values>...>(std::forward<Values>(values)...));
 }
 
 template <fixed_string Path>

@@ -54,6 +54,9 @@ public:
             return;
         }
         const bool ends = ends_with(child, [this] { return count_ > 1; });
+        // For a monitor that is set just too late, as one that follows `start_child` may be.
+        child.final_exit = exit.kind;
+        child.keep_last_words(exit.text);
         remove(child);
         if (ends) end_cleanly();
     }

@@ -39,27 +39,27 @@ public:
     result<exit_reason> wait() const { return wait_for(forever); }
 
     /// The same, or the error `timeout`.
-    result<exit_reason> wait_for(duration limit) const {
+    result<exit_reason> wait_for(any_duration limit) const {
         if (!cell_) return errc::not_running;
         return reason_after(
             command(*cell_, detail::need::end, [limit](detail::cell& me, detail::operation& done) {
                 if (!me.open) return done.complete_after_sweep(detail::success);
                 detail::watch(me, done);
-                if (limit != forever) done.expire_after(limit);
+                if (limit.value() != forever) done.expire_after(limit.value());
             }));
     }
 
     /// Refuses sends from outside the tree, silences its periodic timers, and keeps supervising
     /// until all of it is idle or `limit` has passed; then stops it. True if it had finished its
     /// work; otherwise the error is `timeout`, or `not_running` if it ended first.
-    result<void> drain(duration limit) const {
+    result<void> drain(any_duration limit) const {
         if (!cell_) return errc::not_running;
         if (result<void> allowed = detail::may_block(cell_->home); !allowed) return allowed;
         const auto idle = detail::make_ref<detail::idle_wait>(*cell_);
         {
             const detail::access held(cell_->home);
             if (!cell_->open) return errc::not_running;
-            idle->begin(limit);
+            idle->begin(limit.value());
         }
         detail::block_on(*idle);
         stop();

@@ -64,6 +64,8 @@ public:
         return &children_;
     }
 
+    [[nodiscard]] std::string_view last_words() const noexcept final { return reason.text; }
+
     /// Stops `child` without a restart. `done` completes when it is down.
     virtual void terminate(cell& child, operation& done) noexcept = 0;
 
