@@ -425,4 +425,29 @@ TEST_CASE("a removed child's last address may go while a send to it is in anothe
     }
 }
 
+TEST_CASE("a wait for room that begins in mid-batch ends even if the batch then blocks") {
+    for (int round = 0; round < 10; ++round) {
+        gate blocked;
+        std::atomic<int> step = 0;
+        pooled<Pair> test(1);
+        const puppet b = test.at<"b">();
+        cp::simulation sim;
+        const puppet waiter = sim.start<cp::supervisor<kid<"waiter">>>().value().find<"waiter">();
+        test.at<"a">().send(Do{[&](Puppet&, cp::context&) {
+            b.send(Do{[&](Puppet&, cp::context&) {
+                for (step = 1; step == 1;) std::this_thread::yield();
+            }});
+            b.send(passing(blocked));
+        }});
+        while (step == 0) std::this_thread::yield();
+        b.send(Note{});
+        waiter.send(
+            Do{[&](Puppet& me, cp::context& context) { context.notify_room(&me, b, Note{}); }});
+        sim.run();
+        step = 2;
+        CHECK(eventually([&] { return sim.run(), !test.notes("waiter").empty(); }));
+        blocked.open();
+    }
+}
+
 }  // namespace test::pool
