@@ -8,7 +8,7 @@
 #include "harness.hpp"
 #include "workloads.hpp"
 
-namespace bench {
+namespace bench::storms {
 namespace {
 
 struct Crash {};
@@ -196,6 +196,6 @@ constexpr std::array<storm_variant, 14> variants{{
 
 }  // namespace
 
-std::span<const storm_variant> storm_variants() { return variants; }
+}  // namespace bench::storms
 
-}  // namespace bench
+std::span<const bench::storm_variant> bench::storm_variants() { return storms::variants; }

@@ -135,21 +135,21 @@ TEST_CASE(
 }
 
 TEST_CASE("a buffer of characters is copied, so a restart does not read it again") {
-    struct Name {
+    struct Label {
         using reply = std::string;
     };
-    struct Named {
-        using messages = cp::messages<Name>;
-        std::string on(Name) const { return name; }
+    struct Labelled {
+        using messages = cp::messages<Label>;
+        std::string on(Label) const { return name; }
         std::string name;
     };
     cp::simulation sim{{.observer = nullptr}};
     char buffer[8] = "first";
     const auto tree =
-        sim.start<cp::supervisor<cp::child<"a", Named>>>(cp::args<"a">(buffer)).value();
+        sim.start<cp::supervisor<cp::child<"a", Labelled>>>(cp::args<"a">(buffer)).value();
     buffer[0] = 'X';
     sim.crash<"a">(tree);
-    CHECK(tree.find<"a">().ask(Name{}).get().value() == "first");
+    CHECK(tree.find<"a">().ask(Label{}).get().value() == "first");
 }
 
 }  // namespace test::arguments

@@ -26,18 +26,28 @@ struct fixed_string {
 
 namespace rule {
 
-#if defined(__clang__) && __clang_major__ < 15
-// These print a string in a template argument as numbers, but letters as letters.
+// Clang prints a string in a template argument as numbers, but letters as letters: always before
+// version 15, and since then if the string is `composed` and not a literal.
 template <char... Letters>
 struct letters;
 template <fixed_string Text, std::size_t... At>
-letters<Text.chars[At]...>* spell(std::index_sequence<At...>);
+letters<Text.chars[At]...> spell(std::index_sequence<At...>);
 template <fixed_string Text>
-using named =
-    std::remove_pointer_t<decltype(spell<Text>(std::make_index_sequence<Text.view().size()>{}))>;
+using spelt = decltype(spell<Text>(std::make_index_sequence<Text.view().size()>{}));
+
+#if defined(__clang__) && __clang_major__ < 15
+template <fixed_string Text>
+using named = spelt<Text>;
 #else
 template <fixed_string Text>
 struct named;
+#endif
+
+template <fixed_string Text>
+#if defined(__clang__)
+using composed = spelt<Text>;
+#else
+using composed = named<Text>;
 #endif
 
 // clang-format off

@@ -184,9 +184,9 @@ Outcome add_child(cell& parent, Given... given) {
          ...));
     static_assert((check_static_path<top, Given::path>() && ...));
     static constexpr unmet_search unmet(plan, {Given::path.view()...});
-    static_assert(enforce<!unmet.found(),
-                          rule::this_child_needs_constructor_arguments<
-                              rule::named<fixed_string<unmet.path().size() + 1>(unmet.path())>>>());
+    static_assert(
+        enforce<!unmet.found(), rule::this_child_needs_constructor_arguments<rule::composed<
+                                    fixed_string<unmet.path().size() + 1>(unmet.path())>>>());
 
     std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
     tree_builder builder(parent, bindings);
