@@ -84,11 +84,20 @@ inline std::string add_step(scenario& to, const words& line, int number) {
     return {};
 }
 
+/// A line ends with LF, CRLF or CR.
+inline bool read_line(std::istream& in, std::string& text) {
+    text.clear();
+    char letter = 0;
+    while (in.get(letter) && letter != '\n' && letter != '\r') text += letter;
+    if (in && letter == '\r' && in.peek() == '\n') in.ignore();
+    return in || !text.empty();
+}
+
 inline recording read_recording(std::istream& in, const std::set<std::string>& trees) {
     recording read;
     bool in_scenario = false;
     int number = 0;
-    for (std::string text; std::getline(in, text);) {
+    for (std::string text; read_line(in, text);) {
         if (++number == 1 && text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
         words line;
         std::istringstream split(text);

@@ -237,9 +237,10 @@ class otp_replay(unittest.TestCase):
         recording = pathlib.Path(__file__).parent.parent / "otp" / "scenarios.txt"
         self.assertEqual(run(recording, check=True).stdout, "600 passed, 0 failed\n")
 
-    def test_a_file_saved_on_windows_is_the_same_file(self):
-        done = self.replay("\ufeff" + self.SCENARIO.replace("\n", " \r\n").rstrip())
-        self.assertEqual((done.stdout, done.returncode), ("1 passed, 0 failed\n", 0))
+    def test_a_byte_order_mark_and_any_line_end_make_no_difference(self):
+        for line_end in " \r\n", "\r":
+            done = self.replay("\ufeff" + self.SCENARIO.replace("\n", line_end).rstrip())
+            self.assertEqual((done.stdout, done.returncode), ("1 passed, 0 failed\n", 0))
 
     def test_a_difference_is_shown_at_its_first_line(self):
         done = self.replay(self.SCENARIO + "\n" + self.SCENARIO.replace("+a +b", "+b +a"))
