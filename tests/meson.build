@@ -16,13 +16,16 @@ test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
 suite_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
 
 sources = {
-  'broker': ['broker/dead_letter_test.cpp', 'broker/shovel_test.cpp', 'otp/analysis_test.cpp'],
+  'broker': [
+    'broker/dead_letter_test.cpp', 'broker/dead_letter_worker_test.cpp', 'broker/shovel_test.cpp',
+    'otp/analysis_test.cpp',
+  ],
 }
 unit_sources = []
 foreach name : [
-  'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'delivery', 'event_loop',
-  'exception', 'log_observer', 'notice', 'pool', 'scale', 'simulation', 'structures', 'supervision',
-  'worker_pool',
+  'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'dedicated', 'delivery',
+  'event_loop', 'exception', 'log_observer', 'notice', 'pool', 'scale', 'simulation', 'structures',
+  'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
