@@ -16,6 +16,7 @@ COMPILER = os.environ.get("CXX", "g++")
 SHARED = ["restart_storm", "restart_storm_throw", "ping_pong", "ring", "fan_in", "external", "spawn",
           "idle_rss"]
 WORKLOADS = SHARED[:2] + ["sup_sup_churn"] + SHARED[2:] + ["parallel", "shovel"]
+IN_OTP = {*SHARED, "sup_sup_churn"} - {"external"}  # Its `external` sends from inside the VM.
 OTP_AT_ITS_BEST = {"restart_storm": "restart_storm_fresh",
                    "restart_storm_throw": "restart_storm_fresh_throw"}
 
@@ -48,7 +49,7 @@ def find_peers(scratch):
         say("CAF is skipped: install libcaf-dev")
     if shutil.which("erlc"):
         subprocess.run(["erlc", "-o", scratch, HERE / "peers" / "peer_otp.erl"], check=True)
-        peers["OTP"] = (SHARED + ["sup_sup_churn"], lambda workload, threads: [
+        peers["OTP"] = (IN_OTP, lambda workload, threads: [
             ["erl", "-noshell", "-pa", scratch, "+S", threads, "-run", "peer_otp", "main",
              OTP_AT_ITS_BEST.get(workload, workload)]])
     else:
