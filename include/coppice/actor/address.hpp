@@ -44,13 +44,12 @@ public:
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
     [[gnu::flatten]] send_result send(Message&& message) const {
-        if (!cell_) [[unlikely]]
-            return errc::not_running;
-        detail::lane* const mine = detail::buffering_lane(*cell_);
-        if (mine == nullptr) return offer(std::forward<Message>(message), {});
-
         using shape = detail::layout<std::remove_cvref_t<Message>>;
-        void* const block = detail::take_block(*mine, shape::size_class, shape::size);
+        detail::lane* const mine = cell_ ? detail::nearby_lane(*cell_) : nullptr;
+        void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
+        if (block == nullptr) [[unlikely]]
+            return offer(std::forward<Message>(message), detail::plain_send);
+
         detail::post(
             *mine, *cell_,
             shape::seal(block, mine->blocks, index_of<Message>(), std::forward<Message>(message)));

@@ -20,15 +20,19 @@ public:
         if (state != phase::running || suspended_) [[unlikely]]
             return take_lifecycle_turn(on);
 
-        const std::uint32_t budget = extra_if_any() == nullptr ? on.budget : budget_until_room(on);
+        std::uint32_t budget = on.budget;
+        if (extra_if_any() != nullptr) [[unlikely]]
+            budget = prepare_with_annex(on);
         chain<envelope> batch = box.borrow();
-        home.lend_for_turn(on);
+        home.lend();
         const std::uint32_t handled = serve(on, batch, budget);
-        const progress made = on.should_yield() ? advance(on, {}) : progress::none;
+        progress made = progress::none;
+        if (on.should_yield()) [[unlikely]]
+            made = advance(on, {});
         home.reclaim(on);
 
         box.give_back(batch);
-        on.messages += handled;
+        on.handled += handled;
         home.totals.handled += handled;
         settle(on, made);
     }
@@ -65,9 +69,10 @@ private:
 
     // Messages.
 
-    /// The turn ends when a waiting sender is due its release.
-    [[gnu::noinline]] std::uint32_t budget_until_room(const lane& on) noexcept {
+    /// Returns its budget: the turn ends when a waiting sender is due its release.
+    [[gnu::noinline]] std::uint32_t prepare_with_annex(const lane& on) noexcept {
         const std::int64_t until_room = release_senders(box.front()->kind == mail::notice ? 0 : 1);
+        home.react_if_private(on);
         return static_cast<std::uint32_t>(std::min<std::int64_t>(on.budget, until_room));
     }
 
@@ -164,7 +169,8 @@ private:
                    "abandoned at the stop deadline");
         }
         suspended_ = false;
-        home.lend_for_turn(on);
+        home.react_if_private(on);
+        home.lend();
         const progress made = advance(on, given);
         home.reclaim(on);
         settle(on, made);
@@ -257,19 +263,20 @@ private:
     // Under the lease again.
 
     void settle(lane& on, progress made) noexcept {
-        collect();
-        if (extra_if_any() != nullptr) release_senders();
-        lane_ = nullptr;
+        deliver_sent(on);
         on.actor = nullptr;
         if (made != progress::none || state != phase::running || extra_if_any() != nullptr)
             [[unlikely]] {
             return settle_lifecycle(on, made);
         }
+        lane_ = nullptr;
         receptive_ = box.empty();
-        if (!receptive_) schedule(false);
+        if (!receptive_) home.jobs.push(*this);  // A private thread would be in an annex.
     }
 
     [[gnu::noinline]] void settle_lifecycle(const lane& on, progress made) noexcept {
+        if (extra_if_any() != nullptr) release_senders();
+        lane_ = nullptr;
         if (made == progress::ended) {
             enter_phase(*this, phase::down);
             cancel_waits();

@@ -14,6 +14,7 @@
 #include <coppice/core/timer_store.hpp>
 
 #include <atomic>
+#include <concepts>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -45,9 +46,13 @@ public:
     /// The calling thread's lane, in this kernel or another; null outside all of them. No lease.
     /// Each shared library has its own copy of a thread-local, so all use the kernel maker's.
     [[nodiscard]] lane*& lane_of_this_thread() const noexcept {
-        if (find_lane_ == &local_lane) [[likely]]
+        if (was_made_in_this_library()) [[likely]]
             return local_lane();
         return find_lane_();
+    }
+
+    [[nodiscard]] bool was_made_in_this_library() const noexcept {
+        return find_lane_ == &local_lane;
     }
 
     [[nodiscard]] time_point now() const noexcept { return host->now(); }
@@ -110,10 +115,8 @@ public:
     }
 
     /// Nobody watches a private lane, so what its turn has queued or armed so far is seen to first.
-    void lend_for_turn(const lane& mine) noexcept {
-        if (mine.is_private) [[unlikely]]
-            host->react();
-        lend();
+    void react_if_private(const lane& mine) const noexcept {
+        if (mine.is_private) host->react();
     }
 
     /// Takes the lease back at the end of a turn.
@@ -123,7 +126,8 @@ public:
     }
 
     /// Runs one job's turn on the calling thread, whose lane is `mine`, and all that follows.
-    void run(job& next, lane& mine) noexcept {
+    template <std::derived_from<job> Job>
+    void run(Job& next, lane& mine) noexcept {
         next.take_turn(mine);
         if (mine.blocks.has_surplus()) [[unlikely]]
             depot.take_surplus(mine.blocks);
@@ -236,8 +240,8 @@ private:
     lane* outer_;
 };
 
-[[gnu::noinline]] inline void* take_fresh_block(lane& mine, std::uint8_t size_class,
-                                                std::size_t size) {
+/// A block for an envelope, from a thread that does not hold the lease.
+[[gnu::noinline]] inline void* take_block(lane& mine, std::uint8_t size_class, std::size_t size) {
     if (void* const block = mine.blocks.take(size_class)) return block;
     if (mine.home.depot.has_stock(size_class)) {
         const access held(mine.home);
@@ -245,12 +249,6 @@ private:
     }
     void* const block = mine.blocks.take(size_class);
     return block != nullptr ? block : allocate_block(size_class, size);
-}
-
-/// A block for an envelope, from a thread that does not hold the lease.
-inline void* take_block(lane& mine, std::uint8_t size_class, std::size_t size) {
-    void* const block = mine.blocks.take_loose(size_class);
-    return block != nullptr ? block : take_fresh_block(mine, size_class, size);
 }
 
 }  // namespace coppice::detail

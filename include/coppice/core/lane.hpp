@@ -45,9 +45,9 @@ private:
     std::atomic<bool> yield_{false};
 
 public:
-    std::uint32_t budget = 1;    ///< The most messages that one turn may handle.
-    std::uint64_t messages = 0;  ///< Handled and sent so far. Under the lease.
-    duration contended{};        ///< Spent waiting for the lease so far.
+    std::uint32_t budget = 1;   ///< The most messages that one turn may handle.
+    std::uint32_t handled = 0;  ///< So far, modulo 2^32.
+    duration contended{};       ///< Spent waiting for the lease so far.
 
     /// When another thread first saw the running start or stop. Under the lease.
     time_point hook_seen_at = end_of_time;

@@ -13,10 +13,17 @@ inline lane* buffering_lane(const receiver& to) noexcept {
     return mine != nullptr && mine->buffers(to.home) && to.takes_buffered() ? mine : nullptr;
 }
 
+/// The same, but null too where finding out takes a call, so that the quick way saves no registers.
+inline lane* nearby_lane(const receiver& to) noexcept {
+    return to.home.was_made_in_this_library() ? buffering_lane(to) : nullptr;
+}
+
 /// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it.
 inline bool looks_full(const receiver& to, std::uint32_t buffered) noexcept {
     return to.box.depth() + buffered >= to.limit;
 }
+
+[[gnu::noinline]] inline void flush(kernel& home) noexcept { const access held(home); }
 
 /// No atomic read-modify-write, and no lease until the outbox is full.
 inline void post(lane& mine, receiver& to, envelope& message) noexcept {
@@ -24,9 +31,8 @@ inline void post(lane& mine, receiver& to, envelope& message) noexcept {
     // If this send may earn a pause, the kernel must see it before the sender's next message.
     if (looks_full(to, earlier)) [[unlikely]]
         mine.set_yield(true);
-    if (earlier + 1 == outbox::capacity) [[unlikely]] {
-        const access flush(mine.home);
-    }
+    if (earlier + 1 == outbox::capacity) [[unlikely]]
+        flush(mine.home);
 }
 
 /// The actor of `home` whose turn the calling thread is running, if any.
@@ -55,11 +61,14 @@ struct parcel {
 };
 
 struct terms {
+    bool may_buffer = false;  ///< It needs no answer, so it may go through an outbox.
     bool refuse_if_full = false;
     const std::stop_token* stop = nullptr;
     operation* ask = nullptr;
     duration timeout = forever;
 };
+
+inline constexpr terms plain_send{.may_buffer = true};
 
 /// One attempt to hand a parcel to a receiver, from any thread.
 class offer {
@@ -192,7 +201,11 @@ private:
 
 [[gnu::noinline, gnu::flatten]] inline send_result make_offer(receiver& to, const parcel& what,
                                                               const terms& how) {
-    return offer(to, what, how).make();
+    lane* const mine = how.may_buffer ? buffering_lane(to) : nullptr;
+    if (mine == nullptr) return offer(to, what, how).make();
+    void* const block = take_block(*mine, what.size_class, what.size);
+    post(*mine, to, what.seal(block, mine->blocks, what.index, what.message));
+    return {};
 }
 
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.

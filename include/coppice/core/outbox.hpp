@@ -19,7 +19,7 @@ public:
 
     /// For the producer. Acquire: the consumer has finished with the slots that it passed.
     [[nodiscard]] std::uint32_t size() const noexcept {
-        return tail_.load(std::memory_order_relaxed) - head_.load(std::memory_order_acquire);
+        return pushed() - head_.load(std::memory_order_acquire);
     }
 
     /// For the consumer. Relaxed: `drain` acquires.
@@ -30,33 +30,34 @@ public:
     /// Returns the size before.
     std::uint32_t push(receiver& to, envelope& message) noexcept {
         const std::uint32_t earlier = size();
-        const std::uint32_t tail = tail_.load(std::memory_order_relaxed);
-        slots_[tail % capacity] = {&to, &message};
+        const std::uint32_t tail = pushed();
+        receivers_[tail % capacity] = &to;
+        messages_[tail % capacity] = &message;
         tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the message.
         return earlier;
     }
 
-    /// Returns how many there were.
+    /// For the producer: how many it has ever pushed, modulo 2^32.
+    [[nodiscard]] std::uint32_t pushed() const noexcept {
+        return tail_.load(std::memory_order_relaxed);
+    }
+
     template <class Deliver>
-    std::uint32_t drain(Deliver deliver) noexcept {
+    void drain(Deliver deliver) noexcept {
         const std::uint32_t head = head_.load(std::memory_order_relaxed);  // The lease orders it.
         const std::uint32_t tail = tail_.load(std::memory_order_acquire);  // Pairs with `push`.
         for (std::uint32_t at = head; at != tail; ++at) {
-            deliver(*slots_[at % capacity].to, *slots_[at % capacity].message);
+            deliver(*receivers_[at % capacity], *messages_[at % capacity]);
         }
         head_.store(tail, std::memory_order_release);  // Pairs with `size`.
-        return tail - head;
     }
 
 private:
-    struct slot {
-        receiver* to;
-        envelope* message;
-    };
-
     std::atomic<std::uint32_t> head_{0};
     std::atomic<std::uint32_t> tail_{0};
-    std::array<slot, capacity> slots_{};
+    // Not pairs, which GCC would write through a vector register, at a cost on every hop.
+    std::array<receiver*, capacity> receivers_{};
+    std::array<envelope*, capacity> messages_{};
 };
 
 }  // namespace coppice::detail

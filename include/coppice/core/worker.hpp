@@ -103,10 +103,7 @@ public:
         reconsider();
     }
 
-    [[gnu::flatten]] void collect() noexcept final {
-        lane_->messages += lane_->out.drain(
-            [this](receiver& to, envelope& message) { to.deliver(message, this); });
-    }
+    [[gnu::flatten]] void collect() noexcept final { deliver_sent(*lane_); }
 
     void check_on(time_point now) noexcept final {
         release_senders();
@@ -152,6 +149,10 @@ public:
     }
 
 protected:
+    void deliver_sent(lane& on) noexcept {
+        on.out.drain([this](receiver& to, envelope& message) { to.deliver(message, this); });
+    }
+
     [[nodiscard]] std::string_view label(message_index activity) const noexcept {
         switch (activity) {
             case hook::constructing:

@@ -15,7 +15,7 @@ public:
     void restart(const lane& measured) noexcept {
         since_ = std::chrono::steady_clock::now();
         contended_ = measured.contended;
-        messages_ = measured.messages;
+        messages_ = measured.handled + measured.out.pushed();
         turns_ = 0;
     }
 
@@ -52,7 +52,7 @@ private:
 
     time_point since_;
     duration contended_{};
-    std::uint64_t messages_ = 0;
+    std::uint32_t messages_ = 0;
     std::uint32_t turns_ = 0;
     std::uint32_t turns_per_reading_ = 8;
 };

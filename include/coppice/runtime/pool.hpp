@@ -9,6 +9,7 @@
 #pragma once
 
 #include <coppice/core/bell.hpp>
+#include <coppice/core/instance.hpp>
 #include <coppice/runtime/dedicated.hpp>
 #include <coppice/runtime/load_meter.hpp>
 #include <coppice/runtime/reporter.hpp>
@@ -35,7 +36,7 @@ public:
         for (const auto& each : workers_) threads_.emplace_back([this, &me = *each] { work(me); });
     }
 
-    void react() noexcept override {
+    [[gnu::noinline]] void react() noexcept override {
         if (ending_) return;
         recruit();
         const bool needs_tick = light_ > 0 && watcher_pace_ != tick;
@@ -97,7 +98,7 @@ private:
         if (std::exchange(awake.is_heavy, is_heavy) != is_heavy) light_ += is_heavy ? -1 : 1;
     }
 
-    void weigh(pool_worker& awake) noexcept {
+    [[gnu::noinline]] void weigh(pool_worker& awake) noexcept {
         const bool in_company = home_.lanes.front() != home_.lanes.back();
         set_heavy(awake, awake.meter.reading(awake.way, in_company));
     }
@@ -117,8 +118,9 @@ private:
         home_.leave();
     }
 
-    /// Until there is no job, or another worker is enough for the jobs there are.
-    void take_turns(pool_worker& me) noexcept {
+    /// Until there is no job, or another worker is enough for the jobs there are. Every job but the
+    /// janitor is an actor, whose turn is flattened into this loop: a tenth of a hop's cost.
+    [[gnu::flatten, gnu::noinline]] void take_turns(pool_worker& me) noexcept {
         if (home_.jobs.empty()) return;
         home_.lanes.push_back(me.way);
         light_ += me.is_heavy ? 0 : 1;
@@ -129,7 +131,11 @@ private:
             if (next == nullptr) break;
             if (me.is_heavy) react();
             me.is_in_old_turn = false;
-            home_.run(*next, me.way);
+            if (next == home_.janitor.get()) [[unlikely]] {
+                home_.run(*next, me.way);
+            } else {
+                home_.run(static_cast<instance&>(*next), me.way);
+            }
             if (me.meter.count_turn() || me.is_in_old_turn) weigh(me);
         }
         if (me.meter.has_turns()) weigh(me);
