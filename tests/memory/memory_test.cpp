@@ -52,6 +52,43 @@ TEST_CASE("100,000 asks that time out leave nothing allocated") {
     CHECK(timeouts == 101'000);
 }
 
+TEST_CASE("senders that take turns have one pause on each full mailbox, and are all released") {
+    constexpr int turns = 1000;
+    world test;
+    std::array<gate, 2> blocked;
+    cp::runtime runtime{{.threads = 4, .observer = nullptr}};
+    using Tree = cp::supervisor<kid<"sink", cp::mailbox<8>, cp::replicas<2>>,
+                                kid<"sender", cp::replicas<2>>>;
+    const auto tree = runtime.start<Tree>().value();
+    const auto sinks = tree.find<"sink">();
+    const auto senders = tree.find<"sender">();
+    for (const std::size_t at : {0U, 1U}) {
+        sinks[at].send(Do{[&, at](Puppet&, cp::context&) { blocked[at].pass(); }});
+        CHECK(blocked[at].holds());
+    }
+
+    std::atomic<int> sent = 0;
+    const auto every_other_from = [&](int first) {
+        return Do{[&, first](Puppet&, cp::context&) {
+            for (int turn = first; turn < turns; turn += 2) {
+                while (sent < turn) std::this_thread::yield();
+                for (const auto& sink : sinks) sink.send(Echo{});
+                static_cast<void>(runtime.stats());  // Has them delivered now.
+                ++sent;
+            }
+        }};
+    };
+    const long before = heap::allocations;
+    auto evens = senders[0].ask(every_other_from(0), cp::forever);
+    auto odds = senders[1].ask(every_other_from(1), cp::forever);
+    CHECK((evens.get() && odds.get()));
+    CHECK(heap::allocations - before < 2 * turns + 100);  // An envelope each.
+
+    for (gate& each : blocked) each.open();
+    for (const auto& sender : senders) CHECK(sender.ask(Echo{}, cp::forever).get());
+    for (const cp::node_info& node : tree.snapshot()) CHECK(node.mailbox_depth <= 4);
+}
+
 struct Next {};
 struct Item {};
 

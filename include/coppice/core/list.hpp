@@ -24,6 +24,7 @@ public:
     [[nodiscard]] bool empty() const noexcept { return head_.next == &head_; }
     [[nodiscard]] T* front() const noexcept { return element(head_.next); }
     [[nodiscard]] T* back() const noexcept { return element(head_.prev); }
+    [[nodiscard]] T* before(const link<Tag>& item) const noexcept { return element(item.prev); }
     [[nodiscard]] T* after(const link<Tag>& item) const noexcept { return element(item.next); }
 
     void push_back(link<Tag>& item) noexcept {

@@ -221,15 +221,33 @@ inline void pause(cell& sender, operation& until) {
     until.hold();
 }
 
+/// The pause of `sender` on `full`, if any. Each lists it, so the shorter list ends the search.
+inline room_wait* pause_between(const receiver& sender, const receiver& full) noexcept {
+    if (sender.extra_if_any() == nullptr || full.extra_if_any() == nullptr) return nullptr;
+    const auto& line = full.extra_if_any()->waiting_for_room;
+    const auto& pauses = sender.extra_if_any()->pauses;
+    operation* in_line = line.back();
+    operation* own = pauses.back();
+    for (; in_line != nullptr && own != nullptr; own = pauses.before(*own)) {
+        if (in_line->is_pause && in_line->waiter == &sender)
+            return static_cast<room_wait*>(in_line);
+        if (own->subject.get() == &full) return static_cast<room_wait*>(own);
+        in_line = line.before(*in_line);
+    }
+    return nullptr;
+}
+
+/// Each pause cuts a turn of the receiver short. Were there one for every few messages, it would
+/// fall behind senders that run side by side, so a sender's pause is extended instead.
 [[gnu::noinline]] inline void receiver::push_back_on(receiver& sender) noexcept {
     if (&sender == this) return note_overrun();
-    operation* const last =
-        extra_if_any() != nullptr ? extra_if_any()->waiting_for_room.back() : nullptr;
-    if (last != nullptr && last->is_pause && last->waiter == &sender) {
-        static_cast<room_wait*>(last)->mark = box.put();
-    } else {
-        begin_pause(sender);
-    }
+    room_wait* const earlier = pause_between(sender, *this);
+    if (earlier == nullptr) return begin_pause(sender);
+    earlier->mark = box.put();
+    list<operation, subject_tag>& line = extra_if_any()->waiting_for_room;
+    if (line.back() == earlier) return;
+    list<operation, subject_tag>::remove(*earlier);
+    line.push_back(*earlier);
 }
 
 [[gnu::noinline]] inline void receiver::begin_pause(receiver& sender) noexcept {
