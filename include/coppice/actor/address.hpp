@@ -48,12 +48,8 @@ public:
         detail::lane* const mine = cell_ ? detail::nearby_lane(*cell_) : nullptr;
         void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
         if (block == nullptr) [[unlikely]]
-            return offer(std::forward<Message>(message), detail::plain_send);
-
-        detail::post(
-            *mine, *cell_,
-            shape::seal(block, mine->blocks, index_of<Message>(), std::forward<Message>(message)));
-        return {};
+            return send_slowly(std::forward<Message>(message));
+        return post(*mine, block, std::forward<Message>(message));
     }
 
     /// The same, but a blocked thread returns `stopping` when `stop` is requested.
@@ -114,6 +110,25 @@ private:
     template <class Message>
     [[nodiscard]] detail::message_index index_of() const noexcept {
         return indexes_[detail::row_for<std::remove_cvref_t<Message>, typename list::table>::index];
+    }
+
+    template <class Message>
+    send_result post(detail::lane& mine, void* block, Message&& message) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::post(
+            mine, *cell_,
+            shape::seal(block, mine.blocks, index_of<Message>(), std::forward<Message>(message)));
+        return {};
+    }
+
+    /// `send`, where the lane or the block takes a call to find.
+    template <class Message>
+    [[gnu::noinline]] send_result send_slowly(Message&& message) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::lane* const mine = cell_ ? detail::buffering_lane(*cell_) : nullptr;
+        if (mine == nullptr) return offer(std::forward<Message>(message), {});
+        void* const block = detail::take_block(*mine, shape::size_class, shape::size);
+        return post(*mine, block, std::forward<Message>(message));
     }
 
     template <class Message>

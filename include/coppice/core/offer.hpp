@@ -61,14 +61,11 @@ struct parcel {
 };
 
 struct terms {
-    bool may_buffer = false;  ///< It needs no answer, so it may go through an outbox.
     bool refuse_if_full = false;
     const std::stop_token* stop = nullptr;
     operation* ask = nullptr;
     duration timeout = forever;
 };
-
-inline constexpr terms plain_send{.may_buffer = true};
 
 /// One attempt to hand a parcel to a receiver, from any thread.
 class offer {
@@ -201,11 +198,7 @@ private:
 
 [[gnu::noinline, gnu::flatten]] inline send_result make_offer(receiver& to, const parcel& what,
                                                               const terms& how) {
-    lane* const mine = how.may_buffer ? buffering_lane(to) : nullptr;
-    if (mine == nullptr) return offer(to, what, how).make();
-    void* const block = take_block(*mine, what.size_class, what.size);
-    post(*mine, to, what.seal(block, mine->blocks, what.index, what.message));
-    return {};
+    return offer(to, what, how).make();
 }
 
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
