@@ -286,6 +286,10 @@ script asking(puppet whom, Message message, std::string label) {
     };
 }
 
+inline Do passing(gate& it) {
+    return Do{[&it](Puppet&, cp::context&) { it.pass(); }};
+}
+
 /// An action that sends `whom` the notes from `first` to `last`.
 inline action noting(puppet whom, int first, int last) {
     return [=](Puppet&, cp::context&) {

@@ -63,7 +63,7 @@ TEST_CASE("senders that take turns have one pause on each full mailbox, and are 
     const auto sinks = tree.find<"sink">();
     const auto senders = tree.find<"sender">();
     for (const std::size_t at : {0U, 1U}) {
-        sinks[at].send(Do{[&, at](Puppet&, cp::context&) { blocked[at].pass(); }});
+        sinks[at].send(passing(blocked[at]));
         CHECK(blocked[at].holds());
     }
 
@@ -147,7 +147,7 @@ TEST_CASE("memory comes back after a burst of messages, and of actors") {
     const auto actor = pool.start_child().get().value();
     const long before = heap::live_bytes;
 
-    blocker.send(Do{[&](Puppet&, cp::context&) { blocked.pass(); }});
+    blocker.send(passing(blocked));
     CHECK(blocked.holds());
     for (int sent = 0; sent < 100'000; ++sent) actor.send(Echo{});
     for (int added = 0; added < 10'000; ++added) pool.start_child();

@@ -21,8 +21,4 @@ struct pooled : world {
     cp::handle<Tree> tree;
 };
 
-inline Do passing(gate& it) {
-    return Do{[&it](Puppet&, cp::context&) { it.pass(); }};
-}
-
 }  // namespace test
