@@ -1,4 +1,4 @@
-#include <coppice/core/attempt.hpp>
+#include <coppice/detail/base/attempt.hpp>
 
 #include <malloc.h>
 

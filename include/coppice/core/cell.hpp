@@ -2,7 +2,7 @@
 #pragma once
 
 #include <coppice/core/kernel.hpp>
-#include <coppice/core/spec.hpp>
+#include <coppice/detail/control/spec.hpp>
 
 #include <cstdint>
 #include <memory>

@@ -1,9 +1,9 @@
 // What a kernel asks of the runtime that drives it.
 #pragma once
 
-#include <coppice/core/counted.hpp>
-#include <coppice/core/list.hpp>
-#include <coppice/core/time.hpp>
+#include <coppice/detail/base/counted.hpp>
+#include <coppice/detail/base/list.hpp>
+#include <coppice/time.hpp>
 
 #include <memory>
 #include <string>

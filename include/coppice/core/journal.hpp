@@ -1,10 +1,10 @@
 // Keeps events from when they happen, under the lease, until the observer can hear them.
 #pragma once
 
-#include <coppice/core/attempt.hpp>
-#include <coppice/core/counted.hpp>
-#include <coppice/core/event.hpp>
-#include <coppice/core/spec.hpp>
+#include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/base/counted.hpp>
+#include <coppice/detail/control/spec.hpp>
+#include <coppice/event.hpp>
 
 #include <array>
 #include <cstddef>

@@ -4,14 +4,14 @@
 // One lease guards them all, and no handler, hook, destructor or observer runs under it.
 #pragma once
 
-#include <coppice/core/block_cache.hpp>
-#include <coppice/core/envelope.hpp>
 #include <coppice/core/executor.hpp>
 #include <coppice/core/journal.hpp>
-#include <coppice/core/lane.hpp>
-#include <coppice/core/lease.hpp>
-#include <coppice/core/run_queue.hpp>
-#include <coppice/core/timer_store.hpp>
+#include <coppice/detail/base/block_cache.hpp>
+#include <coppice/detail/base/lock.hpp>
+#include <coppice/detail/base/timer_heap.hpp>
+#include <coppice/detail/shard/envelope.hpp>
+#include <coppice/detail/shard/run_queue.hpp>
+#include <coppice/detail/shard/thread_context.hpp>
 
 #include <atomic>
 #include <concepts>

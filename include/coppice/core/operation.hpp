@@ -1,9 +1,9 @@
 // Something that completes exactly once: an ask, a command, a sleep, a wait for room or an exit.
 #pragma once
 
-#include <coppice/core/bell.hpp>
 #include <coppice/core/cell.hpp>
-#include <coppice/core/error.hpp>
+#include <coppice/detail/base/parker.hpp>
+#include <coppice/error.hpp>
 
 #include <atomic>
 #include <optional>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <coppice/core/lifecycle.hpp>
-#include <coppice/core/mailbox.hpp>
 #include <coppice/core/wait_graph.hpp>
+#include <coppice/detail/shard/mailbox.hpp>
 
 #include <atomic>
 #include <cstdint>

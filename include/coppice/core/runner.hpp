@@ -1,8 +1,8 @@
 // Runs one handler or hook of an actor, plain or coroutine, and catches its failure.
 #pragma once
 
-#include <coppice/core/frame.hpp>
 #include <coppice/core/worker.hpp>
+#include <coppice/detail/base/frame.hpp>
 
 #include <exception>
 #include <memory>

@@ -1,8 +1,8 @@
 // The nodes of a tree's type, in the shape of a snapshot, for drawing it without running it.
 #pragma once
 
-#include <coppice/supervision/outline.hpp>
-#include <coppice/supervision/snapshot.hpp>
+#include <coppice/detail/typed/outline.hpp>
+#include <coppice/node_info.hpp>
 
 #include <algorithm>
 #include <string>

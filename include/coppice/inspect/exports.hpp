@@ -2,7 +2,7 @@
 #pragma once
 
 #include <coppice/inspect/quote.hpp>
-#include <coppice/supervision/snapshot.hpp>
+#include <coppice/node_info.hpp>
 
 #include <array>
 #include <span>

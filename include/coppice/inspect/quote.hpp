@@ -1,7 +1,7 @@
 // Quoted strings for JSON, DOT and Prometheus.
 #pragma once
 
-#include <coppice/core/printable.hpp>
+#include <coppice/printable.hpp>
 
 #include <string>
 #include <string_view>

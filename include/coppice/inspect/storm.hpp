@@ -1,7 +1,7 @@
 // Puts a tree of your own through a restart storm on the thread pool, and measures it.
 #pragma once
 
-#include <coppice/runtime/runtime.hpp>
+#include <coppice/runtime.hpp>
 
 #include <algorithm>
 #include <chrono>

@@ -1,7 +1,7 @@
 // An observer that writes a timeline in Chrome's trace format, which Perfetto opens.
 #pragma once
 
-#include <coppice/core/event.hpp>
+#include <coppice/event.hpp>
 #include <coppice/inspect/quote.hpp>
 
 #include <chrono>

@@ -1,8 +1,8 @@
 // The thread of an actor that has one to itself.
 #pragma once
 
-#include <coppice/core/bell.hpp>
 #include <coppice/core/kernel.hpp>
+#include <coppice/detail/base/parker.hpp>
 
 #include <thread>
 

@@ -8,8 +8,8 @@
 // are deep in a handler: it delivers what they have sent, and counts them as heavy.
 #pragma once
 
-#include <coppice/core/bell.hpp>
 #include <coppice/core/instance.hpp>
+#include <coppice/detail/base/parker.hpp>
 #include <coppice/runtime/dedicated.hpp>
 #include <coppice/runtime/load_meter.hpp>
 #include <coppice/runtime/reporter.hpp>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <coppice/core/offer.hpp>
+#include <coppice/detail/typed/route.hpp>
 #include <coppice/supervision/dynamic_supervisor.hpp>
-#include <coppice/supervision/route.hpp>
 #include <coppice/supervision/static_supervisor.hpp>
 
 #include <cstddef>

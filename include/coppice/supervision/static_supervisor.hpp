@@ -4,7 +4,7 @@
 // and those to start, which it starts in order once nothing is left to stop.
 #pragma once
 
-#include <coppice/supervision/index_set.hpp>
+#include <coppice/detail/base/index_set.hpp>
 #include <coppice/supervision/supervisor_cell.hpp>
 
 #include <cstddef>

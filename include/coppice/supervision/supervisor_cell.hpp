@@ -5,8 +5,8 @@
 #pragma once
 
 #include <coppice/core/receiver.hpp>
-#include <coppice/supervision/restart_window.hpp>
-#include <coppice/supervision/strategy.hpp>
+#include <coppice/detail/base/restart_window.hpp>
+#include <coppice/strategy.hpp>
 
 #include <string>
 

@@ -1,0 +1,166 @@
+// A typed reference to an actor's mailbox.
+#pragma once
+
+#include <coppice/core/offer.hpp>
+#include <coppice/messages.hpp>
+#include <coppice/pending.hpp>
+#include <coppice/rules.hpp>
+
+#include <array>
+#include <functional>
+#include <stop_token>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+namespace coppice {
+
+inline constexpr duration default_ask_timeout = std::chrono::seconds{5};
+
+/// It outlives restarts, delays no exit, and is safe to use after its actor or runtime is gone.
+/// Every const member may be called from any thread.
+///
+/// A message passed as an rvalue is moved from only if it is accepted. That move may happen under
+/// the runtime's lock, so a message's move constructor must not call coppice.
+template <class... Messages>
+class address {
+    using list = coppice::messages<Messages...>;
+
+    template <class Message>
+        requires(!accepted_message<Message, list>)
+    using refusal =
+        rule::the_address_does_not_accept_this_message<std::remove_cvref_t<Message>, address>;
+
+public:
+    /// The address of nobody: sends to it return `not_running`. Explicit, so that an aggregate
+    /// actor whose address member gets no argument does not compile.
+    explicit address() noexcept = default;
+
+    template <class... Wider>
+        requires(accepted_message<Messages, coppice::messages<Wider...>> && ...)
+    address(const address<Wider...>& wider) noexcept
+        : cell_(wider.cell_), indexes_{wider.template index_of<Messages>()...} {}
+
+    /// Past the mailbox's limit, pauses an actor and blocks a thread.
+    template <accepted_message<list> Message>
+    [[gnu::flatten]] send_result send(Message&& message) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::lane* const mine = cell_ ? detail::nearby_lane(*cell_) : nullptr;
+        void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
+        if (block == nullptr) [[unlikely]]
+            return send_slowly(std::forward<Message>(message));
+        return post(*mine, block, std::forward<Message>(message));
+    }
+
+    /// The same, but a blocked thread returns `stopping` when `stop` is requested.
+    template <accepted_message<list> Message>
+    send_result send(Message&& message, const std::stop_token& stop) const {
+        return offer(std::forward<Message>(message), {.stop = &stop});
+    }
+
+    /// At the mailbox's limit, returns `full`.
+    template <accepted_message<list> Message>
+    [[nodiscard]] send_result try_send(Message&& message) const {
+        return offer(std::forward<Message>(message), {.refuse_if_full = true});
+    }
+
+    /// Sends now, and completes exactly once: with the reply, or an error.
+    template <accepted_message<list> Message>
+    [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
+        -> detail::pending_from<reply_t<Message>, Message> {
+        using outcome = detail::pending_from<reply_t<Message>, Message>;
+        if (!cell_) return detail::backstage::make<outcome>(errc::not_running);
+        detail::ref<detail::operation> reply =
+            detail::make_ref<detail::valued<reply_t<Message>>>(*cell_, detail::need::reply);
+        const send_result sent =
+            offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
+        if (!sent) return detail::backstage::make<outcome>(sent.error());
+        return detail::backstage::make<outcome>(std::move(reply));
+    }
+
+    /// Any other message: the call does not compile, as its return type is incomplete.
+    template <class Message, class... Rest>
+    refusal<Message> send(Message&&, Rest&&...) const;
+    template <class Message>
+    refusal<Message> try_send(Message&&) const;
+    template <class Message, class... Rest>
+    refusal<Message> ask(Message&&, Rest&&...) const;
+
+    /// False for the address of nobody. Says nothing of whether the actor runs.
+    explicit operator bool() const noexcept { return static_cast<bool>(cell_); }
+
+    /// Addresses of the same actor are equal, whatever their types.
+    template <class... Others>
+    bool operator==(const address<Others...>& other) const noexcept {
+        return cell_.get() == other.cell_.get();
+    }
+
+private:
+    friend detail::backstage;
+    template <class...>
+    friend class address;
+
+    /// `whole` accepts exactly `Messages`, in this order.
+    explicit address(detail::cell& whole) noexcept : cell_(static_cast<detail::receiver&>(whole)) {
+        for (std::size_t at = 0; at < indexes_.size(); ++at) {
+            indexes_[at] = static_cast<detail::message_index>(at);
+        }
+    }
+
+    template <class Message>
+    [[nodiscard]] detail::message_index index_of() const noexcept {
+        return indexes_[detail::row_for<std::remove_cvref_t<Message>, typename list::table>::index];
+    }
+
+    template <class Message>
+    send_result post(detail::lane& mine, void* block, Message&& message) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::post(
+            mine, *cell_,
+            shape::seal(block, mine.blocks, index_of<Message>(), std::forward<Message>(message)));
+        return {};
+    }
+
+    /// `send`, where the lane or the block takes a call to find.
+    template <class Message>
+    [[gnu::noinline]] send_result send_slowly(Message&& message) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::lane* const mine = cell_ ? detail::buffering_lane(*cell_) : nullptr;
+        if (mine == nullptr) return offer(std::forward<Message>(message), {});
+        void* const block = detail::take_block(*mine, shape::size_class, shape::size);
+        return post(*mine, block, std::forward<Message>(message));
+    }
+
+    template <class Message>
+    [[gnu::noinline]] send_result offer(Message&& message, const detail::terms& how) const {
+        if (!cell_) return errc::not_running;
+        if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
+            const auto what = detail::parcel::of(message, index_of<Message>());
+            return detail::make_offer(*cell_, what, how);
+        } else {
+            return offer(std::remove_cvref_t<Message>(message), how);
+        }
+    }
+
+    detail::ref<detail::receiver> cell_;
+    std::array<detail::message_index, sizeof...(Messages)> indexes_{};
+};
+
+/// The addresses or handles of replicas, in order: a vector that converts as its elements do.
+template <class Reference>
+struct replica_list : std::vector<Reference> {
+    template <class Narrower>
+        requires(!std::same_as<Narrower, Reference> && std::convertible_to<Reference, Narrower>)
+    operator std::vector<Narrower>() const {
+        return {this->begin(), this->end()};
+    }
+};
+
+}  // namespace coppice
+
+template <class... Messages>
+struct std::hash<coppice::address<Messages...>> {
+    std::size_t operator()(const coppice::address<Messages...>& whom) const noexcept {
+        return std::hash<const void*>{}(coppice::detail::backstage::cell_of(whom));
+    }
+};

@@ -1,0 +1,246 @@
+// What a handler or hook can ask of the runtime.
+#pragma once
+
+#include <coppice/address.hpp>
+#include <coppice/detail/base/type_name.hpp>
+#include <coppice/reply_to.hpp>
+#include <coppice/subscription.hpp>
+#include <coppice/task.hpp>
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+namespace coppice {
+
+class supervisor_handle;
+
+namespace detail {
+template <class T>
+inline constexpr bool is_address = false;
+template <class... Messages>
+inline constexpr bool is_address<address<Messages...>> = true;
+}  // namespace detail
+
+/// An actor's address, or a supervisor's handle.
+template <class T>
+concept node_reference = detail::is_address<T> || std::is_base_of_v<supervisor_handle, T>;
+
+/// For use inside the handlers and hooks of its own actor only. The calls that arrange a message
+/// for the actor take `this`, which is how the compiler knows that the actor accepts it.
+class context {
+public:
+    context(const context&) = delete;
+    context& operator=(const context&) = delete;
+    ~context() = default;
+
+    template <actor Actor>
+    [[nodiscard]] address_for<Actor> self(Actor* me) const {
+        check(me);
+        return detail::backstage::make<address_for<Actor>>(actor_);
+    }
+
+    /// "sessions/session#7/reader".
+    [[nodiscard]] std::string path() const { return detail::path_of(actor_); }
+
+    /// Virtual time in a simulation.
+    [[nodiscard]] time_point now() const noexcept { return actor_.home.now(); }
+
+    /// 64 bits that a simulation's seed decides. Not for secrets.
+    [[nodiscard]] std::uint64_t random() const noexcept {
+        const detail::access held(actor_.home);
+        return actor_.home.random();
+    }
+
+    /// The instance crashes, or fails to start, when this handler or hook returns.
+    void fail(std::string_view reason) noexcept { actor_.fail(exit_kind::crashed, reason); }
+
+    /// The instance ends cleanly when this handler or hook returns.
+    void stop() noexcept { actor_.quit(); }
+
+    /// In `on_start`: the child counts as stopped (OTP's `ignore`). Elsewhere the same as `stop()`.
+    void decline() noexcept {
+        if (!actor_.is_starting()) return stop();
+        actor_.fail(exit_kind::declined, {});
+    }
+
+    /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
+    [[nodiscard]] std::stop_token stop_token() { return actor_.stop_token(); }
+
+    [[nodiscard]] pending<void> sleep(any_duration delay) {
+        detail::ref<detail::operation> wait =
+            detail::make_ref<detail::valued<void>>(actor_, detail::need::nothing);
+        wait->on_expiry = detail::success;
+        const detail::access held(actor_.home);
+        wait->expire_after(delay.value());
+        return detail::backstage::make<pending<void>>(std::move(wait));
+    }
+
+    /// Completes at once if the mailbox is below its limit, or else once it has drained to half.
+    template <class... Messages>
+    [[nodiscard]] pending<void> room(const address<Messages...>& in) {
+        detail::receiver* const to = detail::backstage::cell_of(in);
+        detail::ref<detail::operation> wait;
+        const errc known = to != nullptr ? detail::wait_for_room(*to, wait) : errc::not_running;
+        if (!wait) return detail::backstage::make<pending<void>>(known);
+        return detail::backstage::make<pending<void>>(std::move(wait));
+    }
+
+    /// The bridge to callback I/O: hand out the first, and await or pipe the second.
+    template <class T = void>
+    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
+        any_duration timeout = forever) {
+        detail::ref<detail::operation> wait =
+            detail::make_ref<detail::valued<T>>(actor_, detail::need::nothing);
+        wait->handler_returned = true;
+        auto callback = detail::backstage::make<completion<T>>(
+            detail::backstage::make<reply_to<T>>(wait.get()));
+        const detail::access held(actor_.home);
+        actor_.extra();
+        wait->expire_after(timeout.value());
+        actor_.own(*wait);
+        return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
+    }
+
+    /// The outcomes of all, in order.
+    template <pending_type Pending>
+    task<std::vector<result<typename Pending::value_type>>> when_all(std::vector<Pending> all) {
+        std::vector<result<typename Pending::value_type>> outcomes;
+        outcomes.reserve(all.size());
+        for (Pending& each : all) {
+            auto outcome = co_await each;
+            outcomes.push_back(std::move(outcome));
+        }
+        co_return outcomes;
+    }
+
+    /// The same for a fixed number, as a tuple.
+    template <pending_type... Pendings>
+    auto when_all(Pendings&&... all) {
+        (detail::require_named<Pendings>(), ...);
+        return gather(std::move(all)...);
+    }
+
+    /// A one-shot timer.
+    template <actor Actor, std::move_constructible Message>
+    subscription after(Actor* me, any_duration delay, Message message) {
+        return set_timer(me, delay.value(), {},
+                         [once = std::move(message)]() mutable { return std::move(once); });
+    }
+
+    /// A periodic timer, with at most one tick in the mailbox at a time.
+    template <actor Actor, std::copy_constructible Message>
+    subscription every(Actor* me, any_duration period, Message message) {
+        if (period.value() == duration::zero()) {
+            detail::raise(std::invalid_argument("a periodic timer needs a positive period"));
+        }
+        return set_timer(me, period.value(), period.value(),
+                         [tick = std::move(message)] { return tick; });
+    }
+
+    /// Has `to_message(outcome)` queued for this actor, which goes on handling messages meanwhile.
+    template <actor Actor, class T, std::invocable<result<T>> ToMessage>
+    subscription pipe(Actor* me, pending<T> source, ToMessage to_message) {
+        detail::operation* const under_way = detail::backstage::operation_of(source);
+        detail::ref<detail::notice> piped =
+            begin(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
+                return convert(detail::backstage::take(from));
+            });
+        if (under_way != nullptr) {
+            detail::follow(*piped, *under_way);
+        } else {
+            const detail::access held(actor_.home);
+            piped->complete(detail::success);
+        }
+        return detail::backstage::make<subscription>(std::move(piped));
+    }
+
+    /// Has `message` queued for this actor when `in` has room, or has ended.
+    template <actor Actor, class... Messages, std::move_constructible Message>
+    subscription notify_room(Actor* me, const address<Messages...>& in, Message message) {
+        return pipe(me, room(in), [once = std::move(message)](const result<void>&) mutable {
+            return std::move(once);
+        });
+    }
+
+    /// Has `message` queued for this actor, once, when the current or else the next instance of
+    /// `peer` exits. If there will be none it is queued at once: with the reason of a dynamic child
+    /// that has ended by itself, and otherwise with `not_running`.
+    template <actor Actor, node_reference Peer, std::move_constructible Message = down>
+    subscription monitor(Actor* me, const Peer& peer, Message message = {}) {
+        return pipe(me, exit_of(detail::backstage::cell_of(peer)),
+                    [once = std::move(message)](result<exit_reason> exit) mutable {
+                        if constexpr (std::is_base_of_v<down, Message>) {
+                            once.down::reason =
+                                std::move(exit).value_or(exit_reason{exit_kind::not_running});
+                        }
+                        return std::move(once);
+                    });
+    }
+
+private:
+    friend detail::backstage;
+
+    explicit context(detail::instance& of) noexcept : actor_(of) {}
+
+    template <class Actor>
+    void check(Actor* /*me*/) const {
+        if (actor_.spec.protocol == detail::type_hash<typename Actor::messages>) return;
+        detail::raise(std::logic_error("a context was given the `this` of another kind of actor"));
+    }
+
+    template <class First, class... Rest>
+    task<std::tuple<result<First>, result<Rest>...>> gather(pending<First> first,
+                                                            pending<Rest>... rest) {
+        std::tuple<result<First>> head(co_await first);
+        if constexpr (sizeof...(Rest) == 0) {
+            co_return head;
+        } else {
+            auto others = gather(std::move(rest)...);
+            auto tail = co_await others;
+            co_return std::tuple_cat(std::move(head), std::move(tail));
+        }
+    }
+
+    template <class Actor, class Make>
+    detail::ref<detail::notice> begin(Actor* me, Make make) {
+        check(me);
+        detail::ref<detail::notice> made =
+            detail::make_ref<detail::notice_from<Actor, Make>>(actor_, std::move(make));
+        const detail::access held(actor_.home);
+        actor_.extra();
+        actor_.own(*made);
+        return made;
+    }
+
+    template <class Actor, class Make>
+    subscription set_timer(Actor* me, duration delay, duration period, Make make) {
+        detail::ref<detail::notice> timer = begin(me, std::move(make));
+        const detail::access held(actor_.home);
+        timer->period = period;
+        if (!timer->done()) timer->expire_after(delay);
+        return detail::backstage::make<subscription>(std::move(timer));
+    }
+
+    static pending<exit_reason> exit_of(detail::cell* peer) {
+        if (peer == nullptr)
+            return detail::backstage::make<pending<exit_reason>>(errc::not_running);
+        detail::ref<detail::operation> exit =
+            detail::make_ref<detail::valued<exit_reason>>(*peer, detail::need::exit);
+        const detail::access held(peer->home);
+        if (peer->retired) {
+            const bool has_words = peer->final_exit != exit_kind::not_running;
+            detail::tell_exit(*exit, peer->final_exit, has_words ? peer->last_words() : "");
+        } else {
+            detail::watch(*peer, *exit);
+        }
+        return detail::backstage::make<pending<exit_reason>>(std::move(exit));
+    }
+
+    detail::instance& actor_;
+};
+
+}  // namespace coppice

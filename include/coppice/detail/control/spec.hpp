@@ -1,0 +1,60 @@
+// What a child's declaration comes to, as constant data. The defaults of a child stand here.
+#pragma once
+
+#include <coppice/time.hpp>
+
+#include <cstdint>
+#include <limits>
+#include <string_view>
+
+namespace coppice {
+
+enum class restart_type : std::uint8_t { permanent, transient, temporary };
+
+constexpr std::string_view to_string(restart_type type) noexcept {
+    return type == restart_type::permanent   ? "permanent"
+           : type == restart_type::transient ? "transient"
+                                             : "temporary";
+}
+
+namespace detail {
+
+inline constexpr std::int32_t no_limit = std::numeric_limits<std::int32_t>::max();
+
+struct backoff_spec {
+    duration min{};
+    duration max{};
+    std::uint32_t give_up_after = 0;  ///< Failures in a row; 0 for no such limit.
+
+    [[nodiscard]] constexpr bool enabled() const noexcept { return max != duration::zero(); }
+};
+
+struct child_spec {
+    std::string_view name{};
+    std::string_view type{};
+    std::uint64_t protocol = 0;  ///< A hash of an actor's list of messages.
+    bool is_supervisor = false;
+    restart_type restart = restart_type::permanent;
+    bool significant = false;
+    bool replicated = false;
+    std::uint32_t replicas = 1;
+    std::int32_t mailbox_limit = 1024;
+    bool rejects = false;
+    bool fresh_mailbox = false;
+    bool dedicated_thread = false;
+    bool retry_first_start = false;
+    backoff_spec backoff{};
+    duration start_timeout = std::chrono::seconds{30};
+    duration stop_timeout = std::chrono::seconds{5};
+};
+
+constexpr child_spec supervisor_defaults(std::string_view name, bool is_dynamic) noexcept {
+    return {.name = name,
+            .type = is_dynamic ? "dynamic_supervisor" : "supervisor",
+            .is_supervisor = true,
+            .start_timeout = forever,
+            .stop_timeout = forever};
+}
+
+}  // namespace detail
+}  // namespace coppice

@@ -1,0 +1,63 @@
+// Where a handler's sends wait, in order, until someone holds the lease.
+#pragma once
+
+#include <coppice/detail/shard/envelope.hpp>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+namespace coppice::detail {
+
+class receiver;
+
+/// A ring with one producer, the thread that runs the handler, and one consumer, whoever holds
+/// the lease. That may be another thread, while the handler still runs or is blocked.
+class outbox {
+public:
+    static constexpr std::uint32_t capacity = 64;
+
+    /// For the producer. Acquire: the consumer has finished with the slots that it passed.
+    [[nodiscard]] std::uint32_t size() const noexcept {
+        return pushed() - head_.load(std::memory_order_acquire);
+    }
+
+    /// For the consumer. Relaxed: `drain` acquires.
+    [[nodiscard]] bool empty() const noexcept {
+        return tail_.load(std::memory_order_relaxed) == head_.load(std::memory_order_relaxed);
+    }
+
+    /// Returns the size before.
+    std::uint32_t push(receiver& to, envelope& message) noexcept {
+        const std::uint32_t earlier = size();
+        const std::uint32_t tail = pushed();
+        receivers_[tail % capacity] = &to;
+        messages_[tail % capacity] = &message;
+        tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the message.
+        return earlier;
+    }
+
+    /// For the producer: how many it has ever pushed, modulo 2^32.
+    [[nodiscard]] std::uint32_t pushed() const noexcept {
+        return tail_.load(std::memory_order_relaxed);
+    }
+
+    template <class Deliver>
+    void drain(Deliver deliver) noexcept {
+        const std::uint32_t head = head_.load(std::memory_order_relaxed);  // The lease orders it.
+        const std::uint32_t tail = tail_.load(std::memory_order_acquire);  // Pairs with `push`.
+        for (std::uint32_t at = head; at != tail; ++at) {
+            deliver(*receivers_[at % capacity], *messages_[at % capacity]);
+        }
+        head_.store(tail, std::memory_order_release);  // Pairs with `size`.
+    }
+
+private:
+    std::atomic<std::uint32_t> head_{0};
+    std::atomic<std::uint32_t> tail_{0};
+    // Not pairs, which GCC would write through a vector register, at a cost on every hop.
+    std::array<receiver*, capacity> receivers_{};
+    std::array<envelope*, capacity> messages_{};
+};
+
+}  // namespace coppice::detail

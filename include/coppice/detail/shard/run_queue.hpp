@@ -1,0 +1,56 @@
+// The jobs that are ready for a thread.
+#pragma once
+
+#include <coppice/core/executor.hpp>
+#include <coppice/detail/base/list.hpp>
+
+#include <cstdint>
+
+namespace coppice::detail {
+
+/// First in, first out, with a fast track for starts, stops and overfull mailboxes. The fast track
+/// gives way at intervals, so a child that fails every start cannot starve the rest.
+class run_queue {
+public:
+    [[nodiscard]] bool empty() const noexcept { return ordinary_.empty() && urgent_.empty(); }
+
+    void push(job& ready) noexcept { ordinary_.push_back(ready); }
+
+    /// `ready` may be queued already.
+    void push_urgent(job& ready) noexcept {
+        list<job>::remove(ready);
+        urgent_.push_back(ready);
+    }
+
+    job* pop() noexcept {
+        if (!urgent_.empty() && (++urgent_turns_ % urgent_run != 0 || ordinary_.empty())) {
+            return urgent_.pop_front();
+        }
+        return ordinary_.pop_front();
+    }
+
+    /// One of the first few of either track, as `chance` picks.
+    job* pop_any(std::uint64_t chance) noexcept {
+        const bool is_urgent = ordinary_.empty() || (!urgent_.empty() && chance % 2 == 0);
+        const list<job>& track = is_urgent ? urgent_ : ordinary_;
+        std::uint64_t candidates = 0;
+        for (job* at = track.front(); at != nullptr && candidates < reach; at = track.after(*at)) {
+            ++candidates;
+        }
+        if (candidates == 0) return nullptr;
+        job* picked = track.front();
+        for (auto skip = chance / 2 % candidates; skip > 0; --skip) picked = track.after(*picked);
+        list<job>::remove(*picked);
+        return picked;
+    }
+
+private:
+    static constexpr std::uint32_t urgent_run = 16;
+    static constexpr std::uint64_t reach = 32;
+
+    list<job> ordinary_;
+    list<job> urgent_;
+    std::uint32_t urgent_turns_ = 0;
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,273 @@
+// The cell of one actor type: it holds the instance, and calls its handlers and hooks.
+#pragma once
+
+#include <coppice/context.hpp>
+#include <coppice/core/instance.hpp>
+#include <coppice/detail/base/type_name.hpp>
+#include <coppice/rules.hpp>
+
+#include <array>
+#include <optional>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace coppice::detail {
+
+template <class Returned>
+struct outcome_of {
+    using type = Returned;
+};
+template <class T>
+struct outcome_of<task<T>> {
+    using type = T;
+};
+
+template <class Actor, class... Arguments>
+concept handles = requires(Actor& self, Arguments&&... arguments) {
+    self.on(std::forward<Arguments>(arguments)...);
+};
+
+/// A message goes to its handler as an rvalue, unless the handler wants a plain reference.
+template <class Actor, class Message, class... Rest>
+concept handles_somehow = handles<Actor, Message, Rest...> || handles<Actor, Message&, Rest...>;
+
+template <class Returned>
+concept hook_result = std::is_void_v<Returned> || std::is_same_v<Returned, task<>>;
+
+/// To find a member by name whatever its signature: beside these, the name is ambiguous.
+struct hook_names {
+    void on_start();
+    void on_stop();
+};
+template <class Actor>
+struct beside_hook_names : Actor, hook_names {};
+
+template <class Actor>
+concept names_start_hook =
+    (std::is_final_v<Actor> && requires { &Actor::on_start; }) ||
+    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_start; });
+template <class Actor>
+concept names_stop_hook =
+    (std::is_final_v<Actor> && requires { &Actor::on_stop; }) ||
+    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_stop; });
+
+template <class Actor, class Messages = typename Actor::messages>
+class hosted;
+
+template <class Actor, class... Messages>
+class hosted<Actor, coppice::messages<Messages...>> : public instance {
+    static_assert(sizeof...(Messages) <= max_messages,
+                  "coppice: an actor may accept at most 250 types of message");
+
+public:
+    hosted(kernel& owner, cell* supervisor, const child_spec& declared) noexcept
+        : instance(owner, supervisor, declared, table.data()) {}
+
+protected:
+    [[nodiscard]] void* place() noexcept { return storage_.data(); }
+
+private:
+    Actor& self() noexcept { return *std::launder(static_cast<Actor*>(place())); }
+
+    void destruct() noexcept final { self().~Actor(); }
+
+    template <class Call>
+    void run_hook(Call call) {
+        if constexpr (std::is_void_v<decltype(call())>) {
+            call();
+        } else {
+            detail::launch(*this, call());
+        }
+    }
+
+    void call_start_hook() final {
+        Actor& me = self();
+        if constexpr (requires {
+                          { me.on_start(context_) } -> hook_result;
+                      }) {
+            run_hook([&] { return me.on_start(context_); });
+        } else if constexpr (requires {
+                                 { me.on_start() } -> hook_result;
+                             }) {
+            run_hook([&] { return me.on_start(); });
+        } else {
+            enforce<!names_start_hook<Actor>,
+                    rule::on_start_is_public_takes_an_optional_context_and_returns_void_or_a_task<
+                        Actor>>();
+        }
+    }
+
+    void call_stop_hook(const exit_reason& reason) final {
+        Actor& me = self();
+        if constexpr (requires {
+                          { me.on_stop(reason, context_) } -> hook_result;
+                      }) {
+            run_stop_hook(reason,
+                          [&](const exit_reason& why) { return me.on_stop(why, context_); });
+        } else if constexpr (requires {
+                                 { me.on_stop(reason) } -> hook_result;
+                             }) {
+            run_stop_hook(reason, [&](const exit_reason& why) { return me.on_stop(why); });
+        } else if constexpr (requires {
+                                 { me.on_stop(context_) } -> hook_result;
+                             }) {
+            run_stop_hook(reason, [&](const exit_reason&) { return me.on_stop(context_); });
+        } else if constexpr (requires {
+                                 { me.on_stop() } -> hook_result;
+                             }) {
+            run_stop_hook(reason, [&](const exit_reason&) { return me.on_stop(); });
+        } else {
+            enforce<
+                !names_stop_hook<Actor>,
+                rule::on_stop_is_public_may_take_a_reason_and_context_and_returns_void_or_a_task<
+                    Actor>>();
+        }
+    }
+
+    template <class Call>
+    void run_stop_hook(const exit_reason& reason, Call call) {
+        if constexpr (std::is_void_v<decltype(call(reason))>) {
+            call(reason);
+        } else {
+            exit_reason& kept = coroutine().reason;
+            assign(kept, reason.kind, reason.text);
+            detail::launch(*this, call(kept));
+        }
+    }
+
+    template <class Message, class... Rest>
+    decltype(auto) call(Message& message, Rest&&... rest) {
+        if constexpr (handles<Actor, Message, Rest...>) {
+            return self().on(std::move(message), std::forward<Rest>(rest)...);
+        } else {
+            return self().on(message, std::forward<Rest>(rest)...);
+        }
+    }
+
+    template <class Message>
+    static void handle(instance& untyped, envelope& sealed) {
+        auto& me = static_cast<hosted&>(untyped);
+        Message& message = layout<Message>::open(sealed);
+        using reply = reply_t<Message>;
+        using later = reply_to<reply>;
+        if constexpr (!enforce<accepted_message<Message, typename Actor::messages>,
+                               rule::a_message_may_be_listed_only_once<Actor, Message>>()) {
+        } else if constexpr (handles_somehow<Actor, Message, context&>) {
+            me.template answer<Message, reply>(
+                sealed, [&]() -> decltype(auto) { return me.call(message, me.context_); });
+        } else if constexpr (handles_somehow<Actor, Message>) {
+            me.template answer<Message, reply>(
+                sealed, [&]() -> decltype(auto) { return me.call(message); });
+        } else if constexpr (handles_somehow<Actor, Message, later, context&>) {
+            me.template answer<Message, void>(
+                sealed, [&] { return me.call(message, defer<reply>(sealed), me.context_); });
+        } else if constexpr (enforce<
+                                 handles_somehow<Actor, Message, later>,
+                                 rule::each_message_needs_a_public_on_handler<Actor, Message>>()) {
+            me.template answer<Message, void>(
+                sealed, [&] { return me.call(message, defer<reply>(sealed)); });
+        }
+    }
+
+    static operation* ask_in(const envelope& sealed) noexcept {
+        return sealed.kind == mail::ask ? static_cast<operation*>(sealed.attachment) : nullptr;
+    }
+
+    template <class Reply>
+    static reply_to<Reply> defer(const envelope& sealed) noexcept {
+        return backstage::make<reply_to<Reply>>(ask_in(sealed));
+    }
+
+    /// Calls the handler, and stores what it returns if the message was asked.
+    template <class Message, class Reply, class Handler>
+    void answer(envelope& sealed, Handler handler) {
+        using returned = decltype(handler());
+        if constexpr (!enforce<std::is_convertible_v<typename outcome_of<returned>::type, Reply>,
+                               rule::the_handler_must_return_the_messages_reply_type<Actor,
+                                                                                     Message>>()) {
+        } else if constexpr (std::is_void_v<Reply>) {
+            run_hook(handler);
+        } else if constexpr (is_task<returned>) {
+            detail::launch(*this, store_when_done<Reply>(handler(), ask_in(sealed)));
+        } else {
+            store<Reply>(handler(), ask_in(sealed));
+        }
+    }
+
+    template <class Reply, class Value>
+    static void store(Value&& value, operation* ask) {
+        if (ask == nullptr) return;
+        static_cast<valued<Reply>*>(ask)->value.emplace(std::forward<Value>(value));
+    }
+
+    /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
+    template <class Reply, class T>
+    task<> store_when_done(task<T> handler, operation* ask) const {
+        T value = co_await handler;
+        store<Reply>(std::move(value), ask);
+    }
+
+    static constexpr std::array<message_entry, sizeof...(Messages)> table{
+        {{&handle<Messages>, type_name<Messages>}...}};
+
+    context context_ = backstage::make<context>(*this);
+    alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
+};
+
+// Members that an aggregate actor initialises itself need no argument.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+
+/// Aggregates take braces, so that they mean the same on compilers that also allow parentheses.
+template <class Actor, class... Arguments>
+concept takes_in_braces =
+    requires(Arguments&&... arguments) { Actor{std::forward<Arguments>(arguments)...}; };
+
+template <class Actor, class... Arguments>
+concept constructible_actor =
+    (std::is_aggregate_v<Actor> && takes_in_braces<Actor, Arguments...>) ||
+    (!std::is_aggregate_v<Actor> && std::is_constructible_v<Actor, Arguments...>);
+
+template <class Actor, class... Arguments>
+void construct_actor(void* place, Arguments&&... arguments) {
+    if constexpr (std::is_aggregate_v<Actor>) {
+        ::new (place) Actor(Actor{std::forward<Arguments>(arguments)...});
+    } else {
+        ::new (place) Actor(std::forward<Arguments>(arguments)...);
+    }
+}
+
+#pragma GCC diagnostic pop
+
+/// How a kept argument is offered: moved if there will be one instance only.
+template <class Argument, bool Once>
+using offered = std::conditional_t<Once, Argument&&, const Argument&>;
+
+/// Adds the arguments that each instance is constructed from.
+template <class Actor, bool Once, class... Arguments>
+class hosted_with final : public hosted<Actor> {
+public:
+    using hosted<Actor>::hosted;
+
+    void drop_arguments() noexcept override { arguments.reset(); }
+
+    std::optional<std::tuple<Arguments...>> arguments;
+
+private:
+    void construct() override {
+        if constexpr (sizeof...(Arguments) == 0) {
+            construct_actor<Actor>(this->place());
+        } else {
+            std::apply(
+                [this](Arguments&... kept) {
+                    construct_actor<Actor>(this->place(),
+                                           static_cast<offered<Arguments, Once>>(kept)...);
+                },
+                *arguments);
+        }
+    }
+};
+
+}  // namespace coppice::detail

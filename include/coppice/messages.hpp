@@ -1,0 +1,74 @@
+// How an actor says what it accepts, and a message what it is answered with.
+#pragma once
+
+#include <coppice/detail/base/type_table.hpp>
+
+#include <concepts>
+#include <type_traits>
+
+namespace coppice {
+
+template <class... Messages>
+class address;
+
+/// `using messages = cp::messages<A, B>;` makes a class an actor.
+template <class... Messages>
+struct messages {
+    using address = coppice::address<Messages...>;
+    using table = detail::type_table<Messages...>;
+};
+
+template <class T>
+concept actor = requires { typename std::remove_const_t<T>::messages::table; };
+
+/// The address that takes all of an actor's messages.
+template <actor Actor>
+using address_for = typename std::remove_const_t<Actor>::messages::address;
+
+/// `Message`, less references and const, is one of the `cp::messages<...>` in `List`.
+template <class Message, class List>
+concept accepted_message = detail::listed_in<std::remove_cvref_t<Message>, typename List::table>;
+
+namespace detail {
+
+template <class Message>
+struct reply_of {
+    using type = void;
+};
+
+template <class Message>
+    requires requires { typename Message::reply; }
+struct reply_of<Message> {
+    using type = typename Message::reply;
+};
+
+/// Lets the library's own code behind the public faces of addresses, handles and the like.
+struct backstage {
+    template <class Face, class... Parts>
+    static Face make(Parts&&... parts) {
+        return Face(std::forward<Parts>(parts)...);
+    }
+
+    template <class Face>
+    static auto* cell_of(const Face& face) noexcept {
+        return face.cell_.get();
+    }
+
+    template <class Face>
+    static auto* operation_of(const Face& face) noexcept {
+        return face.operation_.get();
+    }
+
+    template <class Face>
+    static auto take(Face& face) {
+        return face.take();
+    }
+};
+
+}  // namespace detail
+
+/// What asking `Message` yields: its `reply` type, or `void` if it has none.
+template <class Message>
+using reply_t = typename detail::reply_of<std::remove_cvref_t<Message>>::type;
+
+}  // namespace coppice

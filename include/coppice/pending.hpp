@@ -1,0 +1,114 @@
+// The outcome of something that is already under way.
+#pragma once
+
+#include <coppice/core/operation.hpp>
+#include <coppice/messages.hpp>
+#include <coppice/result.hpp>
+
+#include <type_traits>
+#include <utility>
+
+namespace coppice {
+
+namespace detail {
+
+/// Success, unless the calling thread is in a handler, a hook or anything else that takes turns.
+inline result<void> may_block(const kernel& home) {
+    if (home.lane_of_this_thread() == nullptr) return {};
+    return error(errc::deadlock, "a handler must not block on get(), wait() or start(); co_await");
+}
+
+}  // namespace detail
+
+/// A handler `co_await`s or pipes it; any other thread calls `get()`. Dropping it cancels nothing.
+/// It yields its outcome once, to one thread.
+template <class T>
+class pending {
+public:
+    using value_type = T;
+
+    pending(pending&&) noexcept = default;
+    pending& operator=(pending&&) noexcept = default;
+    ~pending() = default;
+
+    /// Whether `get()` would return without waiting.
+    [[nodiscard]] bool ready() const noexcept { return !operation_ || operation_->done(); }
+
+    /// Waits for the outcome; in a simulation or on an event loop's thread, by running it. Inside a
+    /// handler it is the error `deadlock`.
+    result<T> get() {
+        if (operation_) {
+            const result<void> allowed = detail::may_block(operation_->home());
+            if (!allowed) return allowed.error();
+            detail::block_on(*operation_);
+        }
+        return take();
+    }
+
+protected:
+    friend detail::backstage;
+
+    explicit pending(detail::ref<detail::operation> under_way) noexcept
+        : operation_(std::move(under_way)) {}
+    explicit pending(errc known) noexcept : known_(known) {}
+
+private:
+    result<T> take() {
+        const detail::ref<detail::operation> source = std::move(operation_);
+        if (!source) return known_;
+        if (!source->done())
+            return errc::stopping;  // Its other kernel has yet to hear of the stop.
+        if (source->status != detail::success) return error(source->status, source->cause);
+        if constexpr (std::is_void_v<T>) {
+            return {};
+        } else {
+            return std::move(*static_cast<detail::valued<T>&>(*source).value);
+        }
+    }
+
+    detail::ref<detail::operation> operation_;
+    errc known_ = errc::no_reply;
+};
+
+namespace detail {
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
+inline constexpr bool miscompiles_awaited_aggregates = true;
+#else
+inline constexpr bool miscompiles_awaited_aggregates = false;
+#endif
+
+/// GCC 12 copies the bytes of such a temporary, and destroys both, if it is beside a co_await.
+template <class Argument>
+concept fragile_temporary =
+    miscompiles_awaited_aggregates && !std::is_reference_v<Argument> &&
+    std::is_aggregate_v<Argument> && !std::is_trivially_destructible_v<Argument>;
+
+/// A `pending` made from a fragile temporary, which may be awaited only once it has a name.
+template <class T>
+class must_be_named : public pending<T> {
+    friend backstage;
+    using pending<T>::pending;
+};
+
+template <class T, class... Arguments>
+using pending_from =
+    std::conditional_t<(fragile_temporary<Arguments> || ...), must_be_named<T>, pending<T>>;
+
+/// `Awaited` is a reference if the expression has a name.
+template <class Awaited>
+constexpr void require_named() noexcept {
+    using value = typename std::remove_cvref_t<Awaited>::value_type;
+    static_assert(
+        !std::is_same_v<Awaited, must_be_named<value>>,
+        "coppice: GCC 12 miscompiles a temporary aggregate in an expression with co_await. "
+        "Name the ask first: auto reply = to.ask(Message{...}); co_await reply;");
+}
+
+}  // namespace detail
+
+template <class T>
+concept pending_type =
+    std::derived_from<std::remove_cvref_t<T>, pending<typename std::remove_cvref_t<T>::value_type>>;
+
+}  // namespace coppice

@@ -1,0 +1,102 @@
+// The right to complete someone's wait: later, from elsewhere, or too late.
+#pragma once
+
+#include <coppice/core/worker.hpp>
+#include <coppice/messages.hpp>
+
+#include <atomic>
+#include <concepts>
+#include <memory>
+#include <utility>
+
+namespace coppice {
+
+/// Whether `Value...` is how a `T` is given: nothing for `void`, or else one value.
+template <class T, class... Value>
+concept value_for = (std::is_void_v<T> && sizeof...(Value) == 0) ||
+                    (sizeof...(Value) == 1 && (std::convertible_to<Value, T> && ...));
+
+/// A handler that takes one answers when it likes. It may be moved to any thread, and outlive the
+/// actor and the runtime. Dropped unanswered, it completes the ask with `no_reply`.
+template <class T>
+class reply_to {
+public:
+    /// One that nobody waits on, as when the message came by `send`.
+    reply_to() noexcept = default;
+    reply_to(reply_to&&) noexcept = default;
+    reply_to& operator=(reply_to&& other) noexcept {
+        reply_to dropped(std::move(other));
+        std::swap(ask_, dropped.ask_);
+        return *this;
+    }
+    ~reply_to() {
+        if (ask_ && !ask_->done()) give_up();
+    }
+
+    /// Whether someone still waits for the answer.
+    [[nodiscard]] bool wanted() const noexcept { return ask_ && !ask_->done(); }
+
+    /// A second or late answer is dropped.
+    template <class... Value>
+        requires value_for<T, Value...>
+    void send(Value&&... value) {
+        if (!wanted()) return;
+        if constexpr (!std::is_void_v<T>) {
+            static_cast<detail::valued<T>&>(*ask_).value.emplace(std::forward<Value>(value)...);
+        }
+        const detail::ref<detail::operation> answered = std::move(ask_);
+        const detail::access held(answered->home());
+        answered->complete(detail::success);
+    }
+
+private:
+    friend detail::backstage;
+
+    explicit reply_to(detail::operation* ask) noexcept {
+        if (ask == nullptr) return;
+        ask_ = detail::ref<detail::operation>(*ask);
+        ask->deferred.store(true, std::memory_order_relaxed);
+    }
+
+    /// While the handler runs, this may be the unwinding of its crash, so its end decides.
+    void give_up() noexcept {
+        const detail::access held(ask_->home());
+        ask_->reply_dropped = true;
+        if (!ask_->handler_returned) return;
+        const bool crashed = static_cast<detail::worker&>(*ask_->subject).is_crashing();
+        if (!crashed) return ask_->complete(errc::no_reply);
+        if (!ask_->done()) ask_->complete(errc::crashed, std::string(std::move(ask_->cause)));
+    }
+
+    detail::ref<detail::operation> ask_;
+};
+
+/// A callback that ends one wait of an actor. Any thread may call any copy, at any time: the first
+/// call counts. If every copy is dropped uncalled, the wait ends with `no_reply`.
+template <class T>
+class completion {
+public:
+    template <class... Value>
+        requires value_for<T, Value...>
+    void operator()(Value&&... value) const {
+        // Relaxed: it only picks the one caller that goes on.
+        if (state_->called.exchange(true, std::memory_order_relaxed)) return;
+        state_->reply.send(std::forward<Value>(value)...);
+    }
+
+private:
+    friend detail::backstage;
+
+    struct state {
+        reply_to<T> reply;
+        std::atomic<bool> called{false};
+    };
+
+    explicit completion(reply_to<T> reply) : state_(std::make_shared<state>()) {
+        state_->reply = std::move(reply);
+    }
+
+    std::shared_ptr<state> state_;
+};
+
+}  // namespace coppice

@@ -1,0 +1,109 @@
+// A value or an error, shaped like std::expected<T, coppice::error>.
+#pragma once
+
+#include <coppice/detail/base/attempt.hpp>
+#include <coppice/error.hpp>
+
+#include <concepts>
+#include <optional>
+#include <stdexcept>
+#include <type_traits>
+#include <utility>
+
+namespace coppice {
+
+/// Thrown by `result::value()` when there is none.
+class bad_result_access : public std::runtime_error {
+public:
+    explicit bad_result_access(const error& cause)
+        : std::runtime_error(cause.message()), code_(cause.code()) {}
+
+    [[nodiscard]] errc code() const noexcept { return code_; }
+
+private:
+    errc code_;
+};
+
+template <class T>
+class result;
+
+/// Success or an error; also the part that every other result shares.
+template <>
+class result<void> {
+public:
+    using value_type = void;
+
+    result() noexcept = default;
+    result(coppice::error cause) noexcept : error_(std::move(cause)) {}
+    result(errc code) noexcept : error_(code) {}
+
+    [[nodiscard]] bool has_value() const noexcept { return error_ == detail::success; }
+    explicit operator bool() const noexcept { return has_value(); }
+    [[nodiscard]] const coppice::error& error() const noexcept { return error_; }
+
+    void value() const {
+        if (!has_value()) detail::raise(bad_result_access(error_));
+    }
+
+    friend bool operator==(const result& lhs, errc rhs) noexcept { return lhs.error_ == rhs; }
+
+private:
+    coppice::error error_{detail::success};
+};
+
+template <class T>
+class result : private result<void> {
+public:
+    using value_type = T;
+
+    result(T value) : value_(std::move(value)) {}
+    result(coppice::error cause) noexcept : result<void>(std::move(cause)) {}
+    result(errc code) noexcept : result<void>(code) {}
+
+    using result<void>::has_value;
+    using result<void>::operator bool;
+    using result<void>::error;
+
+    T& value() & { return check(), *value_; }
+    const T& value() const& { return check(), *value_; }
+    /// By value, so that `for (auto& x : f().value())` does not dangle.
+    T value() && { return check(), std::move(*value_); }
+
+    T& operator*() & noexcept { return *value_; }
+    const T& operator*() const& noexcept { return *value_; }
+    T operator*() && { return std::move(*value_); }
+    T* operator->() noexcept { return &*value_; }
+    const T* operator->() const noexcept { return &*value_; }
+
+    template <std::convertible_to<T> U>
+    T value_or(U&& other) const& {
+        return value_.value_or(std::forward<U>(other));
+    }
+    template <std::convertible_to<T> U>
+    T value_or(U&& other) && {
+        return std::move(value_).value_or(std::forward<U>(other));
+    }
+
+    /// `next(value)`, which returns a result, or else this error.
+    template <std::invocable<T> Next>
+    std::invoke_result_t<Next, T> and_then(Next&& next) && {
+        if (!has_value()) return error();
+        return std::forward<Next>(next)(std::move(*value_));
+    }
+
+    /// The result of `map(value)`, or else this error.
+    template <std::invocable<T> Map>
+    result<std::invoke_result_t<Map, T>> transform(Map&& map) && {
+        if (!has_value()) return error();
+        return std::forward<Map>(map)(std::move(*value_));
+    }
+
+    friend bool operator==(const result& lhs, errc rhs) noexcept { return lhs.error() == rhs; }
+
+private:
+    void check() const { result<void>::value(); }
+
+    std::optional<T> value_;
+};
+
+}  // namespace coppice

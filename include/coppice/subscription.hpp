@@ -1,0 +1,63 @@
+// The typed notices behind timers, monitors and pipes, and the handle that cancels one.
+#pragma once
+
+#include <coppice/core/notice.hpp>
+#include <coppice/pending.hpp>
+#include <coppice/rules.hpp>
+
+#include <type_traits>
+#include <utility>
+
+namespace coppice {
+
+/// The default message of a monitor. A message that derives from it gets the reason too.
+struct down {
+    exit_reason reason{};
+};
+
+/// A timer, monitor or pipe. Dropping it cancels nothing: each ends with its instance.
+class subscription {
+public:
+    subscription() noexcept = default;
+
+    /// From one of that instance's handlers: the message is never handled, even if already queued.
+    void cancel() noexcept {
+        const detail::ref<detail::notice> cancelled = std::move(notice_);
+        if (!cancelled) return;
+        const detail::access held(cancelled->home());
+        cancelled->cancel();
+    }
+
+private:
+    friend detail::backstage;
+    explicit subscription(detail::ref<detail::notice> begun) noexcept : notice_(std::move(begun)) {}
+
+    detail::ref<detail::notice> notice_;
+};
+
+namespace detail {
+
+/// A notice whose message is what `Make` returns.
+template <class Actor, class Make>
+class notice_from final : public notice {
+    static_assert(enforce<accepted_message<std::invoke_result_t<Make&>, typename Actor::messages>,
+                          rule::the_actor_must_list_the_message_that_it_arranges_for_itself<
+                              Actor, std::invoke_result_t<Make&>>>());
+
+public:
+    notice_from(worker& owner, Make make) : notice(owner), make_(std::move(make)) {}
+
+    envelope& make_message(lane& on) override {
+        auto message = make_();
+        using shape = layout<decltype(message)>;
+        constexpr auto index = row_for<decltype(message), typename Actor::messages::table>::index;
+        void* const block = take_block(on, shape::size_class, shape::size);
+        return shape::seal(block, on.blocks, message_index{index}, std::move(message));
+    }
+
+private:
+    Make make_;
+};
+
+}  // namespace detail
+}  // namespace coppice

@@ -1,0 +1,159 @@
+// The return type of handlers, hooks and helpers that are coroutines.
+#pragma once
+
+#include <coppice/core/instance.hpp>
+#include <coppice/pending.hpp>
+#include <coppice/rules.hpp>
+
+#include <coroutine>
+#include <optional>
+#include <utility>
+
+namespace coppice {
+
+template <class T = void>
+class task;
+
+namespace detail {
+
+template <class T>
+inline constexpr bool is_task = false;
+template <class T>
+inline constexpr bool is_task<task<T>> = true;
+
+template <class T>
+class pending_awaiter;
+template <class T>
+class task_awaiter;
+
+/// No coroutine resumes another: each names the next, and the actor's turn resumes that.
+class promise_base {
+public:
+    [[nodiscard]] std::suspend_always final_suspend() const noexcept {
+        actor->coroutine().next = caller;
+        return {};
+    }
+
+    void unhandled_exception() const noexcept {
+        actor->coroutine().thrown = std::current_exception();
+    }
+
+    template <class Awaited>
+    auto await_transform(Awaited&& awaited) const noexcept {
+        if constexpr (pending_type<Awaited>) {
+            require_named<Awaited>();
+            return pending_awaiter<typename std::remove_cvref_t<Awaited>::value_type>(*this,
+                                                                                      awaited);
+        } else if constexpr (enforce<is_task<std::remove_reference_t<Awaited>>,
+                                     rule::a_handler_may_await_only_a_coppice_task_or_pending<
+                                         Awaited>>()) {
+            return task_awaiter(*this, awaited);
+        }
+    }
+
+    instance* actor = nullptr;
+    frame self;
+    frame caller;
+};
+
+template <class T>
+struct returning : promise_base {
+    void return_value(T returned) { value.emplace(std::move(returned)); }
+    std::optional<T> value;
+};
+
+template <>
+struct returning<void> : promise_base {
+    void return_void() const noexcept {}
+};
+
+template <class T>
+struct promise : returning<T> {
+    struct first_suspension : std::suspend_always {
+        void await_suspend(std::coroutine_handle<> begun) const noexcept {
+            of->self = {std::coroutine_handle<promise>::from_promise(*of), begun};
+        }
+        promise* of;
+    };
+
+    task<T> get_return_object() noexcept { return backstage::make<task<T>>(*this); }
+    first_suspension initial_suspend() noexcept { return {{}, this}; }
+};
+
+}  // namespace detail
+
+/// A coroutine that runs, in its actor's turns, from when it is awaited; await it once.
+template <class T>
+class [[nodiscard]] task {
+public:
+    using value_type = T;
+    using promise_type = detail::promise<T>;
+
+    task(task&& other) noexcept : promise_(other.take()) {}
+    task& operator=(task&&) = delete;
+    ~task() {
+        if (promise_ != nullptr) detail::frame(promise_->self).destroy();
+    }
+
+private:
+    friend detail::backstage;
+    friend detail::task_awaiter<T>;
+
+    explicit task(promise_type& of) noexcept : promise_(&of) {}
+    promise_type* take() noexcept { return std::exchange(promise_, nullptr); }
+
+    promise_type* promise_;
+};
+
+namespace detail {
+
+template <class T>
+class pending_awaiter : public std::suspend_always {
+public:
+    pending_awaiter(const promise_base& caller, pending<T>& awaited) noexcept
+        : caller_(caller), awaited_(awaited) {}
+
+    bool await_suspend(std::coroutine_handle<> /*caller*/) {
+        return caller_.actor->await(caller_.self, backstage::operation_of(awaited_));
+    }
+    result<T> await_resume() { return backstage::take(awaited_); }
+
+private:
+    const promise_base& caller_;
+    pending<T>& awaited_;
+};
+
+template <class T>
+class task_awaiter : public std::suspend_always {
+public:
+    task_awaiter(const promise_base& caller, task<T>& awaited) noexcept
+        : caller_(caller), callee_(*awaited.promise_) {}
+
+    void await_suspend(std::coroutine_handle<> /*caller*/) const noexcept {
+        callee_.actor = caller_.actor;
+        callee_.caller = caller_.self;
+        caller_.actor->coroutine().next = callee_.self;
+    }
+
+    T await_resume() const {
+        std::exception_ptr& thrown = caller_.actor->coroutine().thrown;
+        if (thrown) std::rethrow_exception(std::exchange(thrown, {}));
+        if constexpr (!std::is_void_v<T>) return std::move(*callee_.value);
+    }
+
+private:
+    const promise_base& caller_;
+    promise<T>& callee_;
+};
+
+/// Runs `body` as the handler or hook of `actor`.
+template <class T>
+void launch(instance& actor, task<T> body) {
+    actor.coroutine();
+    promise_base& begun = *backstage::take(body);
+    begun.actor = &actor;
+    actor.launch(begun.self);
+}
+
+}  // namespace detail
+}  // namespace coppice
