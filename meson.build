@@ -6,15 +6,34 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=3'],
 )
 
+if get_option('development')
+  add_project_arguments('-Wshadow', '-Wconversion', language: 'cpp')
+endif
+
 coppice_dep = declare_dependency(
   include_directories: include_directories('include'),
   dependencies: dependency('threads'),
 )
 meson.override_dependency('coppice', coppice_dep)
+
+# The same, with the core compiled once.
+separate = '-DCOPPICE_SEPARATE_COMPILATION'
+coppice_separate_dep = declare_dependency(
+  compile_args: separate,
+  dependencies: coppice_dep,
+  link_with: static_library(
+    'coppice',
+    'packaging/coppice.cpp',
+    cpp_args: separate,
+    dependencies: coppice_dep,
+    override_options: ['cpp_std=c++20'],
+    build_by_default: false,
+  ),
+)
+meson.override_dependency('coppice-separate', coppice_separate_dep)
 subdir('packaging')
 
 if get_option('development')
-  add_project_arguments('-Wshadow', '-Wconversion', language: 'cpp')
   has_exceptions = get_option('cpp_eh') != 'none'
   subdir('examples')
   subdir('benchmarks')

@@ -1,6 +1,6 @@
 if has_exceptions
   bench_sources = ['bench.cpp', 'flow.cpp', 'lifecycle.cpp', 'messaging.cpp', 'storms.cpp']
-  programs += {'bench': executable('bench', bench_sources, dependencies: coppice_dep)}
+  programs += {'bench': executable('bench', bench_sources, dependencies: coppice_separate_dep)}
 endif
 
 # Only so that clang-tidy sees them.
@@ -9,7 +9,7 @@ foreach name : ['growth', 'ping_pong']
     name,
     'compile' / name + '.cpp',
     cpp_args: ['-DMESSAGES=3', '-DCHILDREN=3'],
-    dependencies: coppice_dep,
+    dependencies: coppice_separate_dep,
     build_by_default: false,
   )
 endforeach

@@ -19,5 +19,7 @@ endif
 
 programs = {}
 foreach name, source : examples
-  programs += {name: executable(name, source, dependencies: coppice_dep)}
+  # The quick start is built as the README builds it.
+  core = name == 'quick_start' ? coppice_dep : coppice_separate_dep
+  programs += {name: executable(name, source, dependencies: core)}
 endforeach

@@ -5,7 +5,7 @@ sanitizer = get_option('b_sanitize')
 patient = {'timeout': 600}
 
 doctest_dep = declare_dependency(
-  dependencies: [coppice_dep, dependency('doctest', include_type: 'system')],
+  dependencies: [dependency('doctest', include_type: 'system')],
   include_directories: include_directories('.'),
   compile_args: [
     '-DCOPPICE_TESTS_ARE_SANITIZED=@0@'.format(sanitizer != 'none'),
@@ -13,7 +13,8 @@ doctest_dep = declare_dependency(
   ],
 )
 test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
-suite_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
+runner_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
+suite_dep = [runner_dep, coppice_separate_dep]
 
 sources = {
   'broker': [
@@ -38,6 +39,7 @@ foreach name, files : sources
   test(name, executable(name + '_tests', files, dependencies: suite_dep), suite: 'core', kwargs: patient)
 endforeach
 
+# These cover the default, header-only mode, in which each library has its own copy of the core.
 plugin_code = static_library(
   'plugin', 'plugin/plugin.cpp', dependencies: coppice_dep, gnu_symbol_visibility: 'inlineshidden',
 )
@@ -49,22 +51,22 @@ test(
     'plugin/plugin_test.cpp',
     cpp_args: '-DCOPPICE_LOADED_PLUGIN="@0@"'.format(loaded.full_path()),
     link_with: shared_library('linked', link_whole: plugin_code),
-    dependencies: [suite_dep, dependency('dl')],
+    dependencies: [runner_dep, coppice_dep, dependency('dl')],
   ),
   depends: loaded,
   suite: 'threads',
 )
 
 if has_exceptions
-  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_dep)
+  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
   foreach threads : ['2', '8']
     test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], suite: 'threads', kwargs: patient)
   endforeach
 endif
 
 programs += {
-  'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_dep),
-  'show_tree': executable('show_tree', 'programs/show_tree.cpp', dependencies: coppice_dep),
+  'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_separate_dep),
+  'show_tree': executable('show_tree', 'programs/show_tree.cpp', dependencies: coppice_separate_dep),
 }
 foreach name, program : programs
   script = name == 'file_shovel' ? [files('programs/file_shovel_test.py')] : [files('programs/examples_test.py'), name]
@@ -83,4 +85,4 @@ foreach name : ['docs', 'errors', 'headers', 'packaging']
 endforeach
 
 # Only so that clang-tidy sees it.
-static_library('errors', 'toolchain/errors.cpp', dependencies: coppice_dep, build_by_default: false)
+static_library('errors', 'toolchain/errors.cpp', dependencies: coppice_separate_dep, build_by_default: false)

@@ -1,13 +1,12 @@
 // A typed reference to an actor's mailbox.
 #pragma once
 
-#include <coppice/core/offer.hpp>
+#include <coppice/detail/actor/sending.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
 
 #include <array>
-#include <functional>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
@@ -20,8 +19,7 @@ inline constexpr duration default_ask_timeout = std::chrono::seconds{5};
 /// It outlives restarts, delays no exit, and is safe to use after its actor or runtime is gone.
 /// Every const member may be called from any thread.
 ///
-/// A message passed as an rvalue is moved from only if it is accepted. That move may happen under
-/// the runtime's lock, so a message's move constructor must not call coppice.
+/// A message passed as an rvalue is moved from only if it is accepted.
 template <class... Messages>
 class address {
     using list = coppice::messages<Messages...>;
@@ -39,13 +37,13 @@ public:
     template <class... Wider>
         requires(accepted_message<Messages, coppice::messages<Wider...>> && ...)
     address(const address<Wider...>& wider) noexcept
-        : cell_(wider.cell_), indexes_{wider.template index_of<Messages>()...} {}
+        : node_(wider.node_), indexes_{wider.template index_of<Messages>()...} {}
 
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
     [[gnu::flatten]] send_result send(Message&& message) const {
         using shape = detail::layout<std::remove_cvref_t<Message>>;
-        detail::lane* const mine = cell_ ? detail::nearby_lane(*cell_) : nullptr;
+        detail::thread_context* const mine = node_ ? detail::nearby_thread(*node_) : nullptr;
         void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
         if (block == nullptr) [[unlikely]]
             return send_slowly(std::forward<Message>(message));
@@ -69,9 +67,9 @@ public:
     [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
-        if (!cell_) return detail::backstage::make<outcome>(errc::not_running);
-        detail::ref<detail::operation> reply =
-            detail::make_ref<detail::valued<reply_t<Message>>>(*cell_, detail::need::reply);
+        if (!node_) return detail::backstage::make<outcome>(errc::not_running);
+        auto reply = detail::make_ref<detail::valued<reply_t<Message>, detail::request>>(
+            *node_, detail::need::reply);
         const send_result sent =
             offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
         if (!sent) return detail::backstage::make<outcome>(sent.error());
@@ -87,12 +85,12 @@ public:
     refusal<Message> ask(Message&&, Rest&&...) const;
 
     /// False for the address of nobody. Says nothing of whether the actor runs.
-    explicit operator bool() const noexcept { return static_cast<bool>(cell_); }
+    explicit operator bool() const noexcept { return static_cast<bool>(node_); }
 
     /// Addresses of the same actor are equal, whatever their types.
     template <class... Others>
     bool operator==(const address<Others...>& other) const noexcept {
-        return cell_.get() == other.cell_.get();
+        return node_.get() == other.node_.get();
     }
 
 private:
@@ -101,7 +99,7 @@ private:
     friend class address;
 
     /// `whole` accepts exactly `Messages`, in this order.
-    explicit address(detail::cell& whole) noexcept : cell_(static_cast<detail::receiver&>(whole)) {
+    explicit address(detail::node& whole) noexcept : node_(detail::actor_cell::of(whole)) {
         for (std::size_t at = 0; at < indexes_.size(); ++at) {
             indexes_[at] = static_cast<detail::message_index>(at);
         }
@@ -113,36 +111,35 @@ private:
     }
 
     template <class Message>
-    send_result post(detail::lane& mine, void* block, Message&& message) const {
-        using shape = detail::layout<std::remove_cvref_t<Message>>;
+    send_result post(detail::thread_context& mine, void* block, Message&& message) const {
         detail::post(
-            mine, *cell_,
-            shape::seal(block, mine.blocks, index_of<Message>(), std::forward<Message>(message)));
+            mine, *node_,
+            detail::seal_in(block, mine, index_of<Message>(), std::forward<Message>(message)));
         return {};
     }
 
-    /// `send`, where the lane or the block takes a call to find.
+    /// `send`, where the thread's context or the block takes a call to find.
     template <class Message>
     [[gnu::noinline]] send_result send_slowly(Message&& message) const {
         using shape = detail::layout<std::remove_cvref_t<Message>>;
-        detail::lane* const mine = cell_ ? detail::buffering_lane(*cell_) : nullptr;
+        detail::thread_context* const mine = node_ ? detail::buffering_thread(*node_) : nullptr;
         if (mine == nullptr) return offer(std::forward<Message>(message), {});
-        void* const block = detail::take_block(*mine, shape::size_class, shape::size);
+        void* const block = detail::take_block(node_->home, *mine, shape::size_class, shape::size);
         return post(*mine, block, std::forward<Message>(message));
     }
 
     template <class Message>
     [[gnu::noinline]] send_result offer(Message&& message, const detail::terms& how) const {
-        if (!cell_) return errc::not_running;
+        if (!node_) return errc::not_running;
         if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
             const auto what = detail::parcel::of(message, index_of<Message>());
-            return detail::make_offer(*cell_, what, how);
+            return detail::make_offer(*node_, what, how);
         } else {
             return offer(std::remove_cvref_t<Message>(message), how);
         }
     }
 
-    detail::ref<detail::receiver> cell_;
+    detail::ref<detail::actor_cell> node_;
     std::array<detail::message_index, sizeof...(Messages)> indexes_{};
 };
 
@@ -161,6 +158,6 @@ struct replica_list : std::vector<Reference> {
 template <class... Messages>
 struct std::hash<coppice::address<Messages...>> {
     std::size_t operator()(const coppice::address<Messages...>& whom) const noexcept {
-        return std::hash<const void*>{}(coppice::detail::backstage::cell_of(whom));
+        return std::hash<const void*>{}(coppice::detail::backstage::node_of(whom));
     }
 };

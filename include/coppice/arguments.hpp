@@ -1,7 +1,7 @@
 // Constructor arguments, given by path and checked against the tree.
 #pragma once
 
-#include <coppice/supervision/build.hpp>
+#include <coppice/detail/typed/route.hpp>
 
 #include <array>
 #include <cstddef>
@@ -62,8 +62,8 @@ template <class Top, fixed_string From, class Value>
 struct resolver {
     using type = Value;
 
-    static type resolve(cell& /*actor*/, Value& given) {
-        if constexpr (cells_on(route_to<Top, From>.steps) == 1) {
+    static type resolve(node& /*actor*/, Value& given) {
+        if constexpr (nodes_on(route_to<Top, From>.steps) == 1) {
             return std::move(given);
         } else if constexpr (enforce<std::is_copy_constructible_v<Value>,
                                      rule::replicas_need_copyable_arguments<rule::named<From>,
@@ -77,18 +77,16 @@ template <class Top, fixed_string From>
 struct resolver<Top, From, replica_placeholder> {
     using type = std::size_t;
 
-    static type resolve(const cell& actor, replica_placeholder /*given*/) noexcept {
-        const cell* at = &actor;
-        while (!at->spec.replicated && at->is_static_child) at = at->parent;
-        return at->spec.replicated ? static_cast<std::size_t>(at->number) : 0;
+    static type resolve(const node& actor, replica_placeholder /*given*/) noexcept {
+        return replica_number_of(actor);
     }
 };
 
 template <class Top, fixed_string From, fixed_string To>
 struct resolver<Top, From, address_placeholder<To>> {
     static_assert(check_static_path<Top, To>());
-    static constexpr std::span<const step> from = route_to<Top, From>.steps;
-    static constexpr std::span<const step> to = route_to<Top, To>.steps;
+    static constexpr std::span<const route_step> from = route_to<Top, From>.steps;
+    static constexpr std::span<const route_step> to = route_to<Top, To>.steps;
 
     /// How many supervisors the two paths share.
     static constexpr std::size_t shared = [] {
@@ -100,14 +98,12 @@ struct resolver<Top, From, address_placeholder<To>> {
         return depth;
     }();
 
-    static auto resolve(cell& actor, address_placeholder<To> /*given*/) {
-        cell* ancestor = &actor;
-        for (std::size_t depth = from.size(); depth > shared; --depth) ancestor = ancestor->parent;
+    static auto resolve(node& actor, address_placeholder<To> /*given*/) {
         return references_on<type_at_path<Top, To>, fans_out(to.subspan(shared))>(
-            *ancestor, to.subspan(shared));
+            ancestor_of(actor, from.size() - shared), to.subspan(shared));
     }
 
-    using type = decltype(resolve(std::declval<cell&>(), {}));
+    using type = decltype(resolve(std::declval<node&>(), {}));
 };
 
 template <class Top, fixed_string From, class Value>
@@ -126,15 +122,14 @@ binding binding_for(arguments<Path, Values...>& given) noexcept {
                     label, target, offered<resolved<Top, Path, Values>, Once>...>>());
 
     using host = hosted_with<target, Once, resolved<Top, Path, Values>...>;
-    const auto bind = [](cell& actor, void* values) {
+    const auto bind = [](actor_cell& actor, void* values) {
         std::apply(
             [&actor](Values&... each) {
-                static_cast<host&>(actor).arguments.emplace(
-                    resolver<Top, Path, Values>::resolve(actor, each)...);
+                host::keep_arguments(actor, resolver<Top, Path, Values>::resolve(actor, each)...);
             },
             *static_cast<std::tuple<Values...>*>(values));
     };
-    return {route_to<Top, Path>.steps, &make_cell<host>, bind, &given.values};
+    return {route_to<Top, Path>.steps, &host::vtable, bind, &given.values};
 }
 
 /// Finds the first actor that needs arguments and is given none.
@@ -148,13 +143,13 @@ public:
     [[nodiscard]] constexpr std::string_view path() const noexcept { return {path_.data(), size_}; }
 
 private:
-    constexpr bool search(const outline& node,
+    constexpr bool search(const outline& plan,
                           std::initializer_list<std::string_view> given) noexcept {
-        if (node.needs_arguments)
+        if (plan.needs_arguments)
             return std::find(given.begin(), given.end(), path()) == given.end();
-        if (node.rules.is_dynamic) return false;
+        if (plan.rules.is_dynamic) return false;
         const std::size_t above = size_;
-        for (const outline& child : node.children()) {
+        for (const outline& child : plan.children()) {
             if (above > 0) path_[size_++] = '/';
             for (const char letter : child.spec.name) path_[size_++] = letter;
             if (search(child, given)) return true;
@@ -170,7 +165,7 @@ private:
 
 /// Builds the child that `Child` declares and gives it to the dynamic supervisor `parent`.
 template <class Child, class Outcome, class... Given>
-Outcome add_child(cell& parent, Given... given) {
+Outcome add_child(node& parent, Given... given) {
     using top = typename Child::type;
     constexpr const outline& plan = outline_of<Child>;
     [[maybe_unused]] constexpr bool once =
@@ -190,12 +185,12 @@ Outcome add_child(cell& parent, Given... given) {
 
     std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
     tree_builder builder(parent, bindings);
-    cell& made = builder.build(plan);
+    node& made = builder.build(plan);
     auto started = make_ref<valued<reference_to<top>>>(made, need::start);
     started->value.emplace(backstage::make<reference_to<top>>(made));
     const errc refusal = builder.hand_over(*started);
     if (refusal != success) return backstage::make<Outcome>(refusal);
-    return backstage::make<Outcome>(ref<operation>(std::move(started)));
+    return backstage::make<Outcome>(std::move(started));
 }
 
 }  // namespace detail
@@ -205,3 +200,7 @@ template <class T>
 concept path_arguments = detail::is_arguments<std::remove_cvref_t<T>>;
 
 }  // namespace coppice
+
+#if !defined(COPPICE_SEPARATE_COMPILATION)
+#include <coppice/detail/actor/tree_bodies.hpp>
+#endif

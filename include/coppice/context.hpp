@@ -2,7 +2,9 @@
 #pragma once
 
 #include <coppice/address.hpp>
+#include <coppice/detail/actor/services.hpp>
 #include <coppice/detail/base/type_name.hpp>
+#include <coppice/detail/control/path.hpp>
 #include <coppice/reply_to.hpp>
 #include <coppice/subscription.hpp>
 #include <coppice/task.hpp>
@@ -50,39 +52,33 @@ public:
     [[nodiscard]] time_point now() const noexcept { return actor_.home.now(); }
 
     /// 64 bits that a simulation's seed decides. Not for secrets.
-    [[nodiscard]] std::uint64_t random() const noexcept {
-        const detail::access held(actor_.home);
-        return actor_.home.random();
-    }
+    [[nodiscard]] std::uint64_t random() const noexcept { return detail::random_for(actor_); }
 
     /// The instance crashes, or fails to start, when this handler or hook returns.
-    void fail(std::string_view reason) noexcept { actor_.fail(exit_kind::crashed, reason); }
+    void fail(std::string_view reason) noexcept {
+        actor_.active().fail(actor_.thread(), exit_kind::crashed, reason);
+    }
 
     /// The instance ends cleanly when this handler or hook returns.
-    void stop() noexcept { actor_.quit(); }
+    void stop() noexcept { actor_.active().quit(actor_.thread()); }
 
     /// In `on_start`: the child counts as stopped (OTP's `ignore`). Elsewhere the same as `stop()`.
     void decline() noexcept {
-        if (!actor_.is_starting()) return stop();
-        actor_.fail(exit_kind::declined, {});
+        if (actor_.active().reached() != detail::stage::starting) return stop();
+        actor_.active().fail(actor_.thread(), exit_kind::declined, {});
     }
 
     /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
-    [[nodiscard]] std::stop_token stop_token() { return actor_.stop_token(); }
+    [[nodiscard]] std::stop_token stop_token() { return detail::stop_token_of(actor_); }
 
     [[nodiscard]] pending<void> sleep(any_duration delay) {
-        detail::ref<detail::operation> wait =
-            detail::make_ref<detail::valued<void>>(actor_, detail::need::nothing);
-        wait->on_expiry = detail::success;
-        const detail::access held(actor_.home);
-        wait->expire_after(delay.value());
-        return detail::backstage::make<pending<void>>(std::move(wait));
+        return detail::backstage::make<pending<void>>(detail::begin_sleep(actor_, delay.value()));
     }
 
     /// Completes at once if the mailbox is below its limit, or else once it has drained to half.
     template <class... Messages>
     [[nodiscard]] pending<void> room(const address<Messages...>& in) {
-        detail::receiver* const to = detail::backstage::cell_of(in);
+        detail::actor_cell* const to = detail::backstage::node_of(in);
         detail::ref<detail::operation> wait;
         const errc known = to != nullptr ? detail::wait_for_room(*to, wait) : errc::not_running;
         if (!wait) return detail::backstage::make<pending<void>>(known);
@@ -93,15 +89,11 @@ public:
     template <class T = void>
     [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
         any_duration timeout = forever) {
-        detail::ref<detail::operation> wait =
-            detail::make_ref<detail::valued<T>>(actor_, detail::need::nothing);
-        wait->handler_returned = true;
+        auto wait =
+            detail::make_ref<detail::valued<T, detail::request>>(actor_, detail::need::nothing);
         auto callback = detail::backstage::make<completion<T>>(
             detail::backstage::make<reply_to<T>>(wait.get()));
-        const detail::access held(actor_.home);
-        actor_.extra();
-        wait->expire_after(timeout.value());
-        actor_.own(*wait);
+        detail::begin_wait_for_callback(*wait, timeout.value());
         return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
     }
 
@@ -135,7 +127,8 @@ public:
     template <actor Actor, std::copy_constructible Message>
     subscription every(Actor* me, any_duration period, Message message) {
         if (period.value() == duration::zero()) {
-            detail::raise(std::invalid_argument("a periodic timer needs a positive period"));
+            detail::throw_or_abort(
+                std::invalid_argument("a periodic timer needs a positive period"));
         }
         return set_timer(me, period.value(), period.value(),
                          [tick = std::move(message)] { return tick; });
@@ -146,15 +139,10 @@ public:
     subscription pipe(Actor* me, pending<T> source, ToMessage to_message) {
         detail::operation* const under_way = detail::backstage::operation_of(source);
         detail::ref<detail::notice> piped =
-            begin(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
+            make_notice(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
                 return convert(detail::backstage::take(from));
             });
-        if (under_way != nullptr) {
-            detail::follow(*piped, *under_way);
-        } else {
-            const detail::access held(actor_.home);
-            piped->complete(detail::success);
-        }
+        piped->begin_pipe(under_way);
         return detail::backstage::make<subscription>(std::move(piped));
     }
 
@@ -171,7 +159,7 @@ public:
     /// that has ended by itself, and otherwise with `not_running`.
     template <actor Actor, node_reference Peer, std::move_constructible Message = down>
     subscription monitor(Actor* me, const Peer& peer, Message message = {}) {
-        return pipe(me, exit_of(detail::backstage::cell_of(peer)),
+        return pipe(me, exit_of(detail::backstage::node_of(peer)),
                     [once = std::move(message)](result<exit_reason> exit) mutable {
                         if constexpr (std::is_base_of_v<down, Message>) {
                             once.down::reason =
@@ -184,12 +172,13 @@ public:
 private:
     friend detail::backstage;
 
-    explicit context(detail::instance& of) noexcept : actor_(of) {}
+    explicit context(detail::actor_cell& of) noexcept : actor_(of) {}
 
     template <class Actor>
     void check(Actor* /*me*/) const {
         if (actor_.spec.protocol == detail::type_hash<typename Actor::messages>) return;
-        detail::raise(std::logic_error("a context was given the `this` of another kind of actor"));
+        detail::throw_or_abort(
+            std::logic_error("a context was given the `this` of another kind of actor"));
     }
 
     template <class First, class... Rest>
@@ -206,41 +195,25 @@ private:
     }
 
     template <class Actor, class Make>
-    detail::ref<detail::notice> begin(Actor* me, Make make) {
+    detail::ref<detail::notice> make_notice(Actor* me, Make make) {
         check(me);
-        detail::ref<detail::notice> made =
-            detail::make_ref<detail::notice_from<Actor, Make>>(actor_, std::move(make));
-        const detail::access held(actor_.home);
-        actor_.extra();
-        actor_.own(*made);
-        return made;
+        return detail::make_ref<detail::notice_from<Actor, Make>>(actor_, std::move(make));
     }
 
     template <class Actor, class Make>
     subscription set_timer(Actor* me, duration delay, duration period, Make make) {
-        detail::ref<detail::notice> timer = begin(me, std::move(make));
-        const detail::access held(actor_.home);
-        timer->period = period;
-        if (!timer->done()) timer->expire_after(delay);
+        detail::ref<detail::notice> timer = make_notice(me, std::move(make));
+        timer->begin_timer(delay, period);
         return detail::backstage::make<subscription>(std::move(timer));
     }
 
-    static pending<exit_reason> exit_of(detail::cell* peer) {
+    static pending<exit_reason> exit_of(detail::node* peer) {
         if (peer == nullptr)
             return detail::backstage::make<pending<exit_reason>>(errc::not_running);
-        detail::ref<detail::operation> exit =
-            detail::make_ref<detail::valued<exit_reason>>(*peer, detail::need::exit);
-        const detail::access held(peer->home);
-        if (peer->retired) {
-            const bool has_words = peer->final_exit != exit_kind::not_running;
-            detail::tell_exit(*exit, peer->final_exit, has_words ? peer->last_words() : "");
-        } else {
-            detail::watch(*peer, *exit);
-        }
-        return detail::backstage::make<pending<exit_reason>>(std::move(exit));
+        return detail::backstage::make<pending<exit_reason>>(detail::begin_monitor(*peer));
     }
 
-    detail::instance& actor_;
+    detail::actor_cell& actor_;
 };
 
 }  // namespace coppice

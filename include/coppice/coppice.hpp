@@ -1,6 +1,7 @@
 // All of coppice but the opt-in folders, broker/ and inspect/.
 #pragma once
 
+#include <coppice/actor.hpp>
 #include <coppice/analysis.hpp>
 #include <coppice/event_loop.hpp>
 #include <coppice/runtime.hpp>

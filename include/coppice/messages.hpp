@@ -50,8 +50,13 @@ struct backstage {
     }
 
     template <class Face>
-    static auto* cell_of(const Face& face) noexcept {
-        return face.cell_.get();
+    static auto* node_of(const Face& face) noexcept {
+        return face.node_.get();
+    }
+
+    template <class Face>
+    static auto& actor_of(const Face& face) noexcept {
+        return face.actor_;
     }
 
     template <class Face>

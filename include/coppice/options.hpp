@@ -1,9 +1,9 @@
 // The options of children and supervisors. They come in any order, one to a topic.
 #pragma once
 
+#include <coppice/detail/control/restart_rules.hpp>
 #include <coppice/detail/control/spec.hpp>
 #include <coppice/rules.hpp>
-#include <coppice/strategy.hpp>
 #include <coppice/time.hpp>
 
 #include <cstddef>
@@ -49,13 +49,13 @@ using sets_restart = sets<topic::restart, &child_spec::restart, Type>;
 template <shutdown_rule Rule>
 using sets_shutdown = sets<topic::auto_shutdown, &supervisor_spec::auto_shutdown, Rule>;
 
-template <strategy_function Whom, fixed_string Name, bool Monotonic = true>
+template <strategy_function Whom, fixed_string Name, bool BuiltIn = true>
 struct sets_strategy {
     static constexpr topic about = topic::strategy;
     static constexpr void apply(supervisor_spec& spec) noexcept {
         spec.strategy = Whom;
         spec.strategy_name = Name.view();
-        spec.is_monotonic = Monotonic;
+        spec.is_built_in = BuiltIn;
     }
 };
 

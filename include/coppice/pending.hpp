@@ -1,10 +1,11 @@
 // The outcome of something that is already under way.
 #pragma once
 
-#include <coppice/core/operation.hpp>
+#include <coppice/detail/control/kernel.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/result.hpp>
 
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -14,7 +15,7 @@ namespace detail {
 
 /// Success, unless the calling thread is in a handler, a hook or anything else that takes turns.
 inline result<void> may_block(const kernel& home) {
-    if (home.lane_of_this_thread() == nullptr) return {};
+    if (home.this_thread() == nullptr) return {};
     return error(errc::deadlock, "a handler must not block on get(), wait() or start(); co_await");
 }
 
@@ -40,7 +41,7 @@ public:
         if (operation_) {
             const result<void> allowed = detail::may_block(operation_->home());
             if (!allowed) return allowed.error();
-            detail::block_on(*operation_);
+            operation_->block_until_done();
         }
         return take();
     }
@@ -48,24 +49,36 @@ public:
 protected:
     friend detail::backstage;
 
+    template <class Kind>
+        requires(!std::is_void_v<T>)
+    explicit pending(detail::ref<detail::valued<T, Kind>> under_way) noexcept
+        : value_(&under_way->value), operation_(std::move(under_way)) {}
     explicit pending(detail::ref<detail::operation> under_way) noexcept
+        requires std::is_void_v<T>
         : operation_(std::move(under_way)) {}
     explicit pending(errc known) noexcept : known_(known) {}
 
 private:
     result<T> take() {
         const detail::ref<detail::operation> source = std::move(operation_);
-        if (!source) return known_;
-        if (!source->done())
-            return errc::stopping;  // Its other kernel has yet to hear of the stop.
-        if (source->status != detail::success) return error(source->status, source->cause);
+        if (!source) {
+            if constexpr (std::is_void_v<T>) {
+                if (known_ == detail::success) return {};
+            }
+            return known_;
+        }
+        // Its other runtime may have yet to hear of the stop.
+        if (!source->done()) return errc::stopping;
+        if (source->status() != detail::success) return error(source->status(), source->cause());
         if constexpr (std::is_void_v<T>) {
             return {};
         } else {
-            return std::move(*static_cast<detail::valued<T>&>(*source).value);
+            return std::move(**value_);
         }
     }
 
+    std::conditional_t<std::is_void_v<T>, void, std::optional<T>>* value_ =
+        nullptr;  // It lies in the operation.
     detail::ref<detail::operation> operation_;
     errc known_ = errc::no_reply;
 };
@@ -112,3 +125,7 @@ concept pending_type =
     std::derived_from<std::remove_cvref_t<T>, pending<typename std::remove_cvref_t<T>::value_type>>;
 
 }  // namespace coppice
+
+#if !defined(COPPICE_SEPARATE_COMPILATION)
+#include <coppice/detail/actor/bodies.hpp>
+#endif

@@ -5,7 +5,9 @@
 #include <string>
 #include <string_view>
 
-namespace coppice::detail {
+namespace coppice {
+
+namespace detail {
 
 /// The size of the UTF-8 sequence that `text` begins with; 0 if it is malformed.
 constexpr std::size_t utf8_size(std::string_view text) noexcept {
@@ -26,12 +28,14 @@ constexpr std::size_t utf8_size(std::string_view text) noexcept {
     return size;
 }
 
-/// Control characters and malformed UTF-8 become "\xNN".
+}  // namespace detail
+
+/// Appends `text`, with its control characters and malformed UTF-8 as "\xNN".
 inline void append_printable(std::string& out, std::string_view text) {
     constexpr std::string_view hex = "0123456789abcdef";
     while (!text.empty()) {
         const auto lead = static_cast<unsigned char>(text[0]);
-        const std::size_t size = utf8_size(text);
+        const std::size_t size = detail::utf8_size(text);
         const bool is_plain = size > 0 && lead >= 0x20 && lead != 0x7f &&
                               (lead != 0xc2 || static_cast<unsigned char>(text[1]) >= 0xa0);
         if (is_plain) {
@@ -43,4 +47,4 @@ inline void append_printable(std::string& out, std::string_view text) {
     }
 }
 
-}  // namespace coppice::detail
+}  // namespace coppice

@@ -1,7 +1,7 @@
 // The right to complete someone's wait: later, from elsewhere, or too late.
 #pragma once
 
-#include <coppice/core/worker.hpp>
+#include <coppice/detail/actor/request.hpp>
 #include <coppice/messages.hpp>
 
 #include <atomic>
@@ -30,7 +30,7 @@ public:
         return *this;
     }
     ~reply_to() {
-        if (ask_ && !ask_->done()) give_up();
+        if (ask_ && !ask_->done()) ask_->drop_reply();
     }
 
     /// Whether someone still waits for the answer.
@@ -42,33 +42,23 @@ public:
     void send(Value&&... value) {
         if (!wanted()) return;
         if constexpr (!std::is_void_v<T>) {
-            static_cast<detail::valued<T>&>(*ask_).value.emplace(std::forward<Value>(value)...);
+            detail::downcast<detail::valued<T, detail::request>>(*ask_).value.emplace(
+                std::forward<Value>(value)...);
         }
-        const detail::ref<detail::operation> answered = std::move(ask_);
-        const detail::access held(answered->home());
-        answered->complete(detail::success);
+        const detail::ref<detail::request> answered = std::move(ask_);
+        answered->answer();
     }
 
 private:
     friend detail::backstage;
 
-    explicit reply_to(detail::operation* ask) noexcept {
+    explicit reply_to(detail::request* ask) noexcept {
         if (ask == nullptr) return;
-        ask_ = detail::ref<detail::operation>(*ask);
-        ask->deferred.store(true, std::memory_order_relaxed);
+        ask_ = detail::ref<detail::request>(*ask);
+        ask->defer();
     }
 
-    /// While the handler runs, this may be the unwinding of its crash, so its end decides.
-    void give_up() noexcept {
-        const detail::access held(ask_->home());
-        ask_->reply_dropped = true;
-        if (!ask_->handler_returned) return;
-        const bool crashed = static_cast<detail::worker&>(*ask_->subject).is_crashing();
-        if (!crashed) return ask_->complete(errc::no_reply);
-        if (!ask_->done()) ask_->complete(errc::crashed, std::string(std::move(ask_->cause)));
-    }
-
-    detail::ref<detail::operation> ask_;
+    detail::ref<detail::request> ask_;
 };
 
 /// A callback that ends one wait of an actor. Any thread may call any copy, at any time: the first
@@ -100,3 +90,7 @@ private:
 };
 
 }  // namespace coppice
+
+#if !defined(COPPICE_SEPARATE_COMPILATION)
+#include <coppice/detail/actor/bodies.hpp>
+#endif

@@ -12,8 +12,8 @@
 
 namespace coppice {
 
-/// Thrown by `result::value()` when there is none.
-class bad_result_access : public std::runtime_error {
+/// Thrown by `result::value()` when there is none. It is caught by type in other shared libraries.
+class [[gnu::visibility("default")]] bad_result_access : public std::runtime_error {
 public:
     explicit bad_result_access(const error& cause)
         : std::runtime_error(cause.message()), code_(cause.code()) {}
@@ -27,28 +27,30 @@ private:
 template <class T>
 class result;
 
-/// Success or an error; also the part that every other result shares.
+/// Success or an error; also the part that every other result shares. One that is made from an
+/// error has no value, whatever the code.
 template <>
 class result<void> {
 public:
     using value_type = void;
 
     result() noexcept = default;
-    result(coppice::error cause) noexcept : error_(std::move(cause)) {}
-    result(errc code) noexcept : error_(code) {}
+    result(coppice::error cause) noexcept : error_(std::move(cause)), has_value_(false) {}
+    result(errc code) noexcept : error_(code), has_value_(false) {}
 
-    [[nodiscard]] bool has_value() const noexcept { return error_ == detail::success; }
+    [[nodiscard]] bool has_value() const noexcept { return has_value_; }
     explicit operator bool() const noexcept { return has_value(); }
     [[nodiscard]] const coppice::error& error() const noexcept { return error_; }
 
     void value() const {
-        if (!has_value()) detail::raise(bad_result_access(error_));
+        if (!has_value()) detail::throw_or_abort(bad_result_access(error_));
     }
 
     friend bool operator==(const result& lhs, errc rhs) noexcept { return lhs.error_ == rhs; }
 
 private:
     coppice::error error_{detail::success};
+    bool has_value_ = true;
 };
 
 template <class T>

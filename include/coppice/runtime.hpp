@@ -3,12 +3,10 @@
 
 #include <coppice/basic_runtime.hpp>
 #include <coppice/log_observer.hpp>
-#include <coppice/runtime/pool.hpp>
 
-#include <algorithm>
 #include <cstddef>
 #include <memory>
-#include <thread>
+#include <utility>
 
 namespace coppice {
 
@@ -19,17 +17,18 @@ struct runtime_options {
     std::shared_ptr<coppice::observer> observer = default_observer();
 };
 
-/// Besides its workers it has one thread for timers and one for the observer, and all of them sleep
-/// when there is nothing to do. It must not be destroyed from one of its own handlers.
+/// Besides its workers it has one thread each for timers, stop callbacks and the observer, and all
+/// of them sleep when there is nothing to do. It must not be destroyed from one of its own
+/// handlers.
 class runtime : public basic_runtime {
 public:
     explicit runtime(runtime_options options = {})
-        : basic_runtime(std::type_identity<detail::pool>{}, std::move(options.observer)) {
-        home().random_state = static_cast<std::uint64_t>(now().time_since_epoch().count());
-        const std::size_t cores = std::max(std::thread::hardware_concurrency(), 2U);
-        static_cast<detail::pool&>(*home().host)
-            .launch(options.threads > 0 ? options.threads : cores);
-    }
+        : basic_runtime(detail::make_pool(detail::settings{}, std::move(options.observer),
+                                          options.threads)) {}
 };
 
 }  // namespace coppice
+
+#if !defined(COPPICE_SEPARATE_COMPILATION)
+#include <coppice/detail/exec/pool.ipp>
+#endif

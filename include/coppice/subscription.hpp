@@ -1,7 +1,8 @@
 // The typed notices behind timers, monitors and pipes, and the handle that cancels one.
 #pragma once
 
-#include <coppice/core/notice.hpp>
+#include <coppice/detail/actor/notice.hpp>
+#include <coppice/detail/actor/sending.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
 
@@ -23,9 +24,7 @@ public:
     /// From one of that instance's handlers: the message is never handled, even if already queued.
     void cancel() noexcept {
         const detail::ref<detail::notice> cancelled = std::move(notice_);
-        if (!cancelled) return;
-        const detail::access held(cancelled->home());
-        cancelled->cancel();
+        if (cancelled) cancelled->cancel();
     }
 
 private:
@@ -45,14 +44,15 @@ class notice_from final : public notice {
                               Actor, std::invoke_result_t<Make&>>>());
 
 public:
-    notice_from(worker& owner, Make make) : notice(owner), make_(std::move(make)) {}
+    notice_from(actor_cell& of, Make make) : notice(of), make_(std::move(make)) {}
 
-    envelope& make_message(lane& on) override {
+    envelope& make_message() override {
         auto message = make_();
         using shape = layout<decltype(message)>;
         constexpr auto index = row_for<decltype(message), typename Actor::messages::table>::index;
-        void* const block = take_block(on, shape::size_class, shape::size);
-        return shape::seal(block, on.blocks, message_index{index}, std::move(message));
+        thread_context& on = owner().thread();
+        void* const block = take_block(home(), on, shape::size_class, shape::size);
+        return seal_in(block, on, message_index{index}, std::move(message));
     }
 
 private:

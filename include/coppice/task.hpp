@@ -1,7 +1,7 @@
 // The return type of handlers, hooks and helpers that are coroutines.
 #pragma once
 
-#include <coppice/core/instance.hpp>
+#include <coppice/detail/actor/services.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
 
@@ -30,12 +30,12 @@ class task_awaiter;
 class promise_base {
 public:
     [[nodiscard]] std::suspend_always final_suspend() const noexcept {
-        actor->coroutine().next = caller;
+        actor->active().coroutine().next = caller;
         return {};
     }
 
     void unhandled_exception() const noexcept {
-        actor->coroutine().thrown = std::current_exception();
+        actor->active().coroutine().thrown = std::current_exception();
     }
 
     template <class Awaited>
@@ -51,7 +51,7 @@ public:
         }
     }
 
-    instance* actor = nullptr;
+    actor_cell* actor = nullptr;
     frame self;
     frame caller;
 };
@@ -114,7 +114,7 @@ public:
         : caller_(caller), awaited_(awaited) {}
 
     bool await_suspend(std::coroutine_handle<> /*caller*/) {
-        return caller_.actor->await(caller_.self, backstage::operation_of(awaited_));
+        return detail::await(*caller_.actor, caller_.self, backstage::operation_of(awaited_));
     }
     result<T> await_resume() { return backstage::take(awaited_); }
 
@@ -132,11 +132,11 @@ public:
     void await_suspend(std::coroutine_handle<> /*caller*/) const noexcept {
         callee_.actor = caller_.actor;
         callee_.caller = caller_.self;
-        caller_.actor->coroutine().next = callee_.self;
+        caller_.actor->active().coroutine().next = callee_.self;
     }
 
     T await_resume() const {
-        std::exception_ptr& thrown = caller_.actor->coroutine().thrown;
+        std::exception_ptr& thrown = caller_.actor->active().coroutine().thrown;
         if (thrown) std::rethrow_exception(std::exchange(thrown, {}));
         if constexpr (!std::is_void_v<T>) return std::move(*callee_.value);
     }
@@ -148,11 +148,11 @@ private:
 
 /// Runs `body` as the handler or hook of `actor`.
 template <class T>
-void launch(instance& actor, task<T> body) {
-    actor.coroutine();
+void launch(actor_cell& actor, task<T> body) {
+    actor.active().coroutine();
     promise_base& begun = *backstage::take(body);
     begun.actor = &actor;
-    actor.launch(begun.self);
+    actor.active().launch(actor.thread(), begun.self);
 }
 
 }  // namespace detail

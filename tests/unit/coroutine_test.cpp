@@ -110,6 +110,8 @@ TEST_CASE("the stop token fires on a stop and on a crash, and each instance has 
     CHECK(test.story() == "token !a +a");
     CHECK(!second.stop_requested());
     test.tree.terminate_child<"a">();
+    CHECK(!second.stop_requested());  // Its callbacks run only where the runtime does.
+    test.sim.step();
     CHECK(second.stop_requested());
 }
 

@@ -1,4 +1,7 @@
 // The core's data structures, against plain models.
+#include <coppice/detail/base/index_set.hpp>
+#include <coppice/detail/base/restart_window.hpp>
+
 #include <deque>
 #include <random>
 #include <set>
@@ -7,31 +10,26 @@
 
 namespace test::structures {
 
-struct noted_alarm final : cp::detail::alarm {
-    void expire() noexcept override { expired->push_back(number); }
-    std::vector<std::size_t>* expired = nullptr;
+struct numbered final : cp::detail::heap_entry {
     std::size_t number = 0;
 };
 
-TEST_CASE("the timer store expires in order of deadline, then of arming, whatever is disarmed") {
+TEST_CASE("the timer heap expires in order of deadline, then of arming, whatever is disarmed") {
     std::mt19937_64 random(1);
     std::vector<std::size_t> expired;
-    std::vector<noted_alarm> alarms(200);
-    for (std::size_t at = 0; at < alarms.size(); ++at) {
-        alarms[at].expired = &expired;
-        alarms[at].number = at;
-    }
-    cp::detail::timer_store store;
+    std::vector<numbered> timers(200);
+    for (std::size_t at = 0; at < timers.size(); ++at) timers[at].number = at;
+    cp::detail::timer_heap heap;
     std::multimap<cp::time_point, std::size_t> model;
     cp::time_point now;
     for (int step = 0; step < 20'000; ++step) {
-        const std::size_t picked = random() % alarms.size();
+        const std::size_t picked = random() % timers.size();
         std::erase_if(model, [&](const auto& entry) { return entry.second == picked; });
         if (random() % 3 == 0) {
-            store.disarm(alarms[picked]);
+            heap.disarm(timers[picked]);
         } else {
             const cp::time_point due = now + cp::duration(random() % 50);
-            store.arm(alarms[picked], due);
+            heap.arm(timers[picked], due);
             model.emplace(due, picked);
         }
         if (random() % 8 != 0) continue;
@@ -40,7 +38,10 @@ TEST_CASE("the timer store expires in order of deadline, then of arming, whateve
         for (; !model.empty() && model.begin()->first <= now; model.erase(model.begin())) {
             expected.push_back(model.begin()->second);
         }
-        store.expire_until(now);
+        while (heap.earliest() <= now) {
+            expired.push_back(static_cast<numbered*>(heap.first())->number);
+            heap.disarm(*heap.first());
+        }
         REQUIRE(std::exchange(expired, {}) == expected);
     }
 }

@@ -1,7 +1,7 @@
 // The nodes of a tree's type, in the shape of a snapshot, for drawing it without running it.
 #pragma once
 
-#include <coppice/detail/typed/outline.hpp>
+#include <coppice/handle.hpp>
 #include <coppice/node_info.hpp>
 
 #include <algorithm>

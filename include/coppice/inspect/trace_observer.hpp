@@ -1,8 +1,8 @@
 // An observer that writes a timeline in Chrome's trace format, which Perfetto opens.
 #pragma once
 
-#include <coppice/event.hpp>
 #include <coppice/inspect/quote.hpp>
+#include <coppice/observer.hpp>
 
 #include <chrono>
 #include <map>

@@ -1,6 +1,8 @@
 // The library's only uses of try and throw, so that the rest also builds with -fno-exceptions.
 #pragma once
 
+#include <coppice/detail/base/config.hpp>
+
 #include <cstdio>
 #include <cstdlib>
 #include <exception>
@@ -8,34 +10,43 @@
 
 namespace coppice::detail {
 
-/// Runs `body`. If it throws, calls `caught` with the exception, or with null if that is no
-/// `std::exception`, and returns false.
-template <class Body, class Caught>
-bool attempt(Body&& body, [[maybe_unused]] Caught&& caught) noexcept {
+/// Runs `body`, and returns false if it throws.
+template <class Body>
+bool attempt(Body&& body) noexcept {
 #if defined(__cpp_exceptions)
     try {
         body();
-        return true;
+    } catch (...) {
+        return false;
+    }
+#else
+    body();
+#endif
+    return true;
+}
+
+/// Runs `body`. If it throws, calls `caught` with a pointer to the exception: as a `Special` if it
+/// is one, or else as a `std::exception`, which is null if it is not that either.
+template <class Special, class Body, class Caught>
+void attempt_and_catch(Body&& body, [[maybe_unused]] Caught&& caught) noexcept {
+#if defined(__cpp_exceptions)
+    try {
+        body();
+    } catch (const Special& error) {
+        caught(&error);
     } catch (const std::exception& error) {
         caught(&error);
     } catch (...) {
         caught(static_cast<const std::exception*>(nullptr));
     }
-    return false;
 #else
     body();
-    return true;
 #endif
 }
 
-template <class Body>
-bool attempt(Body&& body) noexcept {
-    return attempt(body, [](const std::exception*) {});
-}
-
-/// Throws `error`; without exceptions, prints it and aborts.
+/// Without exceptions it prints `error` and aborts.
 template <class Exception>
-[[noreturn]] void raise(const Exception& error) {
+[[noreturn]] void throw_or_abort(const Exception& error) {
 #if defined(__cpp_exceptions)
     throw error;
 #else

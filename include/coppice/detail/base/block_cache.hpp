@@ -1,9 +1,7 @@
-// Recycles the memory of envelopes: a cache for each thread, and a depot between them.
+// Recycles small blocks of memory within one thread.
 #pragma once
 
-#include <algorithm>
 #include <array>
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -74,13 +72,13 @@ public:
     block_cache(const block_cache&) = delete;
     block_cache& operator=(const block_cache&) = delete;
     ~block_cache() {
-        for (const shelf& blocks : shelves_) batch_stack::free_all(blocks.loose);
+        for (const bin& blocks : bins_) batch_stack::free_all(blocks.loose);
     }
 
     /// Null if there is none at hand, though there may be a full batch.
     void* take_loose(std::uint8_t size_class) noexcept {
         if (size_class == uncached) return nullptr;
-        shelf& blocks = shelves_[size_class];
+        bin& blocks = bins_[size_class];
         if (blocks.loose == nullptr) [[unlikely]]
             return nullptr;
         --blocks.count;
@@ -90,7 +88,7 @@ public:
     /// Null if the cache has none.
     void* take(std::uint8_t size_class) noexcept {
         if (size_class == uncached) return nullptr;
-        shelf& blocks = shelves_[size_class];
+        bin& blocks = bins_[size_class];
         if (blocks.loose == nullptr && blocks.full.size() > 0) {
             blocks.loose = blocks.full.pop();
             blocks.count = blocks_per_batch;
@@ -103,7 +101,7 @@ public:
             ::operator delete(memory, std::align_val_t{max_block_alignment});
             return;
         }
-        shelf& blocks = shelves_[size_class];
+        bin& blocks = bins_[size_class];
         if (blocks.count == blocks_per_batch) [[unlikely]] {
             blocks.full.push(std::exchange(blocks.loose, nullptr));
             blocks.count = 0;
@@ -119,67 +117,14 @@ public:
 private:
     friend class block_depot;
 
-    struct shelf {
+    struct bin {
         free_block* loose = nullptr;
         std::uint32_t count = 0;
         batch_stack full;
     };
 
     bool has_surplus_ = false;
-    std::array<shelf, uncached> shelves_;
-};
-
-/// Carries blocks from the threads that free them to those that need them. Under the lease,
-/// except for `has_stock`.
-class block_depot {
-public:
-    /// Relaxed: a hint that saves taking the lease for nothing.
-    [[nodiscard]] bool has_stock(std::uint8_t size_class) const noexcept {
-        return size_class != uncached && stocked_[size_class].load(std::memory_order_relaxed);
-    }
-
-    [[nodiscard]] bool empty() const noexcept {
-        return std::all_of(stock_.begin(), stock_.end(),
-                           [](const batch_stack& batches) { return batches.size() == 0; });
-    }
-
-    void restock(block_cache& cache, std::uint8_t size_class) noexcept {
-        if (has_stock(size_class)) cache.shelves_[size_class].full.push(pop(size_class));
-    }
-
-    void take_surplus(block_cache& cache) noexcept {
-        cache.has_surplus_ = false;
-        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
-            batch_stack& full = cache.shelves_[size_class].full;
-            if (full.size() <= 1) continue;
-            while (full.size() > 1) stock_[size_class].push(full.pop());
-            stocked_[size_class].store(true, std::memory_order_relaxed);
-        }
-    }
-
-    /// Moves out as many batches as nobody has needed since the last call.
-    void take_unused(batch_stack& unused) noexcept {
-        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
-            while (low_water_[size_class] > 0) {
-                --low_water_[size_class];
-                unused.push(pop(size_class));
-            }
-            low_water_[size_class] = stock_[size_class].size();
-        }
-    }
-
-private:
-    free_block* pop(std::uint8_t size_class) noexcept {
-        batch_stack& batches = stock_[size_class];
-        free_block* const batch = batches.pop();
-        low_water_[size_class] = std::min(low_water_[size_class], batches.size());
-        if (batches.size() == 0) stocked_[size_class].store(false, std::memory_order_relaxed);
-        return batch;
-    }
-
-    std::array<batch_stack, uncached> stock_;
-    std::array<std::size_t, uncached> low_water_{};
-    std::array<std::atomic<bool>, uncached> stocked_{};
+    std::array<bin, uncached> bins_;
 };
 
 }  // namespace coppice::detail

@@ -1,13 +1,16 @@
 // Intrusive reference counting.
 #pragma once
 
+#include <coppice/detail/base/lock.hpp>
+
 #include <atomic>
 #include <cstdint>
 #include <utility>
 
 namespace coppice::detail {
 
-/// Born with one reference. Destruction may run users' code, so it never happens under the lease.
+/// It is born with one reference. Its destruction may run users' code, so that never happens under
+/// a lock: a holder of one calls `let_go` in place of `release`.
 class counted {
 public:
     counted(const counted&) = delete;
@@ -22,12 +25,14 @@ public:
     }
 
     void release() noexcept {
-        if (drop()) destroy();
+        if (!drop()) return;
+        lock::assert_none_held();
+        destroy();
     }
 
     virtual void destroy() noexcept { delete this; }
 
-    counted* behind = nullptr;  ///< For the kernel's chains of things to do outside the lease.
+    counted* behind = nullptr;  ///< Links it in a chain of things to do outside a lock.
 
 protected:
     counted() = default;
@@ -79,14 +84,5 @@ template <class T, class... Args>
 ref<T> make_ref(Args&&... args) {
     return ref<T>::adopt(new T(std::forward<Args>(args)...));
 }
-
-/// Something decided under the lease that must be done outside it, promptly: waking a thread,
-/// firing a stop token. Whoever lets go of the lease does it.
-class signal : public counted {
-public:
-    virtual void fire() noexcept = 0;
-
-    bool raised = false;
-};
 
 }  // namespace coppice::detail

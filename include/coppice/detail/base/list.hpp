@@ -8,38 +8,57 @@ namespace coppice::detail {
 /// A base class that lets an object be in one `list` of each `Tag`.
 template <class Tag>
 struct link {
-    link* prev = nullptr;
-    link* next = nullptr;
+    link* prev_link = nullptr;
+    link* next_link = nullptr;
 };
 
 /// A doubly linked list, from which an element can be removed without naming the list.
 template <class T, class Tag = T>
 class list {
 public:
-    list() noexcept { head_.prev = head_.next = &head_; }
+    list() noexcept { head_.prev_link = head_.next_link = &head_; }
     list(const list&) = delete;
     list& operator=(const list&) = delete;
     ~list() = default;
 
-    [[nodiscard]] bool empty() const noexcept { return head_.next == &head_; }
-    [[nodiscard]] T* front() const noexcept { return element(head_.next); }
-    [[nodiscard]] T* back() const noexcept { return element(head_.prev); }
-    [[nodiscard]] T* before(const link<Tag>& item) const noexcept { return element(item.prev); }
-    [[nodiscard]] T* after(const link<Tag>& item) const noexcept { return element(item.next); }
+    [[nodiscard]] bool empty() const noexcept { return head_.next_link == &head_; }
+    [[nodiscard]] T* front() const noexcept { return element(head_.next_link); }
+    [[nodiscard]] T* back() const noexcept { return element(head_.prev_link); }
+    [[nodiscard]] T* before(const link<Tag>& item) const noexcept {
+        return element(item.prev_link);
+    }
+    [[nodiscard]] T* after(const link<Tag>& item) const noexcept { return element(item.next_link); }
 
     void push_back(link<Tag>& item) noexcept {
-        item.prev = head_.prev;
-        item.next = &head_;
-        head_.prev->next = &item;
-        head_.prev = &item;
+        item.prev_link = head_.prev_link;
+        item.next_link = &head_;
+        head_.prev_link->next_link = &item;
+        head_.prev_link = &item;
+    }
+
+    void push_front(link<Tag>& item) noexcept {
+        item.next_link = head_.next_link;
+        item.prev_link = &head_;
+        head_.next_link->prev_link = &item;
+        head_.next_link = &item;
+    }
+
+    /// Moves all of `other` to the end of this list, in constant time.
+    void splice_back(list& other) noexcept {
+        if (other.empty()) return;
+        other.head_.next_link->prev_link = head_.prev_link;
+        head_.prev_link->next_link = other.head_.next_link;
+        other.head_.prev_link->next_link = &head_;
+        head_.prev_link = other.head_.prev_link;
+        other.head_.prev_link = other.head_.next_link = &other.head_;
     }
 
     T* pop_front() noexcept {
-        link<Tag>* const first = head_.next;
+        link<Tag>* const first = head_.next_link;
         if (first == &head_) return nullptr;
-        head_.next = first->next;
-        head_.next->prev = &head_;
-        first->next = nullptr;
+        head_.next_link = first->next_link;
+        head_.next_link->prev_link = &head_;
+        first->next_link = nullptr;
         return static_cast<T*>(first);
     }
 
@@ -49,14 +68,14 @@ public:
         for (T* item = front(); item != nullptr;) visit(*std::exchange(item, after(*item)));
     }
 
-    static bool is_linked(const link<Tag>& item) noexcept { return item.next != nullptr; }
+    static bool is_linked(const link<Tag>& item) noexcept { return item.next_link != nullptr; }
 
     /// Takes `item` out of whichever list of this tag holds it, if any.
     static void remove(link<Tag>& item) noexcept {
         if (!is_linked(item)) return;
-        item.prev->next = item.next;
-        item.next->prev = item.prev;
-        item.next = nullptr;
+        item.prev_link->next_link = item.next_link;
+        item.next_link->prev_link = item.prev_link;
+        item.next_link = nullptr;
     }
 
 private:

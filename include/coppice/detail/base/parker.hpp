@@ -1,7 +1,7 @@
-// Parks one thread until another rings for it.
+// Puts one thread to sleep until another wakes it.
 #pragma once
 
-#include <coppice/detail/base/counted.hpp>
+#include <coppice/detail/base/wakeup.hpp>
 #include <coppice/time.hpp>
 
 #include <atomic>
@@ -11,46 +11,49 @@
 
 namespace coppice::detail {
 
-/// A ring that comes before the wait is kept. The ring releases and the reset acquires, so whoever
-/// swallows a ring sees its cause, and cannot go back to sleep on it. The other accesses are
-/// relaxed, as a reset follows each.
-class bell final : public signal {
+/// A wakeup that comes before the thread parks is kept. The wakeup releases and the reset acquires,
+/// so whoever swallows a wakeup sees its cause, and cannot go back to sleep on it. The other
+/// accesses are relaxed, as a reset follows each.
+class parker final : public wakeup {
 public:
-    void fire() noexcept override {
-        if (state_.exchange(rung, std::memory_order_release) != asleep) return;
-        // The sleeper holds the mutex from announcing itself until it is on the condition.
-        {
-            const std::lock_guard wait_for_sleeper(mutex_);
-        }
-        changed_.notify_one();
+    /// Polls briefly before it sleeps, as a sleep and a wakeup cost some ten microseconds.
+    void park() noexcept {
+        for (int polls = 0; polls < 64 && !is_woken(); ++polls) std::this_thread::yield();
+        park_until(end_of_time);
     }
 
-    /// Polls briefly before it sleeps, as a sleep and a wake-up cost some ten microseconds.
-    void wait() noexcept {
-        for (int polls = 0; polls < 64 && !has_rung(); ++polls) std::this_thread::yield();
-        wait_until(end_of_time);
-    }
-
-    void wait_until(time_point deadline) noexcept {
-        if (!has_rung()) sleep(deadline);
+    [[gnu::noinline]] void park_until(time_point deadline) noexcept {
+        if (!is_woken()) sleep(deadline);
         state_.exchange(quiet, std::memory_order_acquire);
     }
 
 private:
-    enum state : unsigned char { quiet, asleep, rung };
+    enum state : unsigned char { quiet, asleep, woken };
 
-    [[nodiscard]] bool has_rung() const noexcept {
-        return state_.load(std::memory_order_relaxed) == rung;
+    void fire_and_release() noexcept override {
+        if (state_.exchange(woken, std::memory_order_release) == asleep) {
+            // The sleeper holds the mutex from announcing itself until it is on the condition.
+            mutex_.lock();
+            mutex_.unlock();
+            changed_.notify_one();
+        }
+        release();
+    }
+
+    [[nodiscard]] bool is_woken() const noexcept {
+        return state_.load(std::memory_order_relaxed) == woken;
     }
 
     void sleep(time_point deadline) noexcept {
-        std::unique_lock lock(mutex_);
+        std::unique_lock held(mutex_);
         state expected = quiet;
         if (!state_.compare_exchange_strong(expected, asleep, std::memory_order_relaxed)) return;
-        if (deadline == end_of_time) {
-            changed_.wait(lock, [this] { return has_rung(); });
-        } else {
-            changed_.wait_until(lock, deadline, [this] { return has_rung(); });
+        while (!is_woken()) {
+            if (deadline == end_of_time) {
+                changed_.wait(held);
+            } else if (changed_.wait_until(held, deadline) == std::cv_status::timeout) {
+                return;
+            }
         }
     }
 

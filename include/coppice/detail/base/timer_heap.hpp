@@ -1,107 +1,60 @@
-// Deadlines, earliest first: an intrusive pairing heap, so arming one cannot fail.
+// Deadlines, earliest first. The heap is intrusive, so adding a deadline cannot fail.
 #pragma once
 
+#include <coppice/detail/base/config.hpp>
 #include <coppice/time.hpp>
 
 #include <cstdint>
-#include <utility>
 
 namespace coppice::detail {
 
-class alarm {
+/// A base class that lets an object be in one `timer_heap`.
+class heap_entry {
 public:
-    alarm() = default;
-    alarm(const alarm&) = delete;
-    alarm& operator=(const alarm&) = delete;
+    heap_entry() = default;
+    heap_entry(const heap_entry&) = delete;
+    heap_entry& operator=(const heap_entry&) = delete;
 
-    [[nodiscard]] bool armed() const noexcept { return order_ != 0; }
+    [[nodiscard]] bool is_armed() const noexcept { return rank_ != 0; }
     [[nodiscard]] time_point due() const noexcept { return due_; }
 
-    /// Called under the lease, after the alarm is disarmed.
-    virtual void expire() noexcept = 0;
-
 protected:
-    ~alarm() = default;
+    ~heap_entry() = default;
 
 private:
-    friend class timer_store;
+    friend class timer_heap;
 
     time_point due_{};
-    std::uint64_t order_ = 0;  // Equal deadlines expire in the order they were armed.
-    alarm* child_ = nullptr;
-    alarm* sibling_ = nullptr;
-    alarm* before_ = nullptr;  // The sibling before it, or else its parent.
+    std::uint64_t order_ = 0;  // Equal deadlines expire in the order in which they were armed.
+    heap_entry* parent_ = nullptr;
+    heap_entry* left_ = nullptr;
+    heap_entry* right_ = nullptr;
+    std::uint8_t rank_ = 0;  // The length of the path down its right side, which is the shortest.
 };
 
-/// Arming is O(1); disarming and expiry are O(log n), amortised.
-class timer_store {
+/// A leftist heap. Every call is O(log n) in the worst case, where a heap with amortised costs
+/// would now and then hold a lock for as long as it takes to visit every entry.
+class timer_heap {
 public:
     [[nodiscard]] bool empty() const noexcept { return root_ == nullptr; }
+    [[nodiscard]] heap_entry* first() const noexcept { return root_; }
     [[nodiscard]] time_point earliest() const noexcept {
         return empty() ? end_of_time : root_->due_;
     }
 
-    void arm(alarm& item, time_point due) noexcept {
-        disarm(item);
-        item.due_ = due;
-        item.order_ = ++armed_so_far_;
-        item.child_ = item.sibling_ = nullptr;
-        root_ = meld(root_, &item);
-    }
+    /// `entry` may be armed already.
+    void arm(heap_entry& entry, time_point due) noexcept;
 
-    void disarm(alarm& item) noexcept {
-        if (!item.armed()) return;
-        item.order_ = 0;
-        alarm* const orphans = meld_siblings(item.child_);
-        if (&item == root_) {
-            root_ = orphans;
-            return;
-        }
-        (item.before_->child_ == &item ? item.before_->child_ : item.before_->sibling_) =
-            item.sibling_;
-        if (item.sibling_ != nullptr) item.sibling_->before_ = item.before_;
-        root_ = meld(root_, orphans);
-    }
-
-    void expire_until(time_point now) noexcept {
-        while (!empty() && root_->due_ <= now) {
-            alarm& first = *root_;
-            disarm(first);
-            first.expire();
-        }
+    void disarm(heap_entry& entry) noexcept {
+        if (entry.is_armed()) remove(entry);
     }
 
 private:
-    static alarm* meld(alarm* one, alarm* other) noexcept {
-        if (one == nullptr || other == nullptr) return one != nullptr ? one : other;
-        if (std::pair{other->due_, other->order_} < std::pair{one->due_, one->order_}) {
-            std::swap(one, other);
-        }
-        other->sibling_ = std::exchange(one->child_, other);
-        other->before_ = one;
-        if (other->sibling_ != nullptr) other->sibling_->before_ = other;
-        return one;
-    }
+    void remove(heap_entry& entry) noexcept;
+    static heap_entry* meld(heap_entry* one, heap_entry* other) noexcept;
+    static bool rebalance(heap_entry& entry) noexcept;
 
-    /// Melds them in pairs from the left, then the pairs from the right.
-    static alarm* meld_siblings(alarm* first) noexcept {
-        alarm* pairs = nullptr;
-        while (first != nullptr) {
-            alarm* const second = first->sibling_;
-            alarm* const rest = second != nullptr ? second->sibling_ : nullptr;
-            alarm* const pair = meld(first, second);
-            pair->sibling_ = std::exchange(pairs, pair);
-            first = rest;
-        }
-        alarm* root = nullptr;
-        while (pairs != nullptr) {
-            alarm* const rest = std::exchange(pairs->sibling_, nullptr);
-            root = meld(root, std::exchange(pairs, rest));
-        }
-        return root;
-    }
-
-    alarm* root_ = nullptr;
+    heap_entry* root_ = nullptr;
     std::uint64_t armed_so_far_ = 0;
 };
 

@@ -1,23 +1,14 @@
 // What a child's declaration comes to, as constant data. The defaults of a child stand here.
 #pragma once
 
+#include <coppice/restart_type.hpp>
 #include <coppice/time.hpp>
 
 #include <cstdint>
 #include <limits>
 #include <string_view>
 
-namespace coppice {
-
-enum class restart_type : std::uint8_t { permanent, transient, temporary };
-
-constexpr std::string_view to_string(restart_type type) noexcept {
-    return type == restart_type::permanent   ? "permanent"
-           : type == restart_type::transient ? "transient"
-                                             : "temporary";
-}
-
-namespace detail {
+namespace coppice::detail {
 
 inline constexpr std::int32_t no_limit = std::numeric_limits<std::int32_t>::max();
 
@@ -56,5 +47,4 @@ constexpr child_spec supervisor_defaults(std::string_view name, bool is_dynamic)
             .stop_timeout = forever};
 }
 
-}  // namespace detail
-}  // namespace coppice
+}  // namespace coppice::detail

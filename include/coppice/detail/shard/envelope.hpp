@@ -1,7 +1,6 @@
 // A message in transit: an untyped header, with the message behind it in the same block.
 #pragma once
 
-#include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/base/block_cache.hpp>
 #include <coppice/detail/base/counted.hpp>
 
@@ -20,20 +19,24 @@ inline constexpr std::size_t max_messages = 250;
 
 enum class mail : std::uint8_t {
     plain,
-    own,     ///< From the receiver to itself; void once that instance has ended.
-    ask,     ///< Void once `attachment` has completed.
-    notice,  ///< Stands in for the tick or result that `attachment` will make when its turn comes.
+    own,     ///< The receiver sent it to itself. It is void once that instance has ended.
+    ask,     ///< The attachment is a `request`. It is void once that has completed.
+    notice,  ///< The attachment is a `notice`, which makes the message when its turn comes.
 };
 
 struct envelope {
     envelope* behind = nullptr;
     void (*destroy_message)(envelope&) noexcept = nullptr;  ///< Null if there is nothing to do.
-    counted* attachment = nullptr;                          ///< An owned reference.
+    counted* attachment = nullptr;                          ///< The envelope owns this reference.
     message_index index = 0;
     std::uint8_t size_class = 0;
     mail kind = mail::plain;
-    std::uint32_t generation = 0;  ///< For `own` and `notice`: the instance it belongs to.
+    std::uint32_t generation = 0;  ///< For `own` and `notice`: the instance that it belongs to.
 };
+
+constexpr std::size_t round_up(std::size_t size, std::size_t alignment) noexcept {
+    return (size + alignment - 1) / alignment * alignment;
+}
 
 /// How messages of one type lie in an envelope.
 template <class Message>
@@ -41,7 +44,7 @@ struct layout {
     static_assert(alignof(Message) <= max_block_alignment,
                   "coppice: a message may be aligned to 128 bytes at most");
 
-    static constexpr std::size_t offset = std::max(sizeof(envelope), alignof(Message));
+    static constexpr std::size_t offset = round_up(sizeof(envelope), alignof(Message));
     static constexpr std::size_t size = offset + sizeof(Message);
     static constexpr std::uint8_t size_class = size_class_of(size, alignof(Message));
 
@@ -49,12 +52,12 @@ struct layout {
         return *std::launder(static_cast<Message*>(place(&sealed)));
     }
 
-    /// If the message's constructor throws, `block` goes back to `cache`.
+    /// Builds an envelope in `block`, which is still the caller's if the message's constructor
+    /// throws.
     template <class Source>
-    static envelope& seal(void* block, block_cache& cache, message_index index, Source&& message) {
-        rollback give_back([&] { cache.give(block, size_class); });
+    static envelope& seal(void* block, message_index index, Source&& message) {
+        if constexpr (!std::is_trivially_constructible_v<Message, Source>) lock::assert_none_held();
         ::new (place(block)) Message(std::forward<Source>(message));
-        give_back.dismiss();
         auto* const sealed = ::new (block) envelope{.index = index, .size_class = size_class};
         if constexpr (!std::is_trivially_destructible_v<Message>) {
             sealed->destroy_message = [](envelope& done) noexcept { open(done).~Message(); };
@@ -66,8 +69,9 @@ private:
     static void* place(void* block) noexcept { return static_cast<std::byte*>(block) + offset; }
 };
 
-/// For an envelope with no attachment. Runs the message's destructor, so never under the lease.
+/// Destroys an envelope that has no attachment.
 inline void dispose_plain(envelope& done, block_cache& cache) noexcept {
+    lock::assert_none_held();
     if (done.destroy_message != nullptr) done.destroy_message(done);
     cache.give(&done, done.size_class);
 }

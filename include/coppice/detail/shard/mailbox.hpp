@@ -1,4 +1,4 @@
-// The queue of one actor's messages, and its depth.
+// The queue of one actor's messages, its depth and its limit.
 #pragma once
 
 #include <coppice/detail/base/list.hpp>
@@ -9,15 +9,25 @@
 
 namespace coppice::detail {
 
-/// The queue is touched under the lease. A turn borrows all of it, works through it outside the
-/// lease, and gives back the rest. Notices are queued but not counted.
+class shard_lock;
+
+/// Who may send to a mailbox through an outbox, with no answer from the shard.
+enum class gate : std::uint8_t {
+    anyone,
+    insiders,  ///< Its tree is draining, so only actors that are draining too.
+    nobody,    ///< It is closed, or it refuses messages at its limit.
+};
+
+/// A turn borrows the whole queue, works through it outside the lock, and gives back the rest.
+/// Notices are queued but not counted.
 ///
 /// Each counter has one writer at a time, so a relaxed load and store does for an increment.
-/// Readers outside the lease get an estimate, which they use only to end a turn early.
+/// Readers outside the lock get an estimate, which they use only to end a turn early.
 class mailbox {
 public:
-    [[nodiscard]] bool empty() const noexcept { return queue_.empty(); }
-    [[nodiscard]] const envelope* front() const noexcept { return queue_.front(); }
+    mailbox(std::int32_t most, gate first_gate) noexcept : limit(most), gate_(first_gate) {}
+
+    // Any thread may call these.
 
     /// How many messages were ever put in, and taken out.
     [[nodiscard]] std::int64_t put() const noexcept { return put_.load(std::memory_order_relaxed); }
@@ -26,21 +36,49 @@ public:
     }
     [[nodiscard]] std::int64_t depth() const noexcept { return put() - taken(); }
 
+    /// Relaxed: a send that races with a change is accepted, and then counted as undelivered if
+    /// need be.
+    [[nodiscard]] gate admits() const noexcept { return gate_.load(std::memory_order_relaxed); }
+
+    /// Only whoever has borrowed the queue may call this.
+    void count_taken(std::int64_t count = 1) noexcept {
+        taken_.store(taken() + count, std::memory_order_relaxed);
+    }
+
+    [[nodiscard]] bool empty(const shard_lock& /*held*/) const noexcept { return queue_.empty(); }
+    [[nodiscard]] const envelope& front(const shard_lock& /*held*/) const noexcept {
+        return *queue_.front();
+    }
+
+    /// Its depth, with the messages that are accepted and still being moved in.
+    [[nodiscard]] std::int64_t load(const shard_lock& /*held*/) const noexcept {
+        return depth() + reserved_;
+    }
+    void reserve(shard_lock& /*held*/) noexcept { ++reserved_; }
+    void unreserve(shard_lock& /*held*/) noexcept { --reserved_; }
+
     /// Returns the new depth.
-    std::int64_t push(envelope& message) noexcept {
+    std::int64_t push(shard_lock& /*held*/, envelope& message) noexcept {
         queue_.push_back(message);
         const std::int64_t count = put() + 1;
         put_.store(count, std::memory_order_relaxed);
         return count - taken();
     }
 
-    void push_notice(envelope& notice) noexcept { queue_.push_back(notice); }
+    void push_notice(shard_lock& /*held*/, envelope& notice) noexcept { queue_.push_back(notice); }
 
-    chain<envelope> borrow() noexcept { return queue_.take_all(); }
-    void count_taken() noexcept { taken_.store(taken() + 1, std::memory_order_relaxed); }
-    void give_back(chain<envelope> rest) noexcept { queue_.prepend(rest); }
+    chain<envelope> borrow(shard_lock& /*held*/) noexcept { return queue_.take_all(); }
+    void give_back(shard_lock& /*held*/, chain<envelope> rest) noexcept { queue_.prepend(rest); }
+
+    void set_gate(shard_lock& /*held*/, gate to) noexcept {
+        gate_.store(to, std::memory_order_relaxed);
+    }
+
+    const std::int32_t limit;
 
 private:
+    std::uint16_t reserved_ = 0;  // Each thread reserves one place at a time.
+    std::atomic<gate> gate_;
     chain<envelope> queue_;
     std::atomic<std::int64_t> put_{0};
     std::atomic<std::int64_t> taken_{0};

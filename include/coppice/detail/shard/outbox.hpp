@@ -1,7 +1,8 @@
-// Where a handler's sends wait, in order, until someone holds the lease.
+// Where a handler's sends wait, in order, until someone holds the lock.
 #pragma once
 
 #include <coppice/detail/shard/envelope.hpp>
+#include <coppice/detail/shard/resident.hpp>
 
 #include <array>
 #include <atomic>
@@ -9,10 +10,8 @@
 
 namespace coppice::detail {
 
-class receiver;
-
 /// A ring with one producer, the thread that runs the handler, and one consumer, whoever holds
-/// the lease. That may be another thread, while the handler still runs or is blocked.
+/// the lock. That may be another thread, while the handler still runs or is blocked.
 class outbox {
 public:
     static constexpr std::uint32_t capacity = 64;
@@ -28,7 +27,7 @@ public:
     }
 
     /// Returns the size before.
-    std::uint32_t push(receiver& to, envelope& message) noexcept {
+    std::uint32_t push(resident& to, envelope& message) noexcept {
         const std::uint32_t earlier = size();
         const std::uint32_t tail = pushed();
         receivers_[tail % capacity] = &to;
@@ -43,8 +42,8 @@ public:
     }
 
     template <class Deliver>
-    void drain(Deliver deliver) noexcept {
-        const std::uint32_t head = head_.load(std::memory_order_relaxed);  // The lease orders it.
+    void drain(shard_lock& /*held*/, Deliver deliver) noexcept {
+        const std::uint32_t head = head_.load(std::memory_order_relaxed);  // The lock orders it.
         const std::uint32_t tail = tail_.load(std::memory_order_acquire);  // Pairs with `push`.
         for (std::uint32_t at = head; at != tail; ++at) {
             deliver(*receivers_[at % capacity], *messages_[at % capacity]);
@@ -56,7 +55,7 @@ private:
     std::atomic<std::uint32_t> head_{0};
     std::atomic<std::uint32_t> tail_{0};
     // Not pairs, which GCC would write through a vector register, at a cost on every hop.
-    std::array<receiver*, capacity> receivers_{};
+    std::array<resident*, capacity> receivers_{};
     std::array<envelope*, capacity> messages_{};
 };
 

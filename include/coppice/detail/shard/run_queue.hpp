@@ -1,12 +1,14 @@
 // The jobs that are ready for a thread.
 #pragma once
 
-#include <coppice/core/executor.hpp>
 #include <coppice/detail/base/list.hpp>
 
 #include <cstdint>
 
 namespace coppice::detail {
+
+/// Something that waits for a thread: an actor, or the shard's upkeep.
+struct job : link<job> {};
 
 /// First in, first out, with a fast track for starts, stops and overfull mailboxes. The fast track
 /// gives way at intervals, so a child that fails every start cannot starve the rest.
@@ -21,6 +23,9 @@ public:
         list<job>::remove(ready);
         urgent_.push_back(ready);
     }
+
+    /// The next job comes from the ordinary track, if that has one.
+    void give_way() noexcept { urgent_turns_ = urgent_run - 1; }
 
     job* pop() noexcept {
         if (!urgent_.empty() && (++urgent_turns_ % urgent_run != 0 || ordinary_.empty())) {

@@ -1,62 +1,77 @@
-// What one thread needs to take turns.
+// What a thread needs to take turns.
 #pragma once
 
-#include <coppice/core/executor.hpp>
 #include <coppice/detail/base/block_cache.hpp>
 #include <coppice/detail/shard/outbox.hpp>
 #include <coppice/exit_reason.hpp>
+#include <coppice/time.hpp>
 
 #include <atomic>
 #include <cstdint>
 
 namespace coppice::detail {
 
-class kernel;
+class shard;
 
-/// Its own thread's, except where it says otherwise.
-class alignas(64) lane : public link<lane> {
+enum class thread_role : std::uint8_t {
+    pooled,     ///< It is a pool's worker, which the pool's watcher looks in on.
+    dedicated,  ///< It serves one actor, whose sends go straight to the shard and may block.
+    lone,       ///< It runs a loop or a simulation, or is a helper that takes no turns.
+};
+
+/// It belongs to its thread, except where a member says otherwise. Nothing in it describes an actor
+/// for longer than one turn. A thread that has one never blocks in coppice, unless it is dedicated.
+class alignas(64) thread_context : public link<thread_context> {
 public:
-    /// A private lane serves one actor, whose sends go straight to the kernel and may block.
-    explicit lane(kernel& owner, bool for_one_actor = false) noexcept
-        : home(owner), buffers_for(for_one_actor ? nullptr : &owner), is_private(for_one_actor) {}
+    thread_context(const thread_context&) = delete;
+    thread_context& operator=(const thread_context&) = delete;
 
     /// Any thread may ask a turn to end after the running handler. Relaxed: where it matters that
-    /// no further message is handled, the lease or a stop token orders the request.
+    /// no further message is handled, the lock or a stop token orders the request.
     [[nodiscard]] bool should_yield() const noexcept {
         return yield_.load(std::memory_order_relaxed);
     }
     void set_yield(bool wanted) noexcept { yield_.store(wanted, std::memory_order_relaxed); }
 
-    /// Whether sends to actors of `to` may go through the outbox just now.
-    [[nodiscard]] bool buffers(const kernel& to) const noexcept {
-        return buffers_for == &to && actor != nullptr;
+    /// Whether sends to the residents of `to` may go through the outbox just now.
+    [[nodiscard]] bool buffers(const shard& to) const noexcept {
+        return buffers_for_ == &to && actor != nullptr;
     }
 
-    kernel& home;
-    const kernel* const buffers_for;
-    job* actor = nullptr;  ///< The actor whose turn it is. Written under the lease.
-    const bool is_private;
-    bool failed = false;  ///< The running handler or hook has thrown, failed or declined.
+    /// Delivers what the running handler has sent so far. Any holder of the lock may call it.
+    virtual void deliver_outbox(shard_lock& held) noexcept = 0;
 
-    /// What the running handler is on, for reports by other threads. Relaxed: it is only a label.
-    std::atomic<message_index> activity{0};
+    const shard& home;
 
 private:
+    const shard* const buffers_for_;
     std::atomic<bool> yield_{false};
 
 public:
-    std::uint32_t budget = 1;   ///< The most messages that one turn may handle.
-    std::uint32_t handled = 0;  ///< So far, modulo 2^32.
-    duration contended{};       ///< Spent waiting for the lease so far.
+    const thread_role role;
+    std::uint32_t budget = 1;   ///< One turn may handle this many messages.
+    resident* actor = nullptr;  ///< Whose turn it is. Its thread writes it under the lock.
+    std::uint32_t handled = 0;  ///< How many messages it has handled, modulo 2^32.
+    duration contended{};       ///< How long it has waited for the lock.
 
-    /// When another thread first saw the running start or stop. Under the lease.
-    time_point hook_seen_at = end_of_time;
+    /// When the start or stop in this turn began, if anyone has looked at the clock. The lock
+    /// guards it.
+    time_point hook_began = end_of_time;
 
     block_cache blocks;
     outbox out;
 
-    exit_reason verdict;       ///< Why the handler failed, and then why its instance ends.
-    exit_reason late_verdict;  ///< Why the stop hook failed.
+    /// Why the actor has failed and then why it ends, and why its stop hook has failed. A turn
+    /// borrows these, so that a crash allocates nothing and an idle actor has no room for text.
+    exit_reason verdict;
+    exit_reason stop_hook_verdict;
+
+protected:
+    thread_context(const shard& of, thread_role its_role) noexcept
+        : home(of),
+          buffers_for_(its_role == thread_role::dedicated ? nullptr : &of),
+          role(its_role) {}
+    ~thread_context() = default;
 };
 
 }  // namespace coppice::detail

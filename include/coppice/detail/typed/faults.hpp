@@ -50,7 +50,7 @@ struct member {
         child_range all = own;
         bool takes_others = false;
         const std::size_t stride =
-            parent->rules.is_monotonic ? std::max<std::size_t>(own.last - own.first - 1, 1) : 1;
+            parent->rules.is_built_in ? std::max<std::size_t>(own.last - own.first - 1, 1) : 1;
         for (std::size_t at = own.first; at < own.last; at += stride) {
             const child_range one = restart_range(parent->rules, at, count);
             all = {std::min(all.first, one.first), std::max(all.last, one.last)};

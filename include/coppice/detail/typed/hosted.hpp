@@ -1,8 +1,9 @@
-// The cell of one actor type: it holds the instance, and calls its handlers and hooks.
+// Joins an actor type to its cell: where its instance lies, and how its handlers and hooks are
+// called.
 #pragma once
 
 #include <coppice/context.hpp>
-#include <coppice/core/instance.hpp>
+#include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/base/type_name.hpp>
 #include <coppice/rules.hpp>
 
@@ -55,33 +56,56 @@ concept names_stop_hook =
 template <class Actor, class Messages = typename Actor::messages>
 class hosted;
 
+/// Where a `Part` lies behind a cell, if what comes before it ends at `After`.
+template <class Part, std::size_t After>
+struct behind_cell {
+    static constexpr std::size_t offset = round_up(After, alignof(Part));
+    static constexpr std::size_t end = offset + sizeof(Part);
+
+    static void* place(actor_cell& cell) noexcept {
+        return reinterpret_cast<std::byte*>(&cell) + offset;
+    }
+    static Part& of(actor_cell& cell) noexcept {
+        return *std::launder(static_cast<Part*>(place(cell)));
+    }
+};
+
+/// It lies behind the cell, and outlives each instance that is constructed in it.
 template <class Actor, class... Messages>
-class hosted<Actor, coppice::messages<Messages...>> : public instance {
+class hosted<Actor, coppice::messages<Messages...>> {
     static_assert(sizeof...(Messages) <= max_messages,
                   "coppice: an actor may accept at most 250 types of message");
 
 public:
-    hosted(kernel& owner, cell* supervisor, const child_spec& declared) noexcept
-        : instance(owner, supervisor, declared, table.data()) {}
+    explicit hosted(actor_cell& of) noexcept : context_(backstage::make<context>(of)) {}
 
-protected:
+    static hosted& of(actor_cell& cell) noexcept {
+        return behind_cell<hosted, sizeof(actor_cell)>::of(cell);
+    }
+
     [[nodiscard]] void* place() noexcept { return storage_.data(); }
+
+    static void call_start_hook(actor_cell& cell) { of(cell).start(); }
+    static void call_stop_hook(actor_cell& cell, const exit_reason& reason) {
+        of(cell).stop(reason);
+    }
+    static void destruct(actor_cell& cell) noexcept { of(cell).self().~Actor(); }
 
 private:
     Actor& self() noexcept { return *std::launder(static_cast<Actor*>(place())); }
 
-    void destruct() noexcept final { self().~Actor(); }
+    [[nodiscard]] actor_cell& cell() const noexcept { return backstage::actor_of(context_); }
 
     template <class Call>
     void run_hook(Call call) {
         if constexpr (std::is_void_v<decltype(call())>) {
             call();
         } else {
-            detail::launch(*this, call());
+            detail::launch(cell(), call());
         }
     }
 
-    void call_start_hook() final {
+    void start() {
         Actor& me = self();
         if constexpr (requires {
                           { me.on_start(context_) } -> hook_result;
@@ -98,7 +122,7 @@ private:
         }
     }
 
-    void call_stop_hook(const exit_reason& reason) final {
+    void stop(const exit_reason& reason) {
         Actor& me = self();
         if constexpr (requires {
                           { me.on_stop(reason, context_) } -> hook_result;
@@ -130,9 +154,9 @@ private:
         if constexpr (std::is_void_v<decltype(call(reason))>) {
             call(reason);
         } else {
-            exit_reason& kept = coroutine().reason;
+            exit_reason& kept = cell().active().coroutine().reason;
             assign(kept, reason.kind, reason.text);
-            detail::launch(*this, call(kept));
+            detail::launch(cell(), call(kept));
         }
     }
 
@@ -146,8 +170,8 @@ private:
     }
 
     template <class Message>
-    static void handle(instance& untyped, envelope& sealed) {
-        auto& me = static_cast<hosted&>(untyped);
+    static void handle(actor_cell& untyped, envelope& sealed) {
+        hosted& me = of(untyped);
         Message& message = layout<Message>::open(sealed);
         using reply = reply_t<Message>;
         using later = reply_to<reply>;
@@ -170,8 +194,8 @@ private:
         }
     }
 
-    static operation* ask_in(const envelope& sealed) noexcept {
-        return sealed.kind == mail::ask ? static_cast<operation*>(sealed.attachment) : nullptr;
+    static request* ask_in(const envelope& sealed) noexcept {
+        return sealed.kind == mail::ask ? &downcast<request>(*sealed.attachment) : nullptr;
     }
 
     template <class Reply>
@@ -189,30 +213,31 @@ private:
         } else if constexpr (std::is_void_v<Reply>) {
             run_hook(handler);
         } else if constexpr (is_task<returned>) {
-            detail::launch(*this, store_when_done<Reply>(handler(), ask_in(sealed)));
+            detail::launch(cell(), store_when_done<Reply>(handler(), ask_in(sealed)));
         } else {
             store<Reply>(handler(), ask_in(sealed));
         }
     }
 
     template <class Reply, class Value>
-    static void store(Value&& value, operation* ask) {
+    static void store(Value&& value, request* ask) {
         if (ask == nullptr) return;
-        static_cast<valued<Reply>*>(ask)->value.emplace(std::forward<Value>(value));
+        downcast<valued<Reply, request>>(*ask).value.emplace(std::forward<Value>(value));
     }
 
     /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
     template <class Reply, class T>
-    task<> store_when_done(task<T> handler, operation* ask) const {
+    task<> store_when_done(task<T> handler, request* ask) const {
         T value = co_await handler;
         store<Reply>(std::move(value), ask);
     }
 
+    context context_;
+    alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
+
+public:
     static constexpr std::array<message_entry, sizeof...(Messages)> table{
         {{&handle<Messages>, type_name<Messages>}...}};
-
-    context context_ = backstage::make<context>(*this);
-    alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
 };
 
 // Members that an aggregate actor initialises itself need no argument.
@@ -245,29 +270,51 @@ void construct_actor(void* place, Arguments&&... arguments) {
 template <class Argument, bool Once>
 using offered = std::conditional_t<Once, Argument&&, const Argument&>;
 
-/// Adds the arguments that each instance is constructed from.
+/// Adds the arguments that each instance is constructed from, and makes the vtable.
 template <class Actor, bool Once, class... Arguments>
-class hosted_with final : public hosted<Actor> {
-public:
-    using hosted<Actor>::hosted;
+class hosted_with {
+    using kept = std::optional<std::tuple<Arguments...>>;
+    using host = behind_cell<hosted<Actor>, sizeof(actor_cell)>;
+    using arguments = behind_cell<kept, host::end>;
+    static constexpr bool has_arguments = sizeof...(Arguments) > 0;
 
-    void drop_arguments() noexcept override { arguments.reset(); }
+    static void prepare(actor_cell& cell) noexcept {
+        ::new (host::place(cell)) hosted<Actor>(cell);
+        if constexpr (has_arguments) ::new (arguments::place(cell)) kept;
+    }
 
-    std::optional<std::tuple<Arguments...>> arguments;
-
-private:
-    void construct() override {
-        if constexpr (sizeof...(Arguments) == 0) {
-            construct_actor<Actor>(this->place());
+    static void construct(actor_cell& cell) {
+        void* const place = host::of(cell).place();
+        if constexpr (has_arguments) {
+            const auto construct_from = [place](Arguments&... each) {
+                construct_actor<Actor>(place, static_cast<offered<Arguments, Once>>(each)...);
+            };
+            std::apply(construct_from, *arguments::of(cell));
         } else {
-            std::apply(
-                [this](Arguments&... kept) {
-                    construct_actor<Actor>(this->place(),
-                                           static_cast<offered<Arguments, Once>>(kept)...);
-                },
-                *arguments);
+            construct_actor<Actor>(place);
         }
     }
+
+    static void drop_arguments([[maybe_unused]] actor_cell& cell) noexcept {
+        if constexpr (has_arguments) arguments::of(cell).reset();
+    }
+
+public:
+    template <class... Values>
+    static void keep_arguments([[maybe_unused]] actor_cell& cell, Values&&... values) {
+        if constexpr (has_arguments) arguments::of(cell).emplace(std::forward<Values>(values)...);
+    }
+
+    static constexpr actor_vtable vtable{
+        .messages = hosted<Actor>::table.data(),
+        .size = has_arguments ? arguments::end : host::end,
+        .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
+        .prepare = &prepare,
+        .construct = &construct,
+        .call_start_hook = &hosted<Actor>::call_start_hook,
+        .call_stop_hook = &hosted<Actor>::call_stop_hook,
+        .destruct = &hosted<Actor>::destruct,
+        .drop_arguments = &drop_arguments};
 };
 
 }  // namespace coppice::detail

@@ -1,6 +1,7 @@
-// A tree type as constant data, so that plain functions can search, check and build it.
+// Turns a tree's type into its outline.
 #pragma once
 
+#include <coppice/detail/actor/outline.hpp>
 #include <coppice/detail/typed/hosted.hpp>
 #include <coppice/supervisor.hpp>
 
@@ -11,27 +12,8 @@
 
 namespace coppice::detail {
 
-using cell_maker = worker* (*)(kernel&, cell* parent, const child_spec&);
-
-template <class Cell>
-worker* make_cell(kernel& home, cell* parent, const child_spec& spec) {
-    return new Cell(home, parent, spec);
-}
-
-struct outline {
-    child_spec spec;
-    supervisor_spec rules{};
-    bool needs_arguments = false;
-    cell_maker make = nullptr;  ///< For an actor that needs none.
-
-    /// A function, so that a dynamic supervisor's template can be of its own type.
-    std::span<const outline> (*children)() noexcept = []() noexcept {
-        return std::span<const outline>{};
-    };
-};
-
 template <class Supervisor>
-constexpr std::span<const outline> children_of() noexcept;
+constexpr std::span<const outline> outlines_below() noexcept;
 
 template <class Child>
 constexpr outline outline_for() noexcept {
@@ -43,14 +25,14 @@ constexpr outline outline_for() noexcept {
                     typename Child::label>>();
         return {.spec = Child::configure(supervisor_defaults(Child::name, type::rules.is_dynamic)),
                 .rules = type::rules,
-                .children = &children_of<type>};
+                .children = &outlines_below<type>};
     } else if constexpr (enforce<actor<type>, rule::an_actor_must_declare_its_messages<type>>()) {
-        outline node{.spec = Child::configure({.name = Child::name,
+        outline plan{.spec = Child::configure({.name = Child::name,
                                                .type = type_name<type>,
                                                .protocol = type_hash<typename type::messages>}),
                      .needs_arguments = !constructible_actor<type>};
-        if constexpr (constructible_actor<type>) node.make = &make_cell<hosted_with<type, false>>;
-        return node;
+        if constexpr (constructible_actor<type>) plan.vtable = &hosted_with<type, false>::vtable;
+        return plan;
     } else {
         return {};
     }
@@ -69,16 +51,8 @@ struct child_outlines<Supervisor, std::index_sequence<Indexes...>> {
 };
 
 template <class Supervisor>
-constexpr std::span<const outline> children_of() noexcept {
+constexpr std::span<const outline> outlines_below() noexcept {
     return child_outlines<Supervisor>::all;
-}
-
-/// How many children a static supervisor has before its declaration number `end`.
-constexpr std::size_t positions_before(std::span<const outline> declared,
-                                       std::size_t end) noexcept {
-    std::size_t count = 0;
-    for (const outline& each : declared.first(end)) count += each.spec.replicas;
-    return count;
 }
 
 }  // namespace coppice::detail

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <coppice/address.hpp>
+#include <coppice/detail/actor/tree_builder.hpp>
 #include <coppice/detail/typed/outline.hpp>
-#include <coppice/supervision/static_supervisor.hpp>
 
 #include <array>
 #include <cstddef>
@@ -17,17 +17,9 @@ class handle;
 
 namespace detail {
 
-/// From a supervisor to one of its declarations.
-struct step {
-    std::size_t declaration = 0;
-    std::size_t first_position = 0;
-    std::size_t count = 0;
-    bool replicated = false;
-};
-
 template <std::size_t Depth>
 struct route {
-    std::array<step, Depth> steps{};
+    std::array<route_step, Depth> steps{};
     bool exists = true;
     bool is_dynamic = false;  ///< It passes through a dynamic supervisor.
 };
@@ -47,7 +39,7 @@ constexpr std::string_view first_name(std::string_view path) noexcept {
 template <std::size_t Depth>
 constexpr route<Depth> find_route(const outline* at, std::string_view path) noexcept {
     route<Depth> found;
-    for (step& next : found.steps) {
+    for (route_step& next : found.steps) {
         const std::string_view name = first_name(path);
         path.remove_prefix(std::min(path.size(), name.size() + 1));
         const std::span<const outline> declared = at->children();
@@ -66,7 +58,7 @@ template <class Top, fixed_string Path>
 inline constexpr auto route_to =
     find_route<depth_of(Path.view())>(&outline_of<root_of<Top>>, Path.view());
 
-/// Breaks a rule unless `Path` leads to cells that exist as long as `Top`'s does.
+/// Breaks a rule unless `Path` leads to nodes that exist as long as `Top`'s does.
 template <class Top, fixed_string Path>
 constexpr bool check_static_path() noexcept {
     using label = rule::named<Path>;
@@ -102,43 +94,20 @@ struct reference_for<Type> {
 template <class Type>
 using reference_to = typename reference_for<Type>::type;
 
-constexpr bool fans_out(std::span<const step> steps) noexcept {
+constexpr bool fans_out(std::span<const route_step> steps) noexcept {
     return std::any_of(steps.begin(), steps.end(),
-                       [](const step& each) { return each.replicated; });
-}
-
-constexpr std::size_t cells_on(std::span<const step> steps) noexcept {
-    std::size_t count = 1;
-    for (const step& each : steps) count *= each.count;
-    return count;
-}
-
-/// Number `which` of the `cells_on(steps)` cells that `steps` lead to, in start order.
-inline cell& cell_on(cell& from, std::span<const step> steps, std::size_t which) noexcept {
-    cell* at = &from;
-    for (std::size_t below = cells_on(steps); const step& each : steps) {
-        below /= each.count;
-        at = &static_cast<static_supervisor*>(at)->child_at(each.first_position + which / below);
-        which %= below;
-    }
-    return *at;
-}
-
-/// A reference to a static descendant of a cell that the caller holds. The tree may be retired.
-inline ref<cell> hold_descendant(cell& descendant) noexcept {
-    descendant.revive();
-    return ref<cell>::adopt(&descendant);
+                       [](const route_step& each) { return each.replicated; });
 }
 
 /// The reference to the `Type` that `steps` lead to, or with `Many` the list of them.
 template <class Type, bool Many>
-auto references_on(cell& from, std::span<const step> steps) {
+auto references_on(node& from, std::span<const route_step> steps) {
     const auto reference = [&](std::size_t which) {
-        return backstage::make<reference_to<Type>>(*hold_descendant(cell_on(from, steps, which)));
+        return backstage::make<reference_to<Type>>(*node_on(from, steps, which).revive());
     };
     if constexpr (Many) {
         replica_list<reference_to<Type>> all;
-        const std::size_t count = cells_on(steps);
+        const std::size_t count = nodes_on(steps);
         all.reserve(count);
         while (all.size() < count) all.push_back(reference(all.size()));
         return all;

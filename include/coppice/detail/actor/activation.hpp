@@ -1,0 +1,120 @@
+// The part of an actor that belongs to the thread whose turn it is.
+#pragma once
+
+#include <coppice/detail/base/frame.hpp>
+#include <coppice/detail/shard/thread_context.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <exception>
+#include <stop_token>
+#include <string_view>
+
+namespace coppice::detail {
+
+/// What an actor is doing is the index of a message, or one of these.
+enum hook : message_index {
+    constructing = max_messages,
+    starting,
+    stopping,
+    destructing,
+    noticing
+};
+
+/// How far the instance's own code has got. The node's `phase` is how far its supervisor has.
+enum class stage : std::uint8_t { absent, starting, serving, stopping };
+
+/// The state of a handler or hook that is a coroutine.
+struct coroutine_state {
+    frame outermost;
+    frame next;                   ///< A loop resumes this at once, so the stack stays flat.
+    frame waiting;                ///< A later turn resumes this.
+    std::exception_ptr thrown;    ///< It is on its way to the coroutine that awaits the thrower.
+    envelope* message = nullptr;  ///< It is kept so that reference parameters stay valid.
+    exit_reason reason;           ///< This is the same, for the stop hook.
+    std::uint32_t refusals = 0;
+};
+
+/// No lock guards it, and none is held while it is used. Whatever makes a handler's end other than
+/// ordinary also asks its thread to yield, so the usual end is one test.
+class activation {
+public:
+    activation() = default;
+    activation(const activation&) = delete;
+    activation& operator=(const activation&) = delete;
+    ~activation();
+
+    /// Any thread may read it, for a report. Relaxed: every value that it ever has is a valid label
+    /// of this actor.
+    [[nodiscard]] message_index activity() const noexcept {
+        return activity_.load(std::memory_order_relaxed);
+    }
+    void set_activity(message_index to) noexcept { activity_.store(to, std::memory_order_relaxed); }
+
+    [[nodiscard]] stage reached() const noexcept { return stage_; }
+    [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
+    [[nodiscard]] bool quits() const noexcept { return quits_; }
+
+    /// Moves on to `next`, with no failure.
+    void enter(stage next) noexcept {
+        stage_ = next;
+        has_failed_ = false;
+        if (next == stage::absent) quits_ = false;
+    }
+
+    /// The running handler or hook has failed. The first reason stands, in the buffers of `on`.
+    void fail(thread_context& on, exit_kind kind, std::string_view why) noexcept;
+
+    /// The instance ends cleanly once the running handler or hook has.
+    void quit(thread_context& on) noexcept {
+        on.set_yield(true);
+        quits_ = true;
+    }
+
+    // Coroutines.
+
+    coroutine_state& coroutine() { return (extras_ != nullptr ? *extras_ : add_extras()).frames; }
+
+    [[nodiscard]] bool is_waiting() const noexcept {
+        return extras_ != nullptr && extras_->frames.waiting;
+    }
+
+    /// Takes over a new coroutine, and runs it until it ends or waits. `coroutine()` must have been
+    /// called.
+    void launch(thread_context& on, frame body);
+
+    /// Goes on with the coroutine that waits, or with `abandon` destroys it where it is.
+    void resume(thread_context& on, bool abandon);
+
+    // Its stop token.
+
+    /// It has no state until the instance first asks for a token.
+    std::stop_source& stop_source() { return (extras_ != nullptr ? *extras_ : add_extras()).stop; }
+
+    void fire_stop_token() const noexcept {
+        if (extras_ != nullptr) fire(extras_->stop);
+    }
+    void drop_stop_token() noexcept {
+        if (extras_ != nullptr) drop(extras_->stop);
+    }
+
+private:
+    /// What plain handlers never need, kept apart so that an idle actor stays small.
+    struct extras {
+        coroutine_state frames;
+        std::stop_source stop{std::nostopstate};
+    };
+
+    extras& add_extras();
+    void run_frames(thread_context& on);
+    static void fire(std::stop_source& source) noexcept;
+    static void drop(std::stop_source& source) noexcept;
+
+    extras* extras_ = nullptr;
+    std::atomic<message_index> activity_{hook::constructing};
+    stage stage_ = stage::absent;
+    bool has_failed_ = false;
+    bool quits_ = false;
+};
+
+}  // namespace coppice::detail

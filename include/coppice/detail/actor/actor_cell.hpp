@@ -1,0 +1,246 @@
+// The part of an actor that outlives its restarts: its mailbox, and when it may run and must stop.
+#pragma once
+
+#include <coppice/detail/actor/activation.hpp>
+#include <coppice/detail/actor/actor_vtable.hpp>
+#include <coppice/detail/actor/backpressure.hpp>
+#include <coppice/detail/base/downcast.hpp>
+#include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/shard/resident.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace coppice::detail {
+
+/// What most actors never need.
+struct actor_cold final : cold_state {
+    explicit actor_cold(actor_cell& of) noexcept;
+
+    backpressure flow;
+    list<operation, owner_tag> begun;  ///< These end with the instance, at the latest.
+    stop_request stop;                 ///< It shares the state of the instance's stop token.
+    private_thread* thread = nullptr;  ///< The actor owns it.
+};
+
+/// How far a turn has taken an instance through its life.
+enum class progress : std::uint8_t { none, waits, started, ended };
+
+/// What was wanted of an instance when its turn began.
+struct orders {
+    bool resume = false;
+    bool stop = false;
+    bool abandon = false;  ///< A suspended stop hook gets no more time.
+};
+
+/// The holders of the lock own all of it but its activation. Its instance and arguments lie behind
+/// it, where its vtable's functions find them.
+class actor_cell final : public leaf_node, public resident {
+public:
+    /// Makes one that is down. The caller holds no lock.
+    static actor_cell& make(supervisor_node& parent, const child_spec& declared,
+                            const actor_vtable& type);
+
+    static actor_cell& of(node& actor) noexcept { return downcast<actor_cell>(actor); }
+    static actor_cell& of(job& actor) noexcept { return static_cast<actor_cell&>(actor); }
+
+    /// Gives it a thread of its own, if its runtime has such, before anyone else can reach it.
+    void dedicate_thread();
+
+    /// Makes it if need be, which may throw.
+    actor_cold& cold(shard_lock& held) {
+        actor_cold* const existing = cold_if_any(held);
+        return existing != nullptr ? *existing : downcast<actor_cold>(node::cold(held));
+    }
+    [[nodiscard]] actor_cold* cold_if_any(const shard_lock& held) const noexcept {
+        return static_cast<actor_cold*>(node::cold_if_any(held));
+    }
+
+    // Only the thread whose turn it is may call these.
+
+    [[nodiscard]] activation& active() noexcept {
+        COPPICE_ASSERT(thread_ != nullptr && thread_ == home.this_thread());
+        return activation_;
+    }
+    [[nodiscard]] thread_context& thread() const noexcept { return *thread_; }
+
+    /// How many instances have ended. It changes only in its own turns.
+    [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
+
+    // Its mail. The bodies are in mail.ipp.
+
+    /// Takes a message that its sender was told is accepted. `sender` is an actor of this runtime
+    /// in mid-turn, or null.
+    void deliver(shard_lock& held, envelope& message, actor_cell* sender) noexcept {
+        if (sender == this && message.kind == mail::plain) [[unlikely]] {
+            message.kind = mail::own;
+            message.generation = generation_;
+        }
+        const std::int64_t depth = box.push(held, message);
+        if (is_receptive_) {
+            is_receptive_ = false;
+            schedule(held, false);
+        } else if (box.admits() != gate::anyone) [[unlikely]] {
+            mail_changed(held);
+            if (!status(held).is_open) return;
+        }
+        if (depth > box.limit && sender != nullptr) [[unlikely]]
+            backpressure::press_back(held, *this, *sender);
+    }
+
+    /// Delivers what its running handler has sent so far.
+    void deliver_sent(shard_lock& held, thread_context& on) noexcept {
+        on.out.drain(held,
+                     [&](resident& to, envelope& message) { of(to).deliver(held, message, this); });
+    }
+
+    /// Must follow any other change to its mailbox: a notice, or a place that is reserved or freed.
+    void mail_changed(shard_lock& held) noexcept;
+
+    void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
+    void empty_mailbox(control_lock& held, std::string_view why) noexcept override;
+    [[nodiscard]] double pressure() const noexcept override;
+
+    /// Moves it to the fast track, if it is in the run queue.
+    void hurry(shard_lock& held) noexcept;
+
+    // Its waits. The bodies are in waits.ipp. The first four are for its own turn.
+
+    /// Whether its waits end at once, with `stopping`.
+    [[nodiscard]] bool refuses_waits(const shard_lock& held) const noexcept {
+        return activation_.has_failed() ||
+               (status(held).now == phase::stopping && !is_in_stop_hook_);
+    }
+
+    /// Has `begun`, which is pending, end with this instance at the latest. Its cold state must
+    /// exist.
+    void own(shard_lock& held, operation& begun) noexcept;
+
+    /// It can do nothing more until `wait`, which is pending, completes.
+    void wait_on(control_lock& held, operation& wait) noexcept;
+
+    /// Has `source` fired when this instance is told to stop. Returns false if it has been.
+    [[nodiscard]] bool fire_at_stop(shard_lock& held, const std::stop_source& source);
+
+    /// An ask that it has made, or owes the answer to, begins or ends. A drain waits for those.
+    void count_open_ask(shard_lock& held, bool is_open) noexcept;
+
+    void wait_ended(shard_lock& held, operation& wait) noexcept override;
+    [[nodiscard]] wait_edge blocker(const shard_lock& held) const noexcept override;
+    void mark_wait(control_lock& held) noexcept override;
+
+    // Its life. The bodies are in lifecycle.ipp.
+
+    void start(control_lock& held) noexcept override;
+    void stop(control_lock& held, bool for_good) noexcept override;
+    void crash(control_lock& held, std::string_view why) noexcept override;
+
+    /// Whether it is ending because of a crash, whose words are then its `exit_text`.
+    [[nodiscard]] bool is_crashing(const shard_lock& /*held*/) const noexcept {
+        return is_crashing_;
+    }
+
+    /// Does what cannot wait for the end of a long turn on another thread.
+    void check_on(control_lock& held, time_point now) noexcept;
+
+    void cut_turn_short(shard_lock& /*held*/) const noexcept { thread_->set_yield(true); }
+
+    // The locked parts of its turn, in order. turn.hpp has what comes between them.
+
+    /// Returns whether the turn is for messages. Otherwise `take_orders` follows.
+    [[nodiscard]] bool begin_turn(shard_lock& held, thread_context& on) noexcept {
+        thread_ = &on;
+        on.actor = this;
+        on.set_yield(false);
+        return status(held).now == phase::running && !is_suspended_;
+    }
+
+    [[nodiscard]] orders take_orders(control_lock& held) noexcept;
+
+    /// The instance is going to end. Leaves the reason in its thread's `verdict`.
+    void begin_stop(control_lock& held) noexcept;
+
+    /// Acts on a deadline that has passed in this turn, if nobody else has.
+    void check_deadline(control_lock& held) noexcept {
+        if (thread_->hook_began != end_of_time || cold_if_any(held) != nullptr) [[unlikely]]
+            enforce_deadline(held, thread_->hook_began);
+    }
+
+    void end_turn(control_lock& held, thread_context& on, progress made) noexcept {
+        deliver_sent(held, on);
+        on.actor = nullptr;
+        if (made != progress::none || status(held).now != phase::running ||
+            cold_if_any(held) != nullptr || box.admits() != gate::anyone) [[unlikely]] {
+            return end_eventful_turn(held, made);
+        }
+        thread_ = nullptr;
+        is_receptive_ = box.empty(held);
+        if (!is_receptive_)
+            held.jobs().push(*this);  // A private thread would be in its cold state.
+    }
+
+    // What others see of it. The bodies are in actor_cell.ipp.
+
+    [[nodiscard]] std::string_view label(message_index activity) const noexcept;
+    void describe(control_lock& held, node_record& into) const override;
+    void describe_next_turn(const shard_lock& held, std::string& out) const;
+    void check_invariants(control_lock& held) const noexcept override;
+    void release_resources() noexcept override;
+
+    const actor_vtable& vtable;
+
+private:
+    actor_cell(supervisor_node& supervisor, const child_spec& declared,
+               const actor_vtable& type) noexcept;
+    ~actor_cell() override = default;
+
+    void erase() noexcept override;
+    [[nodiscard]] cold_state* make_cold() override;
+    void overdue(control_lock& held) noexcept override;
+    void status_changed(control_lock& held, bool of_openness) noexcept override;
+    [[nodiscard]] bool is_idle(const shard_lock& held) const noexcept override;
+
+    /// Puts it in line for a thread. It may be in line already only if `is_urgent`.
+    void schedule(shard_lock& held, bool is_urgent) noexcept {
+        if (has_private_thread_) [[unlikely]] {
+            cold_if_any(held)->thread->schedule(held, *this);
+        } else if (is_urgent) {
+            held.jobs().push_urgent(*this);
+        } else {
+            held.jobs().push(*this);
+        }
+    }
+
+    void reconsider(shard_lock& held) noexcept;
+    [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;
+    void cancel_waits(shard_lock& held) noexcept;
+    void interrupt(control_lock& held) noexcept;
+    void start_clock(shard_lock& held) noexcept;
+    void end_eventful_turn(control_lock& held, progress made) noexcept;
+    void end_instance(control_lock& held, const exit_reason& reason) noexcept;
+
+    thread_context* thread_ = nullptr;  // Its turn is running there.
+    operation* awaited_ = nullptr;
+    std::uint64_t undelivered_ = 0;
+    activation activation_;
+    std::uint32_t generation_ = 0;
+    std::uint32_t open_asks_ = 0;
+    bool is_receptive_ = false;  // Only the lack of a message keeps it from running.
+    bool has_private_thread_ = false;
+    bool is_suspended_ = false;  // It is between turns, and a coroutine of it waits.
+    bool is_in_stop_hook_ = false;
+    bool is_imposed_ = false;  // It has been crashed from outside, for the reason in `exit_text`.
+    bool is_crashing_ = false;
+};
+
+/// The context of a thread that may take actors' turns.
+class actor_thread final : public thread_context {
+public:
+    actor_thread(const kernel& of, thread_role its_role) noexcept
+        : thread_context(of.routing(), its_role) {}
+
+    void deliver_outbox(shard_lock& held) noexcept override;
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,36 @@
+// All that the untyped core knows of an actor's type.
+#pragma once
+
+#include <coppice/detail/shard/envelope.hpp>
+#include <coppice/exit_reason.hpp>
+
+#include <cstddef>
+#include <string_view>
+
+namespace coppice::detail {
+
+class actor_cell;
+
+/// How one type of message is handled, and what it is called.
+struct message_entry {
+    void (*handle)(actor_cell&, envelope&);
+    std::string_view type;
+};
+
+/// It is constant. Its functions are users' code, so no lock is held around them.
+struct actor_vtable {
+    const message_entry* messages;  ///< One for each message, at its index.
+
+    /// The instance and its arguments lie behind the cell, in one allocation of this size.
+    std::size_t size;
+    std::size_t alignment;
+
+    void (*prepare)(actor_cell&) noexcept;  ///< Makes that space ready, with no instance in it.
+    void (*construct)(actor_cell&);
+    void (*call_start_hook)(actor_cell&);
+    void (*call_stop_hook)(actor_cell&, const exit_reason&);
+    void (*destruct)(actor_cell&) noexcept;
+    void (*drop_arguments)(actor_cell&) noexcept;
+};
+
+}  // namespace coppice::detail

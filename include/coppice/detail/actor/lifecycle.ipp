@@ -1,0 +1,150 @@
+// How an actor's instances start and stop, as the holders of the lock see it.
+#pragma once
+
+#include <coppice/detail/actor/actor_cell.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+// What is done to it.
+
+COPPICE_BODY void actor_cell::start(control_lock& held) noexcept {
+    if (spec.fresh_mailbox && generation_ != 0) empty_mailbox(held, loss::fresh_mailbox);
+    begin_start(held);
+    schedule(held, true);
+}
+
+COPPICE_BODY void actor_cell::stop(control_lock& held, bool /*for_good*/) noexcept {
+    if (!status(held).is_active()) return;
+    interrupt(held);
+    if (thread_ == nullptr) return reconsider(held);
+    cut_turn_short(held);
+    thread_->hook_began = end_of_time;
+    status(held).is_out_of_time ? overdue(held) : arm_deadline(held);
+    // Its handler may be blocked until its stop token fires.
+    home.host().react(held);
+}
+
+COPPICE_BODY void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
+    if (!status(held).is_active()) return;
+    is_imposed_ = true;
+    keep_exit_text(held, why);
+    stop(held, false);
+}
+
+/// The instance is going to end, and so does all that it began.
+COPPICE_BODY void actor_cell::interrupt(control_lock& held) noexcept {
+    enter_phase(held, phase::stopping);
+    cancel_waits(held);
+    actor_cold* const mine = cold_if_any(held);
+    if (mine != nullptr && mine->stop.source.stop_possible())
+        held.stop_requests().push_back(mine->stop);
+}
+
+// Its deadlines.
+
+[[gnu::cold]] COPPICE_BODY void actor_cell::overdue(control_lock& held) noexcept {
+    const bool is_starting = status(held).now == phase::starting;
+    if (thread_ != nullptr) {
+        held.report(*this, event_kind::stuck, label(activation_.activity()),
+                    is_starting ? "still running at the start deadline"
+                                : "still running at the stop deadline");
+    }
+    if (is_starting) return crash(held, "the start deadline passed");
+    run_out_of_time(held);
+    reconsider(held);
+}
+
+/// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the
+/// clock. That is late by a tick, so a short limit is timed from here.
+COPPICE_BODY void actor_cell::start_clock(shard_lock& held) noexcept {
+    constexpr duration long_limit = std::chrono::seconds{5};
+    thread_->hook_began = end_of_time;
+    if (thread_->role == thread_role::pooled && time_limit(held) >= long_limit) return;
+    if (thread_->role == thread_role::dedicated) return arm_deadline(held);
+    thread_->hook_began = home.now();
+}
+
+COPPICE_BODY void actor_cell::check_on(control_lock& held, time_point now) noexcept {
+    if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
+    if (status(held).now == phase::running) return;
+    if (now < thread_->hook_began) thread_->hook_began = now;
+    check_deadline(held);
+}
+
+// The locked parts of its turns.
+
+COPPICE_BODY orders actor_cell::take_orders(control_lock& held) noexcept {
+    const node_status& mine = status(held);
+    const orders given{.resume = std::exchange(is_suspended_, false),
+                       .stop = mine.now == phase::stopping,
+                       .abandon = mine.is_out_of_time && is_in_stop_hook_};
+    if (mine.now != phase::running) start_clock(held);
+    if (given.abandon) [[unlikely]] {
+        cancel_waits(held);
+        held.report(*this, event_kind::stuck, label(hook::stopping),
+                    "abandoned at the stop deadline");
+    }
+    return given;
+}
+
+COPPICE_BODY void actor_cell::begin_stop(control_lock& held) noexcept {
+    check_deadline(held);
+    exit_reason& verdict = thread_->verdict;
+    const bool has_failed = activation_.has_failed();
+    const bool has_started = status(held).has_started;
+    if (std::exchange(is_imposed_, false)) {
+        const bool has_own_crash = has_failed && verdict == exit_kind::crashed && has_started;
+        if (!has_own_crash) assign(verdict, exit_kind::crashed, exit_text(held));
+    } else if (!has_failed) {
+        assign(verdict, activation_.quits() ? exit_kind::normal : exit_kind::shutdown);
+    }
+    is_crashing_ = verdict == exit_kind::crashed;
+    const event_kind failure = has_started ? event_kind::crashed : event_kind::start_failed;
+    if (is_crashing_ && held.reports(failure)) {
+        held.report(*this, failure, has_failed ? label(activation_.activity()) : "", verdict.text);
+    }
+    if (is_crashing_ && open_asks_ > 0) keep_exit_text(held, verdict.text);
+    if (status(held).now != phase::stopping) {
+        interrupt(held);
+        start_clock(held);
+    }
+    is_in_stop_hook_ = true;
+    // Its own thread fires its token next.
+    if (actor_cold* const mine = cold_if_any(held)) {
+        list<stop_request>::remove(mine->stop);
+        mine->stop.source = std::stop_source(std::nostopstate);
+    }
+}
+
+[[gnu::noinline]] COPPICE_BODY void actor_cell::end_eventful_turn(control_lock& held,
+                                                                  progress made) noexcept {
+    if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
+    if (status(held).now != phase::running) check_deadline(held);
+    thread_context& on = *std::exchange(thread_, nullptr);
+    const time_point hook_began = std::exchange(on.hook_began, end_of_time);
+    if (made == progress::ended) return end_instance(held, on.verdict);
+    if (made == progress::started && status(held).now == phase::starting) {
+        announce_start(held);
+        if (activation_.quits()) return stop(held, false);
+        // A pause from before now holds it back only from here on, which may close a cycle.
+        if (is_paused(held)) mark_wait(held);
+    } else if (made == progress::started) {
+        if (!is_imposed_) count_as_started(held);
+    } else if (made == progress::waits) {
+        is_suspended_ = true;
+        if (status(held).now != phase::running) arm_deadline(held, hook_began);
+    }
+    reconsider(held);
+}
+
+COPPICE_BODY void actor_cell::end_instance(control_lock& held, const exit_reason& reason) noexcept {
+    COPPICE_ASSERT(awaited_ == nullptr);
+    cancel_waits(held);
+    ++generation_;
+    is_in_stop_hook_ = is_crashing_ = false;
+    announce_end(held, reason);
+}
+
+}  // namespace coppice::detail

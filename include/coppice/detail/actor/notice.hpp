@@ -1,0 +1,44 @@
+// A message that an actor has arranged for itself: a tick, a monitor's news, a piped result.
+#pragma once
+
+#include <coppice/detail/actor/actor_cell.hpp>
+
+namespace coppice::detail {
+
+/// On completion it takes a place in its subject's mailbox, outside the limit. The message itself
+/// is made when that place comes up, in the actor's own turn, since making it runs users' code.
+///
+/// Its members take the lock themselves, and all but `cancel` are for the actor's own turn.
+class notice : public operation {
+public:
+    explicit notice(actor_cell& owner) noexcept;
+
+    /// It comes after `delay`, and then every `period` unless that is zero.
+    void begin_timer(duration delay, duration period);
+
+    /// It comes when `source` has completed, or at once if that is null.
+    void begin_pipe(operation* source);
+
+    void cancel() noexcept;
+
+    /// Its place has come up. Returns whether the message is still wanted.
+    [[nodiscard]] bool claim() noexcept;
+
+    virtual envelope& make_message() = 0;
+
+protected:
+    [[nodiscard]] actor_cell& owner() const noexcept { return actor_cell::of(*subject); }
+
+private:
+    void expire(shard_lock& held) noexcept final;
+    void completed(shard_lock& held) noexcept final;
+    void arm_next_tick(shard_lock& held) noexcept;
+    void post(shard_lock& held) noexcept;
+
+    envelope place_;
+    duration period_{};
+    bool is_queued_ = false;
+    bool is_cancelled_ = false;
+};
+
+}  // namespace coppice::detail

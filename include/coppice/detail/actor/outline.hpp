@@ -1,0 +1,48 @@
+// A tree's type as constant data, so that plain functions can search, check and build it.
+#pragma once
+
+#include <coppice/detail/actor/actor_vtable.hpp>
+#include <coppice/detail/control/restart_rules.hpp>
+#include <coppice/detail/control/spec.hpp>
+
+#include <cstddef>
+#include <span>
+
+namespace coppice::detail {
+
+struct outline {
+    child_spec spec;
+    supervisor_spec rules{};
+    bool needs_arguments = false;
+    const actor_vtable* vtable = nullptr;  ///< It is set for an actor that needs none.
+
+    /// It is a function, so that a dynamic supervisor's template can be of its own type.
+    std::span<const outline> (*children)() noexcept = []() noexcept {
+        return std::span<const outline>{};
+    };
+};
+
+/// How many children a static supervisor has before its declaration number `end`.
+constexpr std::size_t positions_before(std::span<const outline> declared,
+                                       std::size_t end) noexcept {
+    std::size_t count = 0;
+    for (const outline& each : declared.first(end)) count += each.spec.replicas;
+    return count;
+}
+
+/// It leads from a supervisor to one of its declarations.
+struct route_step {
+    std::size_t declaration = 0;
+    std::size_t first_position = 0;
+    std::size_t count = 0;
+    bool replicated = false;
+};
+
+/// How many nodes `steps` lead to.
+constexpr std::size_t nodes_on(std::span<const route_step> steps) noexcept {
+    std::size_t count = 1;
+    for (const route_step& each : steps) count *= each.count;
+    return count;
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,28 @@
+// What an actor asks of its runtime in its own turn. Each takes the lock itself.
+#pragma once
+
+#include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/request.hpp>
+
+#include <cstdint>
+#include <stop_token>
+
+namespace coppice::detail {
+
+/// The coroutine `awaiting` awaits `wait`, which is null if its outcome was known from the start.
+/// Returns whether it stays suspended.
+bool await(actor_cell& actor, frame awaiting, operation* wait);
+
+std::stop_token stop_token_of(actor_cell& actor);
+std::uint64_t random_for(actor_cell& actor) noexcept;
+
+/// Completes with success after `delay`.
+ref<operation> begin_sleep(actor_cell& actor, duration delay);
+
+/// Has `wait`, whose subject is the calling actor, end with that instance or after `timeout`.
+void begin_wait_for_callback(request& wait, duration timeout);
+
+/// Completes with the reason of the next exit of `peer`.
+ref<valued<exit_reason>> begin_monitor(node& peer);
+
+}  // namespace coppice::detail

@@ -1,0 +1,79 @@
+// Awaits, sleeps, monitors and stop tokens.
+#pragma once
+
+#include <coppice/detail/actor/services.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+COPPICE_BODY bool await(actor_cell& actor, frame awaiting, operation* wait) {
+    // A handler that ignores this many refusals is in an endless loop, and is destroyed.
+    constexpr std::uint32_t max_refusals = 10'000;
+    coroutine_state& frames = actor.active().coroutine();
+    ref<operation> stand_in;
+    if (wait != nullptr && &wait->home() != &actor.home) [[unlikely]] {
+        stand_in = make_ref<valued<void>>(actor, need::nothing);
+        stand_in->tie_to(*std::exchange(wait, stand_in.get()));
+    }
+    bool is_stopping = false;
+    {
+        control_lock held(actor.home);
+        if (!actor.refuses_waits(held)) {
+            if (wait == nullptr || wait->done()) return false;
+            actor.wait_on(held, *wait);
+            actor.cut_turn_short(held);
+            frames.waiting = awaiting;
+            return true;
+        }
+        if (wait != nullptr) wait->complete(held, errc::stopping);
+        is_stopping = actor.status(held).now == phase::stopping;
+    }
+    // A handler that is told `stopping` finds its token fired.
+    if (is_stopping) actor.active().fire_stop_token();
+    return ++frames.refusals > max_refusals;
+}
+
+COPPICE_BODY std::stop_token stop_token_of(actor_cell& actor) {
+    std::stop_source& own = actor.active().stop_source();
+    if (own.stop_possible()) return own.get_token();
+    std::stop_source made;
+    bool is_running = false;
+    {
+        control_lock held(actor.home);
+        is_running = actor.fire_at_stop(held, made);
+    }
+    own = std::move(made);
+    if (!is_running) actor.active().fire_stop_token();
+    return own.get_token();
+}
+
+COPPICE_BODY std::uint64_t random_for(actor_cell& actor) noexcept {
+    return control_lock(actor.home).random();
+}
+
+COPPICE_BODY ref<operation> begin_sleep(actor_cell& actor, duration delay) {
+    ref<operation> wait = make_ref<valued<void>>(actor, need::nothing);
+    const time_point due = later(actor.home.now(), delay);
+    control_lock held(actor.home);
+    wait->expire_at(held, due, success);
+    return wait;
+}
+
+COPPICE_BODY void begin_wait_for_callback(request& wait, duration timeout) {
+    actor_cell& actor = actor_cell::of(*wait.subject);
+    const time_point due = later(actor.home.now(), timeout);
+    control_lock held(actor.home);
+    actor.cold(held);
+    wait.expire_at(held, due, errc::timeout);
+    actor.own(held, wait);
+}
+
+COPPICE_BODY ref<valued<exit_reason>> begin_monitor(node& peer) {
+    ref<valued<exit_reason>> exit = make_ref<valued<exit_reason>>(peer, need::exit);
+    control_lock held(peer.home);
+    peer.watch_exit(held, *exit);
+    return exit;
+}
+
+}  // namespace coppice::detail

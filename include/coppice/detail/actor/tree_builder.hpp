@@ -1,0 +1,54 @@
+// Makes the nodes of a tree from its outline, outside the lock, and hands them to a supervisor.
+#pragma once
+
+#include <coppice/detail/actor/outline.hpp>
+#include <coppice/detail/control/operation.hpp>
+
+#include <cstddef>
+#include <span>
+
+namespace coppice::detail {
+
+/// Number `which` of the nodes that `steps` lead to, in start order. It needs no lock.
+node& node_on(node& from, std::span<const route_step> steps, std::size_t which) noexcept;
+
+/// The supervisor that is `levels` above `from`.
+node& ancestor_of(node& from, std::size_t levels) noexcept;
+
+/// The number of the nearest replica at or above `actor` in its static tree, or 0.
+std::size_t replica_number_of(const node& actor) noexcept;
+
+/// The constructor arguments for the actors on one route.
+struct binding {
+    std::span<const route_step> steps;
+    const actor_vtable* vtable;
+    void (*bind)(actor_cell& actor, void* given);
+    void* given;
+    std::size_t matched = 0;  ///< How many of its steps lead to the node that is being built.
+};
+
+class tree_builder {
+public:
+    /// `parent` is a dynamic supervisor.
+    tree_builder(node& parent, std::span<binding> bindings) noexcept
+        : parent_(parent), bindings_(bindings) {}
+    tree_builder(const tree_builder&) = delete;
+    tree_builder& operator=(const tree_builder&) = delete;
+    ~tree_builder();
+
+    /// All nodes come before any argument, so that arguments can name each other's actors.
+    node& build(const outline& top);
+
+    /// The parent takes the tree, unless it returns an error. `started` completes with the outcome.
+    errc hand_over(operation& started) noexcept;
+
+private:
+    node& make(const outline& plan, node& parent, std::size_t depth);
+    void complete(node& made, const outline& plan, std::size_t depth);
+
+    node& parent_;
+    std::span<binding> bindings_;
+    node* top_ = nullptr;
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,84 @@
+// The settings that a program chooses for coppice, and the check that all its files agree on them.
+#pragma once
+
+#include <coppice/version.hpp>
+
+#include <cstdio>
+#include <cstdlib>
+
+// COPPICE_BODY begins each definition in an .ipp file. By default every file that needs a body
+// compiles it. With separate compilation only the file that includes <coppice/src.hpp> does.
+#if defined(COPPICE_SEPARATE_COMPILATION)
+#define COPPICE_BODY
+#define COPPICE_DETAIL_MODE separate
+#else
+#define COPPICE_BODY inline
+#define COPPICE_DETAIL_MODE header_only
+#endif
+
+#if defined(__cpp_exceptions)
+#define COPPICE_DETAIL_EXCEPTIONS exceptions
+#else
+#define COPPICE_DETAIL_EXCEPTIONS no_exceptions
+#endif
+
+// COPPICE_ASSERT states what the types cannot show. It is checked only under COPPICE_DEBUG, because
+// most optimised builds leave NDEBUG undefined.
+#if defined(COPPICE_DEBUG)
+#define COPPICE_ASSERT(condition) \
+    ::coppice::detail::assert_that(condition, #condition, __FILE__, __LINE__)
+#define COPPICE_DETAIL_CHECKS debug
+#else
+#define COPPICE_ASSERT(condition) static_cast<void>(sizeof(!(condition)))
+#define COPPICE_DETAIL_CHECKS no_debug
+#endif
+
+#define COPPICE_DETAIL_JOIN(a, b, c) coppice_##a##_##b##_##c
+#define COPPICE_DETAIL_NAME(a, b, c) COPPICE_DETAIL_JOIN(a, b, c)
+#define COPPICE_DETAIL_QUOTE(name) #name
+#define COPPICE_DETAIL_TEXT(name) COPPICE_DETAIL_QUOTE(name)
+
+// One name for all three settings, such as coppice_separate_exceptions_no_debug.
+#define COPPICE_DETAIL_SETTINGS \
+    COPPICE_DETAIL_NAME(COPPICE_DETAIL_MODE, COPPICE_DETAIL_EXCEPTIONS, COPPICE_DETAIL_CHECKS)
+
+namespace coppice::detail {
+
+#if defined(__cpp_exceptions)
+inline constexpr bool has_exceptions = true;
+#else
+inline constexpr bool has_exceptions = false;
+#endif
+
+#if defined(COPPICE_DEBUG)
+inline constexpr bool is_debug = true;
+#else
+inline constexpr bool is_debug = false;
+#endif
+
+inline void assert_that(bool holds, const char* condition, const char* file, int line) noexcept {
+    if (holds) return;
+    std::fprintf(stderr, "%s:%d: coppice: assertion failed: %s\n", file, line, condition);
+    std::abort();
+}
+
+/// The functions that make a runtime take one of these, so a core that was compiled with other
+/// settings does not define them, even in a shared library.
+struct COPPICE_DETAIL_SETTINGS {};
+using settings = COPPICE_DETAIL_SETTINGS;
+
+#if defined(__ELF__)
+/// Every file defines the same symbol, in a section group that is named for its settings. The
+/// linker keeps one group of each name, so files that disagree leave it with two definitions. This
+/// stands in a function because Clang's link-time optimiser misreads assembly at namespace scope.
+[[gnu::used, gnu::visibility("hidden")]] inline void record(settings /*of_this_file*/) {
+    asm(".pushsection .rodata.coppice,\"aG\",%progbits,"  //
+        COPPICE_DETAIL_TEXT(COPPICE_DETAIL_SETTINGS) ",comdat\n"
+        ".globl coppice_settings_must_be_the_same_in_every_file\n"
+        ".hidden coppice_settings_must_be_the_same_in_every_file\n"
+        "coppice_settings_must_be_the_same_in_every_file: .byte 0\n"
+        ".popsection");
+}
+#endif
+
+}  // namespace coppice::detail

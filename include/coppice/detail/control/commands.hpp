@@ -1,0 +1,29 @@
+// What a handle or a runtime can ask of a node. Each takes the lock itself.
+#pragma once
+
+#include <coppice/detail/control/operation.hpp>
+#include <coppice/exit_reason.hpp>
+#include <coppice/result.hpp>
+
+#include <string_view>
+
+namespace coppice::detail {
+
+/// Stops a supervisor as `terminate_child` would, but succeeds if it has ended already.
+ref<operation> request_stop(node& supervisor);
+
+/// Completes when the supervisor has ended, or with `timeout`.
+ref<operation> await_end(node& supervisor, duration limit);
+
+ref<operation> terminate_child(node& child);
+ref<operation> restart_child(node& static_child);
+
+/// Why the supervisor's last instance ended.
+exit_reason last_reason(node& supervisor);
+
+void crash(node& victim, std::string_view why) noexcept;
+
+/// Returns when the supervisor has been drained and stopped.
+result<void> drain(node& supervisor, duration limit);
+
+}  // namespace coppice::detail

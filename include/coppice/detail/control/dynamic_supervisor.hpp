@@ -1,0 +1,75 @@
+// A supervisor whose children are added while it runs, and start and stop independently.
+#pragma once
+
+#include <coppice/detail/control/supervisor_node.hpp>
+#include <coppice/error.hpp>
+
+#include <cstddef>
+#include <cstdint>
+
+namespace coppice::detail {
+
+/// Its children are listed in the order of their numbers. When it stops or closes, all that it has
+/// by then are *doomed*, in one store; its sweep then gets round to each.
+class dynamic_supervisor_node : public supervisor_node {
+public:
+    dynamic_supervisor_node(kernel& owner, supervisor_node* supervisor, const child_spec& declared,
+                            const supervisor_spec& options) noexcept
+        : supervisor_node(owner, supervisor, declared, options) {}
+
+    /// Takes over the tree's references to `child`, which starts as soon as this supervisor runs.
+    /// `started` completes with the outcome. A refusal is returned, and changes nothing.
+    [[nodiscard]] errc adopt(control_lock& held, node& child, operation& started,
+                             const node* asker) noexcept;
+
+    void terminate(control_lock& held, node& child, operation& done) noexcept final;
+    void child_ended(control_lock& held, node& child, const exit_reason& exit) noexcept final;
+    void backoff_ended(control_lock& held, node& child) noexcept final;
+    [[nodiscard]] node* start_blocker(const shard_lock& held, const node& child) noexcept final;
+    [[nodiscard]] node* static_child(std::size_t /*position*/) const noexcept final {
+        return nullptr;
+    }
+    void place_bookmark(control_lock& held, bookmark& place) noexcept final;
+    node* next_child(control_lock& held, bookmark& place) const noexcept final;
+    [[nodiscard]] bool remembers(const control_lock& /*held*/,
+                                 const node& /*child*/) const noexcept final {
+        return true;
+    }
+    void describe(control_lock& held, node_record& into) const final;
+    void check_invariants(control_lock& held) const noexcept final;
+
+protected:
+    [[nodiscard]] node* newest_child(const control_lock& /*held*/) const noexcept {
+        return children_.back();
+    }
+
+    /// It takes no more children, for ever.
+    void refuse_children(control_lock& /*held*/) noexcept { refuses_children_ = true; }
+
+private:
+    void start_children(control_lock& held) noexcept final;
+    void stop_children(control_lock& held) noexcept final;
+    void pass_down(control_lock& held, bool of_openness) noexcept final;
+    void decide(control_lock& held) noexcept final;
+    bool visit_children(control_lock& held) noexcept final;
+    [[nodiscard]] node* awaited_child(const shard_lock& held) const noexcept final;
+
+    [[nodiscard]] bool is_doomed(const node& child) const noexcept {
+        return child.number() <= last_doomed_;
+    }
+
+    void sweep_from_first(control_lock& held) noexcept;
+    void dismiss(control_lock& held, node& child) noexcept;
+    void remove(control_lock& held, node& child) noexcept;
+
+    list<node, sibling_tag> children_;
+    list<bookmark> bookmarks_;
+    node* next_to_visit_ = nullptr;
+    std::size_t count_ = 0;
+    std::size_t doomed_count_ = 0;
+    std::uint64_t last_added_ = 0;
+    std::uint64_t last_doomed_ = 0;
+    bool refuses_children_ = false;
+};
+
+}  // namespace coppice::detail

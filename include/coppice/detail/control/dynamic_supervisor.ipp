@@ -1,0 +1,182 @@
+// OTP's rules for a supervisor whose children come and go.
+#pragma once
+
+#include <coppice/detail/control/dynamic_supervisor.hpp>
+#include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/control/node_record.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+// Commands.
+
+COPPICE_BODY errc dynamic_supervisor_node::adopt(control_lock& held, node& child,
+                                                 operation& started, const node* asker) noexcept {
+    const node_status& mine = status(held);
+    if (!mine.is_open || refuses_children_ || stops_for_good(held)) return errc::not_running;
+    const bool is_insider = asker != nullptr && asker->status(held).drain != drain_stage::none;
+    if (mine.drain == drain_stage::sealed && !is_insider) return errc::stopping;
+    if (count_ - doomed_count_ >= rules.max_children) return errc::too_many_children;
+    ++count_;
+    child.place_dynamically(++last_added_);
+    children_.push_back(child);
+    if (mine.drain != drain_stage::none) child.inherit(held);
+    child.watch_start(held, started);
+    if (mine.now == phase::running) child.start(held);
+    return success;
+}
+
+COPPICE_BODY void dynamic_supervisor_node::terminate(control_lock& held, node& child,
+                                                     operation& done) noexcept {
+    if (child.status(held).is_retired) return done.complete(held, errc::not_found);
+    child.watch_end(held, done);
+    dismiss(held, child);
+}
+
+COPPICE_BODY void dynamic_supervisor_node::dismiss(control_lock& held, node& child) noexcept {
+    if (child.status(held).now == phase::down) return remove(held, child);
+    child.record(held).is_dismissed = true;
+    child.stop(held, true);
+}
+
+[[gnu::noinline]] COPPICE_BODY void dynamic_supervisor_node::remove(control_lock& held,
+                                                                    node& child) noexcept {
+    node* const next = children_.after(child);
+    if (next_to_visit_ == &child) next_to_visit_ = next;
+    bookmarks_.for_each([&](bookmark& place) {
+        if (place.next == &child) place.next = next;
+    });
+    if (is_doomed(child)) {
+        --doomed_count_;
+        if (children_.front() == &child) queue_step(held);
+    }
+    list<node, sibling_tag>::remove(child);
+    --count_;
+    child.retire(held);
+}
+
+// Decisions.
+
+COPPICE_BODY void dynamic_supervisor_node::decide(control_lock& held) noexcept {
+    const phase mine = status(held).now;
+    if (mine == phase::stopping) {
+        if (doomed_count_ == 0) return announce_end(held, reason(held));
+        children_.front()->mark_wait(held);
+    } else if (mine == phase::starting) {
+        announce_start(held);
+        sweep_from_first(held);
+    }
+}
+
+COPPICE_BODY void dynamic_supervisor_node::child_ended(control_lock& held, node& child,
+                                                       const exit_reason& exit) noexcept {
+    child_record& record = child.record(held);
+    const bool is_retried = !record.is_first_start || child.spec.retry_first_start;
+    const bool has_failed_for_good = !child.status(held).has_started && !is_retried;
+    if (record.is_dismissed || is_doomed(child) || exit == exit_kind::declined ||
+        has_failed_for_good) {
+        return remove(held, child);
+    }
+    if (is_due_restart(child.spec.restart, exit.kind)) {
+        if (charge(held, child, exit) && !child.spec.backoff.enabled()) child.start(held);
+        return;
+    }
+    const bool ends_too = ends_with(child, count_ > 1);
+    // These are for a monitor that is set just too late, as one that follows `start_child` may be.
+    record.kept_exit = exit.kind;
+    child.keep_exit_text(held, exit.text);
+    remove(held, child);
+    if (ends_too) end_cleanly(held);
+}
+
+COPPICE_BODY void dynamic_supervisor_node::backoff_ended(control_lock& held, node& child) noexcept {
+    is_doomed(child) ? remove(held, child) : child.start(held);
+}
+
+// Sweeps.
+
+/// Those that were added while it was down start only once it has, so this finds none to start.
+COPPICE_BODY void dynamic_supervisor_node::start_children(control_lock& /*held*/) noexcept {}
+
+COPPICE_BODY void dynamic_supervisor_node::stop_children(control_lock& held) noexcept {
+    last_doomed_ = last_added_;
+    doomed_count_ = count_;
+    sweep_from_first(held);
+}
+
+/// Children that wait for it to start are removed if it closes. It opens none, as each is open
+/// until it is removed.
+COPPICE_BODY void dynamic_supervisor_node::pass_down(control_lock& held,
+                                                     bool of_openness) noexcept {
+    if (!of_openness) return sweep_from_first(held);
+    if (!status(held).is_open) stop_children(held);
+}
+
+/// The sweep is queued, and not begun here, because a child may be a dynamic supervisor in turn.
+COPPICE_BODY void dynamic_supervisor_node::sweep_from_first(control_lock& held) noexcept {
+    next_to_visit_ = children_.front();
+    if (next_to_visit_ != nullptr) queue_sweep(held);
+}
+
+COPPICE_BODY bool dynamic_supervisor_node::visit_children(control_lock& held) noexcept {
+    while (next_to_visit_ != nullptr) {
+        if (!held.spend()) return false;
+        node& child = *std::exchange(next_to_visit_, children_.after(*next_to_visit_));
+        const bool is_down = child.status(held).now == phase::down;
+        if (is_doomed(child) && is_down) {
+            remove(held, child);
+            continue;
+        }
+        if (is_doomed(child)) dismiss(held, child);
+        child.inherit(held);
+        // A child that is down for any other cause than its backoff has never been started.
+        const bool is_waiting = is_down && child.record(held).restarts == 0;
+        if (is_waiting && status(held).now == phase::running) child.start(held);
+    }
+    return true;
+}
+
+// Questions.
+
+COPPICE_BODY node* dynamic_supervisor_node::awaited_child(
+    const shard_lock& /*held*/) const noexcept {
+    return doomed_count_ > 0 ? children_.front() : nullptr;
+}
+
+COPPICE_BODY node* dynamic_supervisor_node::start_blocker(const shard_lock& held,
+                                                          const node& /*child*/) noexcept {
+    return status(held).now != phase::running ? this : nullptr;
+}
+
+COPPICE_BODY void dynamic_supervisor_node::place_bookmark(control_lock& /*held*/,
+                                                          bookmark& place) noexcept {
+    place.next = children_.front();
+    place.last = last_added_;
+    bookmarks_.push_back(place);
+}
+
+COPPICE_BODY node* dynamic_supervisor_node::next_child(control_lock& /*held*/,
+                                                       bookmark& place) const noexcept {
+    if (place.next == nullptr || place.next->number() > place.last) return nullptr;
+    return std::exchange(place.next, children_.after(*place.next));
+}
+
+COPPICE_BODY void dynamic_supervisor_node::describe(control_lock& held, node_record& into) const {
+    supervisor_node::describe(held, into);
+    if (status(held).now != phase::stopping) return;
+    node* child = children_.front();
+    while (child != nullptr && is_doomed(*child) && into.add_blocker(child)) {
+        child = children_.after(*child);
+    }
+}
+
+COPPICE_BODY void dynamic_supervisor_node::check_invariants(control_lock& held) const noexcept {
+    node::check_invariants(held);
+    COPPICE_ASSERT(is_settled(held));
+    COPPICE_ASSERT(children_.empty() == (count_ == 0));
+    COPPICE_ASSERT((doomed_count_ > 0) == (status(held).now == phase::stopping));
+    COPPICE_ASSERT(status(held).is_open || count_ == 0);
+}
+
+}  // namespace coppice::detail

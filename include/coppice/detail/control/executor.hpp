@@ -1,0 +1,47 @@
+// What a kernel asks of the runtime that drives it.
+#pragma once
+
+#include <coppice/detail/control/operation.hpp>
+#include <coppice/time.hpp>
+
+namespace coppice::detail {
+
+/// A thread that runs one job only. Destroying it joins it.
+class private_thread {
+public:
+    private_thread() = default;
+    private_thread(const private_thread&) = delete;
+    private_thread& operator=(const private_thread&) = delete;
+    virtual ~private_thread() = default;
+
+    virtual void schedule(shard_lock& held, job& its_job) noexcept = 0;
+};
+
+class executor {
+public:
+    executor() = default;
+    executor(const executor&) = delete;
+    executor& operator=(const executor&) = delete;
+    virtual ~executor() = default;
+
+    /// Any thread may call it.
+    [[nodiscard]] virtual time_point now() const noexcept = 0;
+
+    /// The lock is about to be let go, and there may be jobs, timers, events or stop requests to
+    /// wake a thread for.
+    virtual void react(control_lock& held) noexcept = 0;
+
+    /// The calling thread has given a command, which may have stopped an actor.
+    virtual void after_command(control_lock& held) noexcept = 0;
+
+    /// Whether nothing runs unless the calling thread runs it.
+    [[nodiscard]] virtual bool is_driven_by_caller(const shard_lock& held) const noexcept = 0;
+
+    /// If it is driven by the caller: takes turns until `awaited` has completed.
+    virtual void drive_until(control_lock& held, operation& awaited) noexcept = 0;
+
+    /// The caller owns the thread, and holds no lock. Null if such jobs run with all the others.
+    [[nodiscard]] virtual private_thread* make_private_thread() = 0;
+};
+
+}  // namespace coppice::detail

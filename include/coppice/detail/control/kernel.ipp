@@ -1,0 +1,104 @@
+// What the holder of the control lock does on the way in and out, and for the upkeep.
+#pragma once
+
+#include <coppice/detail/control/kernel.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+[[gnu::noinline]] COPPICE_BODY control_lock::control_lock(kernel& of) noexcept
+    : shard_lock(of.shard_), home_(of) {
+    acquire_and_collect();
+}
+
+[[gnu::noinline]] COPPICE_BODY control_lock::~control_lock() {
+    if (life() == kernel_life::closed) [[unlikely]] {
+        leave_closed();
+        return;
+    }
+    run_chores();
+    home_.host().react(*this);
+    lend();
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::leave() noexcept {
+    run_chores();
+    home_.host().react(*this);
+    lend();
+}
+
+/// No reaper is left, so the thread destroys what it has thrown away. That may destroy the kernel.
+[[gnu::noinline, gnu::cold]] COPPICE_BODY void control_lock::leave_closed() noexcept {
+    garbage left = std::exchange(thrown_away(), {});
+    lend();
+    block_cache blocks;
+    while (envelope* const message = left.messages.pop_front()) dispose(*message, blocks);
+    while (counted* const object = left.unreferenced.pop_front()) object->destroy();
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::yield() noexcept {
+    leave();
+    reclaim();
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::postpone(chore& unfinished) const noexcept {
+    if (!list<chore>::is_linked(unfinished)) state().postponed_.push_back(unfinished);
+    hurry_upkeep();
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::run_new_chores() noexcept {
+    do {
+        if (!spend()) return hurry_upkeep();
+        state().chores_.pop_front()->run(*this);
+    } while (has_new_chores());
+}
+
+COPPICE_BODY void control_lock::run_all_chores() noexcept {
+    run_chores();
+    while (!state().postponed_.empty() && spend()) {
+        state().postponed_.pop_front()->run(*this);
+        run_chores();
+    }
+}
+
+/// A search of the wait graph changes nothing in the tree, and holds references of its own.
+COPPICE_BODY bool control_lock::is_settled() const noexcept {
+    const list<chore>& postponed = state().postponed_;
+    const bool is_only_search = postponed.front() == &waits() && postponed.back() == &waits();
+    return !has_new_chores() && (postponed.empty() || is_only_search);
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::take_upkeep_turn(thread_context& mine) noexcept {
+    set_upkeep_running(true);
+    // Long work gets a hold of its own.
+    if (has_chores() || graveyard().is_in_mid_batch(*this)) yield();
+    run_all_chores();
+    graveyard().take_turn(*this, mine);
+    set_upkeep_running(false);
+    if (has_chores() || graveyard().is_in_mid_batch(*this)) {
+        // Behind a long run queue it would fall behind, so it alternates with the waiting actors.
+        hurry_upkeep();
+        jobs().give_way();
+    } else if (graveyard().has_next_batch(*this)) {
+        call_upkeep();
+    }
+}
+
+[[gnu::noinline]] COPPICE_BODY void control_lock::write_event(node& about, event happened,
+                                                              bool is_referenced) const noexcept {
+    happened.time = home_.now();
+    happened.path = about.spec.name;
+    happened.actor_type = about.spec.type;
+    events().write(happened, is_referenced || !about.status(*this).is_retired ? &about : nullptr);
+}
+
+/// SplitMix64, which gives the same numbers with every standard library.
+COPPICE_BODY std::uint64_t control_lock::random() const noexcept {
+    std::uint64_t bits = (state().random_state_ += 0x9e3779b97f4a7c15U);
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
+    return bits ^ (bits >> 31U);
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,292 @@
+// A node of a supervision tree: the part of an actor or supervisor that outlives its restarts.
+#pragma once
+
+#include <coppice/detail/base/counted.hpp>
+#include <coppice/detail/base/list.hpp>
+#include <coppice/detail/control/spec.hpp>
+#include <coppice/detail/shard/shard.hpp>
+#include <coppice/exit_reason.hpp>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace coppice::detail {
+
+class control_lock;
+class kernel;
+class leaf_node;
+class node;
+class operation;
+class supervisor_node;
+struct node_record;
+struct sibling_tag;
+struct subject_tag;
+
+enum class phase : std::uint8_t { down, starting, running, stopping };
+
+/// A drain first marks every node of its tree, and only then seals them against outsiders. So no
+/// actor in the tree is ever taken for an outsider.
+enum class drain_stage : std::uint8_t { none, marked, sealed };
+
+/// Where a node is in its life. Only the node itself changes it.
+struct node_status {
+    [[nodiscard]] bool is_active() const noexcept {
+        return now == phase::starting || now == phase::running;
+    }
+
+    phase now = phase::down;
+    bool is_open = true;          ///< It runs, or will without anyone asking.
+    bool is_retired = false;      ///< It has left its tree for ever.
+    bool has_started = false;     ///< This instance got through its start.
+    bool is_out_of_time = false;  ///< Its stop deadline, or an ancestor's, has passed.
+    drain_stage drain = drain_stage::none;
+    bool holds_up_drain = false;  ///< Its supervisor counts it as sealed and not idle.
+};
+
+/// What a supervisor remembers of one child. Only that supervisor changes it.
+struct child_record {
+    std::uint32_t restarts = 0;
+    bool is_first_start = true;  ///< No instance has started under this instance of the supervisor.
+    bool is_dismissed = false;   ///< It is being stopped, and will not be restarted.
+
+    /// How it ended, for someone who hears of that later: the monitor of a dynamic child that has
+    /// ended by itself, or a static supervisor that was busy. Otherwise it is `not_running`.
+    exit_kind kept_exit = exit_kind::not_running;
+};
+
+/// The supervisor's record of a child that has backoff.
+struct backoff_history {
+    std::uint32_t failures = 0;  ///< In a row.
+    time_point started_at{};
+};
+
+/// What a node waits for, if anything. `via` is null where the order of starts and stops is the
+/// cause.
+struct wait_edge {
+    node* to = nullptr;
+    operation* via = nullptr;
+};
+
+/// What most nodes never need, kept apart so that an idle actor stays small. As a timer it is the
+/// node's start or stop deadline, or while the node is down the end of its backoff.
+class cold_state : public timer {
+public:
+    explicit cold_state(node& of) noexcept : owner_(of) {}
+    virtual ~cold_state() = default;
+
+    void expire(shard_lock& held) noexcept final;
+
+    backoff_history backoff;
+    std::string exit_text;                      ///< See `node::keep_exit_text`.
+    list<operation, subject_tag> end_watchers;  ///< These wait for it to be down.
+
+private:
+    node& owner_;
+};
+
+/// The tree holds one reference to each node until it is retired, and each address holds one. A
+/// node with references holds one to its parent. A static supervisor's children are deleted with
+/// it, so that a handle can find them for as long as it exists.
+///
+/// Members that take no lock may be called from any thread.
+class node : public counted, public link<sibling_tag> {
+public:
+    // Its place in the tree, which is fixed before anyone else can reach it.
+
+    void place_statically(std::uint32_t position, std::uint32_t replica) noexcept {
+        is_static_child_ = true;
+        place_ = std::uint64_t{replica} << 32U | position;
+    }
+    void place_dynamically(std::uint64_t number) noexcept { place_ = number; }
+
+    [[nodiscard]] bool is_static_child() const noexcept { return is_static_child_; }
+
+    [[nodiscard]] bool is_child_of(const node& supervisor) const noexcept;
+
+    /// Its place among a static supervisor's children.
+    [[nodiscard]] std::uint32_t position() const noexcept {
+        return static_cast<std::uint32_t>(place_);
+    }
+
+    /// Which replica it is, or which dynamic child.
+    [[nodiscard]] std::uint64_t number() const noexcept {
+        return is_static_child_ ? place_ >> 32U : place_;
+    }
+
+    /// Adds a reference to a static child that may have none left, given one to an ancestor.
+    [[nodiscard]] ref<node> revive() noexcept;
+
+    void destroy() noexcept final;
+
+    [[nodiscard]] const node_status& status(const shard_lock& /*held*/) const noexcept {
+        return status_;
+    }
+    [[nodiscard]] child_record& record(control_lock& /*held*/) noexcept { return record_; }
+    [[nodiscard]] const child_record& record(const control_lock& /*held*/) const noexcept {
+        return record_;
+    }
+
+    /// Makes it if need be, which may throw.
+    cold_state& cold(shard_lock& held);
+    [[nodiscard]] cold_state* cold_if_any(const shard_lock& /*held*/) const noexcept {
+        return cold_;
+    }
+
+    /// Makes its cold state before anyone else can reach it.
+    void prepare_cold();
+
+    // What its supervisor does to it.
+
+    /// Begins an instance. The parent hears `child_started` or `child_ended`, never from within.
+    virtual void start(control_lock& held) noexcept = 0;
+
+    /// Asks the instance to end; harmless if it is ending. `for_good` says that no restart follows.
+    virtual void stop(control_lock& held, bool for_good) noexcept = 0;
+
+    /// Says whether it and all below it are going to run. Only a node that is down may be closed.
+    void set_open(control_lock& held, bool is_open) noexcept;
+
+    /// Takes on its parent's retirement, drain and passed deadline, and hands them further down.
+    void inherit(control_lock& held) noexcept;
+
+    /// Ends it for ever. It is down, and its parent no longer lists it.
+    void retire(control_lock& held) noexcept;
+
+    void disarm_deadline(shard_lock& held) noexcept {
+        if (cold_ != nullptr) held.timers().disarm(*cold_);
+    }
+
+    /// Keeps the words of its exit for someone who hears of it later. Short of memory, they are
+    /// lost.
+    void keep_exit_text(shard_lock& held, std::string_view text) noexcept;
+    [[nodiscard]] std::string_view exit_text(const shard_lock& held) const noexcept;
+
+    // What anyone may do to it.
+
+    /// Ends the instance as if it had crashed by itself.
+    virtual void crash(control_lock& held, std::string_view why) noexcept = 0;
+
+    /// `started` completes with the outcome of the next start.
+    void watch_start(control_lock& held, operation& started) noexcept;
+
+    /// `ended` completes once it is down. Its cold state must exist.
+    void watch_end(control_lock& held, operation& ended) noexcept;
+
+    /// `monitor` is a `valued<exit_reason>`, which gets the reason of the next exit.
+    void watch_exit(control_lock& held, operation& monitor) noexcept;
+
+    // What the wait graph and snapshots ask of it.
+
+    /// The first thing that must happen before it can take its next message, or finish starting or
+    /// stopping.
+    [[nodiscard]] virtual wait_edge blocker(const shard_lock& held) const noexcept = 0;
+
+    /// Something has begun to wait for it by the order of starts and stops, which may close a
+    /// cycle. It marks its own wait in the wait graph.
+    virtual void mark_wait(control_lock& held) noexcept = 0;
+
+    /// Fills in what is particular to its kind.
+    virtual void describe(control_lock& held, node_record& into) const = 0;
+
+    /// Asserts what must hold whenever no turn runs and no chore is left.
+    virtual void check_invariants(control_lock& held) const noexcept;
+
+    kernel& home;
+    supervisor_node* const parent;
+    const child_spec& spec;
+
+protected:
+    node(kernel& owner, supervisor_node* supervisor, const child_spec& declared) noexcept;
+    ~node() override;
+
+    /// Its start or stop deadline has passed.
+    virtual void overdue(control_lock& held) noexcept = 0;
+
+    /// Its status has changed in a way that those below it, or its mailbox, must follow.
+    virtual void status_changed(control_lock& held, bool of_openness) noexcept = 0;
+
+    /// Whether a drain may take it as finished.
+    [[nodiscard]] virtual bool is_idle(const shard_lock& held) const noexcept = 0;
+
+    [[nodiscard]] virtual cold_state* make_cold() = 0;
+
+    /// Frees it, which only the class that allocated it can do.
+    virtual void erase() noexcept { delete this; }
+    static void erase(node& static_child) noexcept { static_child.erase(); }
+
+    void enter_phase(control_lock& held, phase next) noexcept;
+    void begin_start(control_lock& held) noexcept;
+    void announce_start(control_lock& held) noexcept;
+    void announce_end(control_lock& held, const exit_reason& reason) noexcept;
+
+    /// The instance got through its start, though it has been told to stop meanwhile.
+    void count_as_started(control_lock& held) noexcept;
+
+    void run_out_of_time(control_lock& held) noexcept;
+
+    /// How long the start or stop that is under way may take.
+    [[nodiscard]] duration time_limit(const shard_lock& /*held*/) const noexcept {
+        return status_.now == phase::starting ? spec.start_timeout : spec.stop_timeout;
+    }
+
+    /// Arms the deadline of a start or stop that began at `began`, or by default begins now, unless
+    /// it is armed already.
+    void arm_deadline(shard_lock& held, time_point began = end_of_time) noexcept;
+
+    /// Calls `overdue` if the deadline has passed though its timer has not expired, as when the
+    /// thread that would expire it was itself running the hook.
+    void enforce_deadline(control_lock& held, time_point began = end_of_time) noexcept;
+
+    /// Must follow whatever may have changed `is_idle`.
+    void review_idleness(shard_lock& held) noexcept {
+        if (status_.drain == drain_stage::sealed || status_.holds_up_drain) [[unlikely]]
+            report_idleness(held);
+    }
+
+private:
+    friend cold_state;
+
+    void report_idleness(shard_lock& held) noexcept;
+    void mark_retired(control_lock& held) noexcept;
+    void release_end_watchers(control_lock& held) noexcept;
+    [[nodiscard]] operation* start_watcher() const noexcept;
+
+    std::uint64_t place_ = 0;
+    list<operation, subject_tag> watchers_;  // That of its start comes first, then the monitors.
+    cold_state* cold_ = nullptr;
+    child_record record_;
+    node_status status_;
+    bool is_static_child_ = false;
+};
+
+/// An actor, as the tree and its operations see it.
+class leaf_node : public node {
+public:
+    /// Something that it awaited, or was paused on, has completed.
+    virtual void wait_ended(shard_lock& held, operation& wait) noexcept = 0;
+
+    /// How full its mailbox is, as a fraction of its limit.
+    [[nodiscard]] virtual double pressure() const noexcept = 0;
+
+    /// Counts all of its mailbox as undelivered, for the cause `why`. It is down.
+    virtual void empty_mailbox(control_lock& held, std::string_view why) noexcept = 0;
+
+    /// Destroys its constructor arguments and joins its thread. It is retired, or was never
+    /// adopted, and the caller holds no lock.
+    virtual void release_resources() noexcept = 0;
+
+protected:
+    using node::node;
+};
+
+/// Why an accepted message was not handled.
+namespace loss {
+inline constexpr std::string_view not_running = "not_running";
+inline constexpr std::string_view gave_up = "gave_up";
+inline constexpr std::string_view fresh_mailbox = "fresh_mailbox";
+inline constexpr std::string_view expired = "expired";
+inline constexpr std::string_view instance_ended = "instance_ended";
+}  // namespace loss
+
+}  // namespace coppice::detail

@@ -1,0 +1,131 @@
+// Something that completes exactly once: an ask, a command, a sleep, a wait for room or an exit.
+#pragma once
+
+#include <coppice/detail/base/wakeup.hpp>
+#include <coppice/detail/control/node.hpp>
+#include <coppice/error.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace coppice::detail {
+
+struct owner_tag;
+struct suspect_tag;
+
+/// What an operation needs of its subject.
+enum class need : std::uint8_t { reply, room, start, end, exit, nothing };
+
+/// How an operation that an actor waits for counts in the wait graph.
+enum class edge_kind : std::uint8_t {
+    none,      ///< It does not depend on its subject's taking a turn.
+    certain,   ///< Only its subject can end it.
+    doubtful,  ///< Its subject has passed on the right to answer, so anyone may end it.
+    pause,     ///< It holds back a sender, and may be released early.
+};
+
+/// The lock of its subject's shard guards it. Its outcome is constant once it is `done()`.
+///
+/// It may be in one list of its subject's, in one of the actor that began it, and among the wait
+/// graph's suspects. Completion takes it out of all three.
+class operation : public wakeup,
+                  public timer,
+                  public link<subject_tag>,
+                  public link<owner_tag>,
+                  public link<suspect_tag> {
+public:
+    operation(node& about, need what) noexcept : subject(about), needs(what) {}
+
+    [[nodiscard]] kernel& home() const noexcept { return subject->home; }
+
+    /// Acquire: pairs with `publish`, and makes the outcome readable.
+    [[nodiscard]] bool done() const noexcept { return done_.load(std::memory_order_acquire); }
+    [[nodiscard]] errc status() const noexcept { return status_; }
+    [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
+
+    /// Has the runtime keep it alive until it completes.
+    void hold(shard_lock& /*held*/) noexcept {
+        if (!std::exchange(is_held_, true)) retain();
+    }
+
+    /// Has it complete with `outcome` at `due`, unless it has completed by then.
+    void expire_at(shard_lock& held, time_point due, errc outcome) noexcept;
+
+    /// The first outcome wins.
+    void complete(shard_lock& held, errc outcome, std::string_view why = {}) noexcept;
+
+    /// Completes it once the reaper has destroyed what is now waiting for it, so that whoever waits
+    /// for a child's end finds its arguments and undelivered messages gone.
+    void complete_after_reaping(control_lock& held, errc outcome,
+                                std::string_view why = {}) noexcept;
+
+    /// Completes it with the outcome that it has, which at first is success.
+    void publish(shard_lock& held) noexcept;
+
+    /// The actor that is suspended or paused on it, and hears when it completes.
+    [[nodiscard]] leaf_node* waiter(const shard_lock& /*held*/) const noexcept { return waiter_; }
+    void set_waiter(shard_lock& /*held*/, leaf_node& actor) noexcept { waiter_ = &actor; }
+
+    /// Has `thread` woken when it completes.
+    void set_sleeper(shard_lock& /*held*/, wakeup& thread) noexcept {
+        COPPICE_ASSERT(!sleeper_);
+        sleeper_ = ref<wakeup>(thread);
+    }
+
+    [[nodiscard]] virtual edge_kind as_edge(const shard_lock& held) const noexcept;
+
+    /// Ends it to break a cycle in the wait graph.
+    virtual void break_off(control_lock& held);
+
+    void expire(shard_lock& held) noexcept override;
+
+    /// Makes this and `source`, which may be of another runtime, complete when the other does. The
+    /// caller holds no lock.
+    void tie_to(operation& source) noexcept;
+
+    /// Returns when it has completed. The caller holds no lock.
+    void block_until_done();
+
+    const ref<node> subject;
+    const need needs;
+
+protected:
+    ~operation() override;
+
+    /// Lets a kind of operation act on its own completion.
+    virtual void completed(shard_lock& /*held*/) noexcept {}
+
+private:
+    friend class wait_graph;
+
+    /// Passes the outcome to a partner in another runtime.
+    void fire_and_release() noexcept final;
+
+    errc status_ = success;
+    errc on_expiry_ = errc::timeout;
+    bool is_held_ = false;
+    std::atomic<bool> done_{false};
+    std::uint64_t marked_at_ = 0;  // The wait graph's count of marks when it last became an edge.
+    std::string cause_;
+    leaf_node* waiter_ = nullptr;
+    ref<wakeup> sleeper_;
+    ref<operation> partner_;
+};
+
+/// An operation with a value, which its one producer stores before completing it with success.
+template <class T, class Kind = operation>
+struct valued final : Kind {
+    using Kind::Kind;
+    std::optional<T> value;
+};
+
+template <class Kind>
+struct valued<void, Kind> final : Kind {
+    using Kind::Kind;
+};
+
+}  // namespace coppice::detail

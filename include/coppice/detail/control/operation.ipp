@@ -1,0 +1,107 @@
+// How an operation completes, and who hears of it.
+#pragma once
+
+#include <coppice/detail/base/parker.hpp>
+#include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/control/operation.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+COPPICE_BODY operation::~operation() = default;
+
+COPPICE_BODY void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
+    hold(held);
+    on_expiry_ = outcome;
+    held.timers().arm(*this, due);
+}
+
+COPPICE_BODY void operation::expire(shard_lock& held) noexcept {
+    complete(held, with_control(held).life() == kernel_life::open ? on_expiry_ : errc::not_running);
+}
+
+[[gnu::noinline]] COPPICE_BODY void operation::complete(shard_lock& held, errc outcome,
+                                                        std::string_view why) noexcept {
+    if (done()) return;
+    status_ = outcome;
+    assign(cause_, why);
+    publish(held);
+}
+
+[[gnu::noinline]] COPPICE_BODY void operation::complete_after_reaping(
+    control_lock& held, errc outcome, std::string_view why) noexcept {
+    if (held.life() == kernel_life::closed) return complete(held, outcome, why);
+    status_ = outcome;
+    assign(cause_, why);
+    hold(held);
+    list<operation, subject_tag>::remove(*this);
+    list<operation, subject_tag> alone;
+    alone.push_back(*this);
+    held.graveyard().complete_later(held, alone);
+}
+
+[[gnu::noinline]] COPPICE_BODY void operation::publish(shard_lock& held) noexcept {
+    list<operation, subject_tag>::remove(*this);
+    list<operation, owner_tag>::remove(*this);
+    list<operation, suspect_tag>::remove(*this);
+    held.timers().disarm(*this);
+    done_.store(true, std::memory_order_release);
+    completed(held);
+    if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wait_ended(held, *this);
+    if (partner_ && &partner_->home() == &home()) {
+        operation& other = *partner_.detach();
+        other.complete(held, status_);
+        held.let_go(other);
+    }
+    if (partner_) held.wake(*this);
+    if (sleeper_) held.wake(*sleeper_);
+    if (is_held_) held.let_go(*this);
+}
+
+/// Either may hold a user's value, so each is let go in its own runtime, whose reaper destroys it.
+COPPICE_BODY void operation::fire_and_release() noexcept {
+    {
+        operation& other = *partner_.detach();
+        control_lock held(other.home());
+        other.complete(held, status_);
+        held.let_go(other);
+    }
+    control_lock(home()).let_go(*this);
+}
+
+COPPICE_BODY edge_kind operation::as_edge(const shard_lock& /*held*/) const noexcept {
+    return needs == need::exit || needs == need::nothing ? edge_kind::none : edge_kind::certain;
+}
+
+COPPICE_BODY void operation::break_off(control_lock& held) {
+    complete(held, errc::deadlock, describe_chain(held, *waiter_));
+}
+
+[[gnu::noinline]] COPPICE_BODY void operation::tie_to(operation& source) noexcept {
+    if (const control_lock held(home()); !done()) partner_ = ref<operation>(source);
+    {
+        control_lock held(source.home());
+        if (done()) source.complete(held, errc::stopping);
+        if (!source.done()) {
+            source.partner_ = ref<operation>(*this);
+            return;
+        }
+    }
+    control_lock held(home());
+    complete(held, source.status_);
+}
+
+[[gnu::noinline]] COPPICE_BODY void operation::block_until_done() {
+    if (done()) return;
+    const ref<parker> thread = make_ref<parker>();
+    {
+        control_lock held(home());
+        if (done()) return;
+        if (home().host().is_driven_by_caller(held)) return home().host().drive_until(held, *this);
+        set_sleeper(held, *thread);
+    }
+    while (!done()) thread->park();
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,76 @@
+// Spells and matches paths, without recursion.
+#pragma once
+
+#include <coppice/detail/base/text.hpp>
+#include <coppice/detail/control/path.hpp>
+#include <coppice/detail/control/supervisor_node.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+namespace coppice::detail {
+
+/// Writes the names from `it` upwards, each backwards, and then turns the whole around.
+[[gnu::noinline]] inline void append_last_names(std::string& out, const node& it,
+                                                std::size_t most) {
+    const auto reverse_from = [&out](std::size_t first) {
+        for (std::size_t end = out.size(); first + 1 < end;) std::swap(out[first++], out[--end]);
+    };
+    const std::size_t path_begin = out.size();
+    for (const node* at = &it; !is_root(*at); at = at->parent) {
+        if (at != &it) out += '/';
+        if (most-- == 0) {
+            out += "...";
+            break;
+        }
+        const std::size_t name_begin = out.size();
+        append_name(out, *at);
+        reverse_from(name_begin);
+    }
+    reverse_from(path_begin);
+}
+
+COPPICE_BODY bool is_root(const node& it) noexcept {
+    return it.parent == nullptr || it.parent->parent == nullptr;
+}
+
+[[gnu::noinline]] COPPICE_BODY void append_name(std::string& out, const node& it) {
+    out += it.spec.name;
+    if (it.spec.replicated) {
+        append_number(out.append("["), it.number()).append("]");
+    } else if (!it.is_static_child() && !is_root(it)) {
+        append_number(out.append("#"), it.number());
+    }
+}
+
+COPPICE_BODY void append_path(std::string& out, const node& it) {
+    append_last_names(out, it, SIZE_MAX);
+}
+
+COPPICE_BODY void append_short_path(std::string& out, const node& it) {
+    append_last_names(out, it, 32);
+}
+
+COPPICE_BODY std::string path_of(const node& it) {
+    std::string path;
+    append_path(path, it);
+    return path;
+}
+
+COPPICE_BODY bool has_path(const node& it, std::string_view path) {
+    for (const node* at = &it; !is_root(*at); at = at->parent) {
+        const std::size_t slash = path.rfind('/');
+        const std::string_view name = path.substr(slash + 1);
+        if (!name.starts_with(at->spec.name)) return false;
+        if (name != at->spec.name) {
+            std::string numbered;
+            append_name(numbered, *at);
+            if (name != numbered) return false;
+        }
+        path = path.substr(0, slash == std::string_view::npos ? 0 : slash);
+    }
+    return path.empty();
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,172 @@
+// What static and dynamic supervisors share: the window, backoff, giving up, and their own end.
+//
+// A supervisor runs no users' code, so it takes no turns: it is a state machine under the control
+// lock, which is why nothing that a child does can block it. It has two chores. Its *step* makes
+// one decision, such as which child starts next. Its *sweep* visits its children, in slices.
+#pragma once
+
+#include <coppice/detail/base/restart_window.hpp>
+#include <coppice/detail/control/chore.hpp>
+#include <coppice/detail/control/node.hpp>
+#include <coppice/detail/control/restart_rules.hpp>
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace coppice::detail {
+
+/// A place among a supervisor's children that stays valid while the lock is let go.
+struct bookmark : link<bookmark> {
+    node* next = nullptr;    ///< Null at the end.
+    std::uint64_t last = 0;  ///< Dynamic children with later numbers came after it was placed.
+};
+
+class supervisor_node : public node {
+public:
+    void start(control_lock& held) noexcept final;
+    void stop(control_lock& held, bool for_good) noexcept final;
+    void crash(control_lock& held, std::string_view why) noexcept final;
+    [[nodiscard]] wait_edge blocker(const shard_lock& held) const noexcept final;
+    void mark_wait(control_lock& held) noexcept final { queue_step(held); }
+    void describe(control_lock& held, node_record& into) const override;
+
+    // What its children tell it and ask of it.
+
+    virtual void child_started(control_lock& held, node& child) noexcept;
+    virtual void child_ended(control_lock& held, node& child, const exit_reason& exit) noexcept = 0;
+    virtual void backoff_ended(control_lock& held, node& child) noexcept = 0;
+
+    /// What must happen before `child`, which is down and open, can start.
+    [[nodiscard]] virtual node* start_blocker(const shard_lock& held,
+                                              const node& child) noexcept = 0;
+
+    /// A child has begun or ceased to hold up a drain.
+    void count_busy_child(control_lock& held, bool is_busy) noexcept;
+
+    // Commands.
+
+    /// Stops `child` without a restart. `done` completes when it is down. The child's cold state
+    /// must exist.
+    virtual void terminate(control_lock& held, node& child, operation& done) noexcept = 0;
+
+    /// A drain of this supervisor begins, moves on to seal its tree, or is over.
+    void begin_drain(control_lock& held) noexcept;
+    void seal(control_lock& held) noexcept;
+    void end_drain(control_lock& held) noexcept;
+    [[nodiscard]] drain_stage own_drain(const control_lock& /*held*/) const noexcept {
+        return own_drain_;
+    }
+
+    // Its children.
+
+    /// Null past the last, and for a dynamic supervisor. It needs no lock.
+    [[nodiscard]] virtual node* static_child(std::size_t position) const noexcept = 0;
+
+    /// Puts `place` before its first child. Its owner unlinks it, under the lock, when it is done.
+    virtual void place_bookmark(control_lock& held, bookmark& place) noexcept = 0;
+
+    /// Returns the child at `place`, or null at the end, and moves `place` past it.
+    virtual node* next_child(control_lock& held, bookmark& place) const noexcept = 0;
+
+    /// Whether `which_children` lists it.
+    [[nodiscard]] virtual bool remembers(const control_lock& held,
+                                         const node& child) const noexcept = 0;
+
+    /// Whether all below it have heard of every change to its status.
+    [[nodiscard]] bool is_settled(const control_lock& /*held*/) const noexcept {
+        return !is_sweeping_ && unsettled_children_ == 0;
+    }
+
+    /// Why its last instance ended, or this one is ending.
+    [[nodiscard]] const exit_reason& reason(const shard_lock& /*held*/) const noexcept {
+        return reason_;
+    }
+
+    const supervisor_spec& rules;
+
+protected:
+    supervisor_node(kernel& owner, supervisor_node* supervisor, const child_spec& declared,
+                    const supervisor_spec& options) noexcept
+        : node(owner, supervisor, declared), rules(options) {}
+
+    virtual void start_children(control_lock& held) noexcept = 0;
+
+    /// It is called again if the stop becomes one for good.
+    virtual void stop_children(control_lock& held) noexcept = 0;
+
+    /// Has the children inherit its status, and with `of_openness` open or close as it has.
+    virtual void pass_down(control_lock& held, bool of_openness) noexcept = 0;
+
+    /// Makes the next decision. It is settled.
+    virtual void decide(control_lock& held) noexcept = 0;
+
+    /// Visits the children that are due a visit. Returns false if the slice ran out first.
+    virtual bool visit_children(control_lock& held) noexcept = 0;
+
+    /// The child whose start or stop it is waiting for, if any.
+    [[nodiscard]] virtual node* awaited_child(const shard_lock& held) const noexcept = 0;
+
+    void queue_step(control_lock& held) noexcept;
+
+    /// Calls `visit_children` until it is done: at once, or from the queue of chores.
+    void sweep_now(control_lock& held) noexcept;
+    void queue_sweep(control_lock& held) noexcept;
+    [[nodiscard]] bool is_sweeping(const control_lock& /*held*/) const noexcept {
+        return is_sweeping_;
+    }
+
+    /// Pays for a restart of `child`, from the window or by arming its backoff. If it cannot, the
+    /// supervisor gives up.
+    [[nodiscard]] bool charge(control_lock& held, node& child, const exit_reason& exit) noexcept;
+
+    /// Whether the end of `child`, by itself and with no restart due, ends this supervisor.
+    [[nodiscard]] bool ends_with(const node& child, bool another_significant_runs) const noexcept {
+        return child.spec.significant &&
+               (rules.auto_shutdown == shutdown_rule::any_significant || !another_significant_runs);
+    }
+
+    void end_cleanly(control_lock& held) noexcept;
+
+    /// Its own start fails because that of `child` has.
+    void fail_start(control_lock& held, const node& child, const exit_reason& exit) noexcept;
+
+    /// Whether it is stopping, and no restart follows.
+    [[nodiscard]] bool stops_for_good(const control_lock& held) const noexcept;
+
+    [[nodiscard]] bool is_idle(const shard_lock& held) const noexcept final;
+
+private:
+    /// One of its two chores.
+    template <void (supervisor_node::*Work)(control_lock&) noexcept>
+    struct own_chore final : chore {
+        explicit own_chore(supervisor_node& of) noexcept : owner(of) {}
+        void run(control_lock& held) noexcept override { (owner.*Work)(held); }
+        supervisor_node& owner;
+    };
+
+    void overdue(control_lock& held) noexcept final;
+    void status_changed(control_lock& held, bool of_openness) noexcept final;
+    [[nodiscard]] cold_state* make_cold() final;
+
+    void step(control_lock& held) noexcept;
+    void resume_sweep(control_lock& held) noexcept;
+    void end_by_itself(control_lock& held) noexcept;
+    void begin_stop(control_lock& held, bool for_good) noexcept;
+    bool back_off(control_lock& held, node& child) noexcept;
+    void give_up(control_lock& held, node& child, const exit_reason& exit) noexcept;
+
+    own_chore<&supervisor_node::step> step_{*this};
+    own_chore<&supervisor_node::resume_sweep> sweep_{*this};
+    exit_reason reason_;
+    restart_window window_;
+    std::uint32_t busy_children_ = 0;
+    std::uint32_t unsettled_children_ = 0;
+    std::uint32_t drains_ = 0;
+    drain_stage own_drain_ = drain_stage::none;
+    bool is_for_good_ = false;
+    bool is_sweeping_ = false;
+    bool is_counted_unsettled_ = false;  // Its parent waits for it to settle.
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,128 @@
+// The search for cycles, and the choice of the wait that ends one.
+#pragma once
+
+#include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/control/path.hpp>
+#include <coppice/detail/control/wait_graph.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+[[gnu::noinline]] COPPICE_BODY void wait_graph::mark(control_lock& held, operation& wait) noexcept {
+    wait.marked_at_ = ++marks_;
+    // Most waits are for an actor that itself waits for nothing. If it comes to, that is marked.
+    if (wait.subject->blocker(held).to == nullptr) return;
+    list<operation, suspect_tag>::remove(wait);
+    suspects_.push_back(wait);
+    held.queue(*this);
+}
+
+COPPICE_BODY void wait_graph::run(control_lock& held) noexcept {
+    while (search_.at != nullptr || !suspects_.empty()) {
+        if (!held.spend()) {
+            held.postpone(*this);
+            break;
+        }
+        if (search_.at == nullptr) {
+            // The newest comes first, as its chain often passes through the older ones.
+            operation& newest = *suspects_.back();
+            list<operation, suspect_tag>::remove(newest);
+            search_ = {.at = newest.waiter_, .anchor = newest.waiter_};
+        }
+        const wait_edge edge = search_.at->blocker(held);
+        if (edge.to == nullptr) {
+            search_ = {};
+        } else if (search_.lap_began == 0) {
+            follow_chain(held, edge);
+        } else {
+            follow_cycle(held, edge);
+        }
+    }
+    pin(held);
+}
+
+COPPICE_BODY void wait_graph::follow_chain(control_lock& /*held*/, wait_edge edge) noexcept {
+    // This search finds whatever one from here would.
+    if (edge.via != nullptr) list<operation, suspect_tag>::remove(*edge.via);
+    search_.at = edge.to;
+    ++search_.length;
+    if (search_.at == search_.anchor) {
+        search_.lap_began = marks_;
+    } else if (search_.length == search_.stride) {
+        search_ = {.at = edge.to, .anchor = edge.to, .stride = 2 * search_.stride};
+    }
+}
+
+/// Waits that are older than the lap, and still there when it passes them, all existed at once. A
+/// newer one is a suspect itself, so the lap can leave the cycle to that.
+COPPICE_BODY void wait_graph::follow_cycle(control_lock& held, wait_edge edge) noexcept {
+    if (edge.via != nullptr && edge.via->marked_at_ > search_.lap_began) {
+        search_ = {};
+        return;
+    }
+    if (edge.via != nullptr) weigh(held, *edge.via);
+    search_.at = edge.to;
+    if (--search_.length > 0) return;
+    const search lap = std::exchange(search_, {});
+    if (lap.at != lap.anchor || lap.victim == nullptr || lap.victim->done()) return;
+    // An ask that someone else may answer is cause enough to release a pause, but no deadlock.
+    if (lap.is_doubtful && lap.victim->as_edge(held) != edge_kind::pause) return;
+    if (!attempt([&] { lap.victim->break_off(held); })) lap.victim->complete(held, errc::deadlock);
+}
+
+/// Of the pauses it picks that of the actor with most to do, as its work is what drains the cycle.
+/// With no pause it picks the wait that closed the cycle.
+COPPICE_BODY void wait_graph::weigh(const control_lock& held, operation& wait) noexcept {
+    const auto weight = [&held](const operation& each) {
+        const bool is_pause = !each.done() && each.as_edge(held) == edge_kind::pause;
+        return is_pause ? each.waiter_->pressure() : -1.0;
+    };
+    search_.is_doubtful |= wait.as_edge(held) == edge_kind::doubtful;
+    const operation* const best = search_.victim;
+    if (best == nullptr || weight(wait) > weight(*best) ||
+        (weight(wait) >= weight(*best) && wait.marked_at_ > best->marked_at_)) {
+        search_.victim = &wait;
+    }
+}
+
+COPPICE_BODY void wait_graph::pin(control_lock& held) noexcept {
+    const std::array<counted*, 3> needed{search_.at, search_.anchor, search_.victim};
+    for (counted* const each : needed) {
+        if (each != nullptr) each->retain();
+    }
+    for (counted* const each : std::exchange(pinned_, needed)) {
+        if (each != nullptr) held.let_go(*each);
+    }
+}
+
+[[gnu::cold]] COPPICE_BODY std::string describe_chain(const shard_lock& held, const node& first) {
+    constexpr int longest = 16;
+    std::string text;
+    append_short_path(text, first);
+    const node* at = first.blocker(held).to;
+    for (int length = 1; at != nullptr && length < longest; ++length) {
+        append_short_path(text.append(" -> "), *at);
+        at = at == &first ? nullptr : at->blocker(held).to;
+    }
+    return text;
+}
+
+COPPICE_BODY bool is_in_unbroken_cycle(const shard_lock& held, const node& origin) noexcept {
+    bool has_wait = false;
+    bool has_doubt = false;
+    bool has_pause = false;
+    wait_edge edge = origin.blocker(held);
+    for (int length = 0; edge.to != nullptr && length < 64; ++length) {
+        const edge_kind kind = edge.via != nullptr ? edge.via->as_edge(held) : edge_kind::none;
+        has_wait |= kind != edge_kind::none;
+        has_doubt |= kind == edge_kind::doubtful;
+        has_pause |= kind == edge_kind::pause;
+        if (edge.to == &origin) return has_pause || (has_wait && !has_doubt);
+        edge = edge.to->blocker(held);
+    }
+    return false;
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,114 @@
+// How the default observer folds and words its lines.
+#pragma once
+
+#include <coppice/detail/base/config.hpp>
+#include <coppice/detail/base/text.hpp>
+#include <coppice/log_observer.hpp>
+#include <coppice/printable.hpp>
+
+namespace coppice {
+
+COPPICE_BODY log_observer::log_observer(std::FILE* out) noexcept : out_(out) {}
+COPPICE_BODY log_observer::~log_observer() = default;
+
+COPPICE_BODY bool log_observer::wants(event_kind kind) const {
+    return kind != event_kind::started && kind != event_kind::exited;
+}
+
+COPPICE_BODY void log_observer::on(const event& happened) {
+    group& alike = group_of(happened);
+    const bool is_repeat = alike.written > 0 && alike.last_path == happened.path &&
+                           alike.last_reason == happened.reason;
+    if (is_repeat || alike.written == lines_per_group || happened.actor_type.empty()) {
+        alike.folded += happened.kind == event_kind::overrun ? 1 : happened.count;
+    } else {
+        ++alike.written;
+        write_event(happened);
+    }
+    if (!is_repeat) {
+        alike.last_path = happened.path;
+        alike.last_reason = happened.reason;
+    }
+}
+
+COPPICE_BODY void log_observer::flush() {
+    for (group& alike : groups_) {
+        if (alike.folded > 0) write_count(alike);
+        alike.written = 0;
+        alike.folded = 0;
+    }
+}
+
+COPPICE_BODY log_observer::group& log_observer::group_of(const event& happened) {
+    for (group& alike : groups_) {
+        if (alike.kind == happened.kind && alike.actor_type == happened.actor_type &&
+            alike.message_type == happened.message_type) {
+            return alike;
+        }
+    }
+    return groups_.emplace_back(
+        group{happened.kind, std::string(happened.actor_type), std::string(happened.message_type)});
+}
+
+[[gnu::cold]] COPPICE_BODY void log_observer::write_event(const event& happened) {
+    add({"coppice: ", happened.path.empty() ? "(root)" : happened.path, " (", happened.actor_type,
+         ")"});
+    switch (happened.kind) {
+        case event_kind::undelivered:
+            detail::append_number(line_.append(" left "), happened.count).append(" undelivered");
+            break;
+        case event_kind::overrun:
+            detail::append_number(line_.append(" has "), happened.count)
+                .append(" messages, far past its limit");
+            break;
+        case event_kind::start_failed:
+            add({" failed to start"});
+            break;
+        case event_kind::gave_up:
+            add({" gave up"});
+            break;
+        case event_kind::stalled:
+            add({" has stalled its senders"});
+            break;
+        case event_kind::stuck:
+            add({" is stuck"});
+            break;
+        default:
+            add({" ", to_string(happened.kind)});
+    }
+    if (!happened.message_type.empty()) {
+        add({happened.kind == event_kind::undelivered ? " " : " in ", happened.message_type});
+    }
+    if (!happened.reason.empty()) add({": ", happened.reason});
+    end_line();
+}
+
+[[gnu::cold]] COPPICE_BODY void log_observer::write_count(const group& alike) {
+    detail::append_number(line_.append("coppice: and "), alike.folded);
+    add({" more ", to_string(alike.kind)});
+    if (!alike.actor_type.empty()) {
+        add({" (", alike.actor_type, alike.message_type.empty() ? "" : ", ", alike.message_type,
+             "), the last at ",
+             alike.last_path.empty() ? "(root)" : std::string_view(alike.last_path)});
+    }
+    if (!alike.last_reason.empty()) add({": ", alike.last_reason});
+    end_line();
+}
+
+[[gnu::noinline]] COPPICE_BODY void log_observer::add(
+    std::initializer_list<std::string_view> pieces) {
+    for (const std::string_view each : pieces) append_printable(line_, each);
+}
+
+COPPICE_BODY void log_observer::end_line() {
+    line_ += '\n';
+    std::fwrite(line_.data(), 1, line_.size(), out_);
+    std::fflush(out_);
+    line_.clear();
+}
+
+COPPICE_BODY std::shared_ptr<observer> default_observer() {
+    return std::make_shared<log_observer>();
+}
+
+}  // namespace coppice

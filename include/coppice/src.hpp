@@ -1,0 +1,14 @@
+// The core's bodies. With COPPICE_SEPARATE_COMPILATION, exactly one file of a program includes
+// this.
+#pragma once
+
+#if !defined(COPPICE_SEPARATE_COMPILATION)
+#error \
+    "<coppice/src.hpp> is for separate compilation: define COPPICE_SEPARATE_COMPILATION in every file"
+#endif
+
+#include <coppice/detail/exec/bodies.hpp>
+#include <coppice/detail/exec/event_loop.ipp>
+#include <coppice/detail/exec/pool.ipp>
+#include <coppice/detail/exec/simulation.ipp>
+#include <coppice/log_observer.ipp>
