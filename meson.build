@@ -24,7 +24,8 @@ coppice_separate_dep = declare_dependency(
   link_with: static_library(
     'coppice',
     'packaging/coppice.cpp',
-    cpp_args: separate,
+    # Position-independent code would otherwise inline nothing.
+    cpp_args: [separate, meson.get_compiler('cpp').get_supported_arguments('-fno-semantic-interposition')],
     dependencies: coppice_dep,
     override_options: ['cpp_std=c++20'],
     build_by_default: false,

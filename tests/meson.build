@@ -25,8 +25,8 @@ sources = {
 unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'dedicated', 'delivery',
-  'event_loop', 'exception', 'log_observer', 'notice', 'pool', 'scale', 'simulation', 'structures',
-  'supervision', 'worker_pool',
+  'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'pool', 'scale', 'simulation',
+  'slices', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach

@@ -124,7 +124,8 @@ private:
         using shape = detail::layout<std::remove_cvref_t<Message>>;
         detail::thread_context* const mine = node_ ? detail::buffering_thread(*node_) : nullptr;
         if (mine == nullptr) return offer(std::forward<Message>(message), {});
-        void* const block = detail::take_block(node_->home, *mine, shape::size_class, shape::size);
+        void* const block =
+            node_->vtable.sends->take_block(node_->home, *mine, shape::size_class, shape::size);
         return post(*mine, block, std::forward<Message>(message));
     }
 
@@ -133,7 +134,7 @@ private:
         if (!node_) return errc::not_running;
         if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
             const auto what = detail::parcel::of(message, index_of<Message>());
-            return detail::make_offer(*node_, what, how);
+            return node_->vtable.sends->make_offer(*node_, what, how);
         } else {
             return offer(std::remove_cvref_t<Message>(message), how);
         }

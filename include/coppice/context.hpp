@@ -162,8 +162,8 @@ public:
         return pipe(me, exit_of(detail::backstage::node_of(peer)),
                     [once = std::move(message)](result<exit_reason> exit) mutable {
                         if constexpr (std::is_base_of_v<down, Message>) {
-                            once.down::reason =
-                                std::move(exit).value_or(exit_reason{exit_kind::not_running});
+                            once.down::reason.kind = exit_kind::not_running;
+                            if (exit) once.down::reason = std::move(*exit);
                         }
                         return std::move(once);
                     });

@@ -1,6 +1,7 @@
 // The default observer: a line for each fault, with a storm's repeats folded into a count.
 #pragma once
 
+#include <coppice/detail/base/config.hpp>
 #include <coppice/observer.hpp>
 
 #include <cstdint>
@@ -19,11 +20,11 @@ namespace coppice {
 class log_observer final : public observer {
 public:
     explicit log_observer(std::FILE* out = stderr) noexcept;
-    ~log_observer() override;
+    COPPICE_INLINE ~log_observer() override;
 
-    [[nodiscard]] bool wants(event_kind kind) const override;
-    void on(const event& happened) override;
-    void flush() override;
+    [[nodiscard]] COPPICE_INLINE bool wants(event_kind kind) const override;
+    COPPICE_INLINE void on(const event& happened) override;
+    COPPICE_INLINE void flush() override;
 
 private:
     static constexpr int lines_per_group = 5;

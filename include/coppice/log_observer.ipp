@@ -8,14 +8,14 @@
 
 namespace coppice {
 
-COPPICE_BODY log_observer::log_observer(std::FILE* out) noexcept : out_(out) {}
-COPPICE_BODY log_observer::~log_observer() = default;
+COPPICE_INLINE log_observer::log_observer(std::FILE* out) noexcept : out_(out) {}
+COPPICE_INLINE log_observer::~log_observer() = default;
 
-COPPICE_BODY bool log_observer::wants(event_kind kind) const {
+COPPICE_INLINE bool log_observer::wants(event_kind kind) const {
     return kind != event_kind::started && kind != event_kind::exited;
 }
 
-COPPICE_BODY void log_observer::on(const event& happened) {
+COPPICE_INLINE void log_observer::on(const event& happened) {
     group& alike = group_of(happened);
     const bool is_repeat = alike.written > 0 && alike.last_path == happened.path &&
                            alike.last_reason == happened.reason;
@@ -31,7 +31,7 @@ COPPICE_BODY void log_observer::on(const event& happened) {
     }
 }
 
-COPPICE_BODY void log_observer::flush() {
+[[gnu::cold]] COPPICE_INLINE void log_observer::flush() {
     for (group& alike : groups_) {
         if (alike.folded > 0) write_count(alike);
         alike.written = 0;
@@ -39,7 +39,7 @@ COPPICE_BODY void log_observer::flush() {
     }
 }
 
-COPPICE_BODY log_observer::group& log_observer::group_of(const event& happened) {
+[[gnu::cold]] COPPICE_INLINE log_observer::group& log_observer::group_of(const event& happened) {
     for (group& alike : groups_) {
         if (alike.kind == happened.kind && alike.actor_type == happened.actor_type &&
             alike.message_type == happened.message_type) {
@@ -50,7 +50,7 @@ COPPICE_BODY log_observer::group& log_observer::group_of(const event& happened) 
         group{happened.kind, std::string(happened.actor_type), std::string(happened.message_type)});
 }
 
-[[gnu::cold]] COPPICE_BODY void log_observer::write_event(const event& happened) {
+[[gnu::cold]] COPPICE_INLINE void log_observer::write_event(const event& happened) {
     add({"coppice: ", happened.path.empty() ? "(root)" : happened.path, " (", happened.actor_type,
          ")"});
     switch (happened.kind) {
@@ -83,7 +83,7 @@ COPPICE_BODY log_observer::group& log_observer::group_of(const event& happened) 
     end_line();
 }
 
-[[gnu::cold]] COPPICE_BODY void log_observer::write_count(const group& alike) {
+[[gnu::cold]] COPPICE_INLINE void log_observer::write_count(const group& alike) {
     detail::append_number(line_.append("coppice: and "), alike.folded);
     add({" more ", to_string(alike.kind)});
     if (!alike.actor_type.empty()) {
@@ -95,19 +95,19 @@ COPPICE_BODY log_observer::group& log_observer::group_of(const event& happened) 
     end_line();
 }
 
-[[gnu::noinline]] COPPICE_BODY void log_observer::add(
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void log_observer::add(
     std::initializer_list<std::string_view> pieces) {
     for (const std::string_view each : pieces) append_printable(line_, each);
 }
 
-COPPICE_BODY void log_observer::end_line() {
+COPPICE_INLINE void log_observer::end_line() {
     line_ += '\n';
     std::fwrite(line_.data(), 1, line_.size(), out_);
     std::fflush(out_);
     line_.clear();
 }
 
-COPPICE_BODY std::shared_ptr<observer> default_observer() {
+[[gnu::cold]] COPPICE_INLINE std::shared_ptr<observer> default_observer() {
     return std::make_shared<log_observer>();
 }
 

@@ -15,7 +15,7 @@ namespace coppice {
 /// Thrown by `result::value()` when there is none. It is caught by type in other shared libraries.
 class [[gnu::visibility("default")]] bad_result_access : public std::runtime_error {
 public:
-    explicit bad_result_access(const error& cause)
+    [[gnu::cold]] explicit bad_result_access(const error& cause)
         : std::runtime_error(cause.message()), code_(cause.code()) {}
 
     [[nodiscard]] errc code() const noexcept { return code_; }

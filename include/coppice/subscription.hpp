@@ -51,7 +51,8 @@ public:
         using shape = layout<decltype(message)>;
         constexpr auto index = row_for<decltype(message), typename Actor::messages::table>::index;
         thread_context& on = owner().thread();
-        void* const block = take_block(home(), on, shape::size_class, shape::size);
+        void* const block =
+            owner().vtable.sends->take_block(home(), on, shape::size_class, shape::size);
         return seal_in(block, on, message_index{index}, std::move(message));
     }
 

@@ -1,4 +1,5 @@
 // What holds on every runtime. Each test runs on all three.
+#include <array>
 #include <unordered_set>
 
 #include "support.hpp"
@@ -11,11 +12,24 @@ public:
     any_runtime() {
         SUBCASE("pool") { host_ = make<cp::runtime>({.threads = 2, .observer = events}); }
         SUBCASE("event loop") { host_ = make<cp::event_loop>({.observer = events}); }
-        SUBCASE("simulation") { host_ = make<cp::simulation>({.observer = events}); }
+        SUBCASE("simulation") {
+            host_ = make<cp::simulation>({.observer = events});
+            is_simulated_ = true;
+        }
     }
 
     cp::basic_runtime* operator->() const { return host_.get(); }
     void end() { host_.reset(); }
+
+    /// A hook that takes `blocked` with its thread held, and then `suspended` without. Virtual time
+    /// passes only while a hook is suspended, so in a simulation it is suspended for both.
+    [[nodiscard]] script taking(cp::duration blocked, cp::duration suspended) const {
+        if (is_simulated_) return sleep(blocked + suspended);
+        return [=](Puppet&, cp::context& context) -> cp::task<> {
+            std::this_thread::sleep_for(blocked);
+            if (suspended > 0s) co_await context.sleep(suspended);
+        };
+    }
 
 private:
     template <class Kind>
@@ -30,6 +44,7 @@ private:
     }
 
     std::shared_ptr<cp::basic_runtime> host_;
+    bool is_simulated_ = false;
 };
 
 using Pair = cp::supervisor<generous, kid<"a">, kid<"b", cp::mailbox<4>>>;
@@ -238,6 +253,55 @@ TEST_CASE("a wait for room that the running batch has satisfied is no part of a 
     CHECK(a.ask(flood).get());
     CHECK(b.ask(Echo{}).get());
     CHECK(host.story() == "ask:ok");
+}
+
+/// Ways to outlast 40 ms: the time blocked, and the time suspended.
+constexpr std::array<std::pair<cp::duration, cp::duration>, 3> ways_to_be_late{
+    {{45ms, 0ms}, {0ms, 1h}, {30ms, 30ms}}};
+
+template <class... Options>
+void expect_late_starts_to_fail(any_runtime& host) {
+    using Tree = cp::supervisor<kid<"a", cp::start_timeout<cp::milliseconds<40>>, Options...>>;
+    for (const auto& [blocked, suspended] : ways_to_be_late) {
+        host.on_start["a"] = host.taking(blocked, suspended);
+        CHECK(host->start<Tree>().error().message() ==
+              "start_failed: a: the start deadline passed");
+    }
+}
+
+TEST_CASE("a start that outlasts its deadline fails, whether it blocks, waits or both") {
+    any_runtime host;
+    expect_late_starts_to_fail(host);
+    expect_late_starts_to_fail<cp::dedicated_thread>(host);
+}
+
+TEST_CASE("a supervisor's start fails at its own deadline, though each child is in time") {
+    using Inner = cp::supervisor<kid<"a">, kid<"b">>;
+    any_runtime host;
+    host.on_start["s/a"] = host.on_start["s/b"] = host.taking(25ms, 0ms);
+    const auto started = host->start<
+        cp::supervisor<cp::child<"s", Inner, cp::start_timeout<cp::milliseconds<40>>>>>();
+    CHECK(started.error().message() == "start_failed: s: the start deadline passed");
+}
+
+template <class... Options>
+void stop_late(any_runtime& host) {
+    using Tree = cp::supervisor<kid<"a", cp::stop_timeout<cp::milliseconds<40>>, Options...>>;
+    for (const auto& [blocked, suspended] : ways_to_be_late) {
+        host.on_stop["a"] = host.taking(blocked, suspended);
+        CHECK(host->start<Tree>().value().stop());
+    }
+}
+
+TEST_CASE("a stop that outlasts its deadline is reported once, whether it blocks, waits or both") {
+    any_runtime host;
+    stop_late(host);
+    stop_late<cp::dedicated_thread>(host);
+    host.end();
+    std::vector<std::string> labels;
+    for (const auto& each : host.events->of(cp::event_kind::stuck))
+        labels.push_back(each.message_type);
+    CHECK(labels == std::vector<std::string>(6, "on_stop"));
 }
 
 }  // namespace test::contract

@@ -102,6 +102,12 @@ TEST_CASE("a result chains like std::expected") {
     CHECK(half(1).value_or(-1) == -1);
 }
 
+TEST_CASE("a result that is made from an error has no value, whatever the code") {
+    CHECK(!cp::result<int>(cp::errc{}).has_value());
+    CHECK(!cp::result<void>(cp::errc{}).has_value());
+    CHECK(cp::result<int>(cp::error(cp::errc{})).value_or(7) == 7);
+}
+
 template <class... Parts>
 struct Outer {
     struct Inner {};

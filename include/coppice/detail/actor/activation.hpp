@@ -35,6 +35,9 @@ struct coroutine_state {
     std::uint32_t refusals = 0;
 };
 
+/// Runs the stop callbacks of `source`, unless another thread has begun to.
+void fire_callbacks(std::stop_source& source) noexcept;
+
 /// No lock guards it, and none is held while it is used. Whatever makes a handler's end other than
 /// ordinary also asks its thread to yield, so the usual end is one test.
 class activation {
@@ -92,7 +95,7 @@ public:
     std::stop_source& stop_source() { return (extras_ != nullptr ? *extras_ : add_extras()).stop; }
 
     void fire_stop_token() const noexcept {
-        if (extras_ != nullptr) fire(extras_->stop);
+        if (extras_ != nullptr) fire_callbacks(extras_->stop);
     }
     void drop_stop_token() noexcept {
         if (extras_ != nullptr) drop(extras_->stop);
@@ -107,7 +110,6 @@ private:
 
     extras& add_extras();
     void run_frames(thread_context& on);
-    static void fire(std::stop_source& source) noexcept;
     static void drop(std::stop_source& source) noexcept;
 
     extras* extras_ = nullptr;

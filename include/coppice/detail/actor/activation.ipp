@@ -7,35 +7,35 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY activation::~activation() { delete extras_; }
+COPPICE_INLINE activation::~activation() { delete extras_; }
 
-[[gnu::noinline]] COPPICE_BODY activation::extras& activation::add_extras() {
+[[gnu::noinline]] COPPICE_INLINE activation::extras& activation::add_extras() {
     extras_ = new extras;
     return *extras_;
 }
 
-[[gnu::noinline]] COPPICE_BODY void activation::fail(thread_context& on, exit_kind kind,
-                                                     std::string_view why) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void activation::fail(thread_context& on, exit_kind kind,
+                                                       std::string_view why) noexcept {
     on.set_yield(true);
     if (std::exchange(has_failed_, true)) return;
     assign(stage_ == stage::stopping ? on.stop_hook_verdict : on.verdict, kind, why);
 }
 
-COPPICE_BODY void activation::launch(thread_context& on, frame body) {
+COPPICE_INLINE void activation::launch(thread_context& on, frame body) {
     coroutine_state& frames = extras_->frames;
     frames.outermost = frames.next = body;
     frames.refusals = 0;
     run_frames(on);
 }
 
-COPPICE_BODY void activation::resume(thread_context& on, bool abandon) {
+COPPICE_INLINE void activation::resume(thread_context& on, bool abandon) {
     coroutine_state& frames = extras_->frames;
     const frame waiting = std::exchange(frames.waiting, {});
     if (!abandon) frames.next = waiting;
     run_frames(on);
 }
 
-COPPICE_BODY void activation::run_frames(thread_context& on) {
+COPPICE_INLINE void activation::run_frames(thread_context& on) {
     coroutine_state& frames = extras_->frames;
     while (const frame next = std::exchange(frames.next, {})) next.resume();
     if (frames.waiting) return;
@@ -44,12 +44,12 @@ COPPICE_BODY void activation::run_frames(thread_context& on) {
     if (frames.thrown) std::rethrow_exception(std::exchange(frames.thrown, {}));
 }
 
-[[gnu::noinline]] COPPICE_BODY void activation::fire(std::stop_source& source) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void fire_callbacks(std::stop_source& source) noexcept {
     lock::assert_none_held();
     source.request_stop();
 }
 
-[[gnu::noinline]] COPPICE_BODY void activation::drop(std::stop_source& source) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void activation::drop(std::stop_source& source) noexcept {
     source = std::stop_source(std::nostopstate);
 }
 

@@ -28,7 +28,7 @@ struct actor_cold final : cold_state {
 enum class progress : std::uint8_t { none, waits, started, ended };
 
 /// What was wanted of an instance when its turn began.
-struct orders {
+struct alignas(4) orders {
     bool resume = false;
     bool stop = false;
     bool abandon = false;  ///< A suspended stop hook gets no more time.
@@ -82,8 +82,8 @@ public:
             is_receptive_ = false;
             schedule(held, false);
         } else if (box.admits() != gate::anyone) [[unlikely]] {
+            if (!status(held).is_open) return empty_mailbox(with_control(held), loss::not_running);
             mail_changed(held);
-            if (!status(held).is_open) return;
         }
         if (depth > box.limit && sender != nullptr) [[unlikely]]
             backpressure::press_back(held, *this, *sender);
@@ -99,8 +99,8 @@ public:
     void mail_changed(shard_lock& held) noexcept;
 
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
-    void empty_mailbox(control_lock& held, std::string_view why) noexcept override;
-    [[nodiscard]] double pressure() const noexcept override;
+    COPPICE_INLINE void empty_mailbox(control_lock& held, std::string_view why) noexcept override;
+    [[nodiscard]] COPPICE_INLINE double pressure() const noexcept override;
 
     /// Moves it to the fast track, if it is in the run queue.
     void hurry(shard_lock& held) noexcept;
@@ -126,15 +126,15 @@ public:
     /// An ask that it has made, or owes the answer to, begins or ends. A drain waits for those.
     void count_open_ask(shard_lock& held, bool is_open) noexcept;
 
-    void wait_ended(shard_lock& held, operation& wait) noexcept override;
-    [[nodiscard]] wait_edge blocker(const shard_lock& held) const noexcept override;
-    void mark_wait(control_lock& held) noexcept override;
+    COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept override;
+    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
+    COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
 
     // Its life. The bodies are in lifecycle.ipp.
 
-    void start(control_lock& held) noexcept override;
-    void stop(control_lock& held, bool for_good) noexcept override;
-    void crash(control_lock& held, std::string_view why) noexcept override;
+    COPPICE_INLINE void start(control_lock& held) noexcept override;
+    COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept override;
+    COPPICE_INLINE void crash(control_lock& held, std::string_view why) noexcept override;
 
     /// Whether it is ending because of a crash, whose words are then its `exit_text`.
     [[nodiscard]] bool is_crashing(const shard_lock& /*held*/) const noexcept {
@@ -148,11 +148,16 @@ public:
 
     // The locked parts of its turn, in order. turn.hpp has what comes between them.
 
-    /// Returns whether the turn is for messages. Otherwise `take_orders` follows.
-    [[nodiscard]] bool begin_turn(shard_lock& held, thread_context& on) noexcept {
+    /// Returns whether it is plain: running, not suspended, open to anyone, and with no cold state.
+    [[nodiscard]] bool begin_turn(shard_lock& /*held*/, thread_context& on) noexcept {
         thread_ = &on;
         on.actor = this;
         on.set_yield(false);
+        return is_plain_;
+    }
+
+    /// Whether the turn is for messages. Otherwise `take_orders` follows.
+    [[nodiscard]] bool is_serving(const shard_lock& held) const noexcept {
         return status(held).now == phase::running && !is_suspended_;
     }
 
@@ -170,10 +175,8 @@ public:
     void end_turn(control_lock& held, thread_context& on, progress made) noexcept {
         deliver_sent(held, on);
         on.actor = nullptr;
-        if (made != progress::none || status(held).now != phase::running ||
-            cold_if_any(held) != nullptr || box.admits() != gate::anyone) [[unlikely]] {
+        if (made != progress::none || !is_plain_) [[unlikely]]
             return end_eventful_turn(held, made);
-        }
         thread_ = nullptr;
         is_receptive_ = box.empty(held);
         if (!is_receptive_)
@@ -183,10 +186,10 @@ public:
     // What others see of it. The bodies are in actor_cell.ipp.
 
     [[nodiscard]] std::string_view label(message_index activity) const noexcept;
-    void describe(control_lock& held, node_record& into) const override;
+    COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
     void describe_next_turn(const shard_lock& held, std::string& out) const;
-    void check_invariants(control_lock& held) const noexcept override;
-    void release_resources() noexcept override;
+    COPPICE_INLINE void check_invariants(control_lock& held) const noexcept override;
+    COPPICE_INLINE void release_resources() noexcept override;
 
     const actor_vtable& vtable;
 
@@ -195,11 +198,12 @@ private:
                const actor_vtable& type) noexcept;
     ~actor_cell() override = default;
 
-    void erase() noexcept override;
-    [[nodiscard]] cold_state* make_cold() override;
-    void overdue(control_lock& held) noexcept override;
-    void status_changed(control_lock& held, bool of_openness) noexcept override;
-    [[nodiscard]] bool is_idle(const shard_lock& held) const noexcept override;
+    COPPICE_INLINE void erase() noexcept override;
+    [[nodiscard]] COPPICE_INLINE cold_state* make_cold() override;
+    COPPICE_INLINE void overdue(control_lock& held) noexcept override;
+    COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept override;
+    COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;
+    [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept override;
 
     /// Puts it in line for a thread. It may be in line already only if `is_urgent`.
     void schedule(shard_lock& held, bool is_urgent) noexcept {
@@ -227,6 +231,7 @@ private:
     std::uint32_t generation_ = 0;
     std::uint32_t open_asks_ = 0;
     bool is_receptive_ = false;  // Only the lack of a message keeps it from running.
+    bool is_plain_ = false;      // See `begin_turn`. Only the end of a turn sets it.
     bool has_private_thread_ = false;
     bool is_suspended_ = false;  // It is between turns, and a coroutine of it waits.
     bool is_in_stop_hook_ = false;
@@ -240,7 +245,9 @@ public:
     actor_thread(const kernel& of, thread_role its_role) noexcept
         : thread_context(of.routing(), its_role) {}
 
-    void deliver_outbox(shard_lock& held) noexcept override;
+    [[gnu::flatten, gnu::noinline]] void deliver_outbox(shard_lock& held) noexcept override {
+        actor_cell::of(*actor).deliver_sent(held, *this);
+    }
 };
 
 }  // namespace coppice::detail

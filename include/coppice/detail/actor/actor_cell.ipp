@@ -13,10 +13,10 @@ namespace coppice::detail {
 
 // Its memory.
 
-COPPICE_BODY actor_cold::actor_cold(actor_cell& of) noexcept : cold_state(of), flow(of) {}
+COPPICE_INLINE actor_cold::actor_cold(actor_cell& of) noexcept : cold_state(of), flow(of) {}
 
-COPPICE_BODY actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
-                                          const actor_vtable& type) {
+COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
+                                            const actor_vtable& type) {
     void* const memory = type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__
                              ? ::operator new(type.size, std::align_val_t{type.alignment})
                              : ::operator new(type.size);
@@ -25,13 +25,13 @@ COPPICE_BODY actor_cell& actor_cell::make(supervisor_node& parent, const child_s
     return made;
 }
 
-COPPICE_BODY actor_cell::actor_cell(supervisor_node& supervisor, const child_spec& declared,
-                                    const actor_vtable& type) noexcept
+COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_spec& declared,
+                                      const actor_vtable& type) noexcept
     : leaf_node(supervisor.home, &supervisor, declared),
       resident(declared.mailbox_limit, declared.rejects ? gate::nobody : gate::anyone),
       vtable(type) {}
 
-COPPICE_BODY void actor_cell::dedicate_thread() {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::dedicate_thread() {
     control_lock held(home);
     actor_cold& mine = cold(held);
     private_thread* made = nullptr;
@@ -43,7 +43,7 @@ COPPICE_BODY void actor_cell::dedicate_thread() {
     has_private_thread_ = made != nullptr;
 }
 
-COPPICE_BODY void actor_cell::release_resources() noexcept {
+COPPICE_INLINE void actor_cell::release_resources() noexcept {
     vtable.drop_arguments(*this);
     if (!has_private_thread_) return;
     const private_thread* const own_thread =
@@ -51,7 +51,7 @@ COPPICE_BODY void actor_cell::release_resources() noexcept {
     delete own_thread;
 }
 
-COPPICE_BODY void actor_cell::erase() noexcept {
+COPPICE_INLINE void actor_cell::erase() noexcept {
     const std::size_t alignment = vtable.alignment;
     void* const memory = this;
     this->~actor_cell();
@@ -62,11 +62,14 @@ COPPICE_BODY void actor_cell::erase() noexcept {
     }
 }
 
-COPPICE_BODY cold_state* actor_cell::make_cold() { return new actor_cold(*this); }
+COPPICE_INLINE cold_state* actor_cell::make_cold() {
+    is_plain_ = false;
+    return new actor_cold(*this);
+}
 
 // What others see of it.
 
-COPPICE_BODY std::string_view actor_cell::label(message_index activity) const noexcept {
+COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const noexcept {
     switch (activity) {
         case hook::constructing:
             return "constructor";
@@ -84,7 +87,8 @@ COPPICE_BODY std::string_view actor_cell::label(message_index activity) const no
 }
 
 /// A message counts as handled from when its handler is called.
-COPPICE_BODY void actor_cell::describe(control_lock& held, node_record& into) const {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::describe(control_lock& held,
+                                                       node_record& into) const {
     const std::int64_t taken = box.taken();
     into.mailbox_depth = static_cast<std::uint64_t>(box.put() - taken);
     into.handled = static_cast<std::uint64_t>(taken) - undelivered_;
@@ -99,7 +103,7 @@ COPPICE_BODY void actor_cell::describe(control_lock& held, node_record& into) co
     }
 }
 
-COPPICE_BODY void actor_cell::describe_next_turn(const shard_lock& held, std::string& out) const {
+COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::string& out) const {
     append_short_path(out, *this);
     if (is_suspended_) {
         out.append(" resumes ").append(label(activation_.activity()));
@@ -112,23 +116,21 @@ COPPICE_BODY void actor_cell::describe_next_turn(const shard_lock& held, std::st
     }
 }
 
-COPPICE_BODY void actor_cell::check_invariants(control_lock& held) const noexcept {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
     const phase now = status(held).now;
     const bool is_free = now == phase::running && !is_suspended_ && !is_paused(held);
     const bool can_go_on =
         is_suspended_ ? awaited_ == nullptr : now != phase::down && now != phase::running;
     COPPICE_ASSERT(thread_ == nullptr);
+    COPPICE_ASSERT(!is_plain_ ||
+                   (is_free && cold_if_any(held) == nullptr && box.admits() == gate::anyone));
     COPPICE_ASSERT(status(held).is_open || box.empty(held));
     COPPICE_ASSERT(awaited_ == nullptr || is_suspended_);
     COPPICE_ASSERT(!is_receptive_ || (is_free && box.empty(held)));
     // It is in line for a thread whenever it has something to do, and can do it.
     COPPICE_ASSERT(list<job>::is_linked(*this) || !(can_go_on || (is_free && !box.empty(held))));
     COPPICE_ASSERT(now != phase::down || !list<job>::is_linked(*this));
-}
-
-[[gnu::flatten]] COPPICE_BODY void actor_thread::deliver_outbox(shard_lock& held) noexcept {
-    actor_cell::of(*actor).deliver_sent(held, *this);
 }
 
 }  // namespace coppice::detail

@@ -10,6 +10,7 @@
 namespace coppice::detail {
 
 class actor_cell;
+struct slow_sends;
 
 /// How one type of message is handled, and what it is called.
 struct message_entry {
@@ -17,7 +18,7 @@ struct message_entry {
     std::string_view type;
 };
 
-/// It is constant. Its functions are users' code, so no lock is held around them.
+/// It is constant. Its own functions are users' code, so no lock is held around them.
 struct actor_vtable {
     const message_entry* messages;  ///< One for each message, at its index.
 
@@ -31,6 +32,9 @@ struct actor_vtable {
     void (*call_stop_hook)(actor_cell&, const exit_reason&);
     void (*destruct)(actor_cell&) noexcept;
     void (*drop_arguments)(actor_cell&) noexcept;
+
+    /// Senders find these here, so that a file which only sends does not compile the core.
+    const slow_sends* sends;
 };
 
 }  // namespace coppice::detail

@@ -19,9 +19,9 @@ public:
     /// With `is_pause` it holds back an actor, and may be released early to break a cycle.
     room_wait(actor_cell& full, bool is_pause, time_point give_up_at = end_of_time) noexcept;
 
-    [[nodiscard]] edge_kind as_edge(const shard_lock& held) const noexcept override;
-    void break_off(control_lock& held) override;
-    void expire(shard_lock& held) noexcept override;
+    [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
+    COPPICE_INLINE void break_off(control_lock& held) override;
+    COPPICE_INLINE void expire(shard_lock& held) noexcept override;
 
 private:
     friend class backpressure;
@@ -29,7 +29,7 @@ private:
     [[nodiscard]] actor_cell& receiver() const noexcept;
 
     /// How many more messages must be taken before it is over.
-    [[nodiscard]] std::int64_t ahead() const noexcept;
+    [[nodiscard]] std::int64_t ahead(const shard_lock& held) const noexcept;
 
     void wait_for_progress(shard_lock& held) noexcept;
 
@@ -39,7 +39,8 @@ private:
     std::int64_t taken_before_ = 0;
 };
 
-/// Its actor's lock guards it. As a chore, it releases a line that is longer than a slice.
+/// Its actor's lock guards it. As a chore, it releases a line that is longer than a slice, and has
+/// a reference to its actor meanwhile.
 class backpressure final : public chore {
 public:
     explicit backpressure(actor_cell& of) noexcept : owner_(of) {}
@@ -58,7 +59,7 @@ public:
     /// how many must be taken before the next one is due.
     std::int64_t release_senders(shard_lock& held, std::int64_t about_to_take = 0) noexcept;
 
-    void run(control_lock& held) noexcept override;
+    COPPICE_INLINE void run(control_lock& held) noexcept override;
 
     // As a sender.
 

@@ -12,35 +12,37 @@ namespace coppice::detail {
 
 // One wait.
 
-COPPICE_BODY room_wait::room_wait(actor_cell& full, bool is_pause, time_point give_up_at) noexcept
+COPPICE_INLINE room_wait::room_wait(actor_cell& full, bool is_pause, time_point give_up_at) noexcept
     : operation(full, need::room), is_pause_(is_pause), give_up_at_(give_up_at) {}
 
-COPPICE_BODY actor_cell& room_wait::receiver() const noexcept { return actor_cell::of(*subject); }
+COPPICE_INLINE actor_cell& room_wait::receiver() const noexcept { return actor_cell::of(*subject); }
 
-COPPICE_BODY std::int64_t room_wait::ahead() const noexcept {
+COPPICE_INLINE std::int64_t room_wait::ahead(const shard_lock& held) const noexcept {
     const mailbox& box = receiver().box;
-    return last_message_ - box.taken() - box.limit / 2;
+    // A message for which a place was reserved may never have come.
+    const std::int64_t last = box.last_accepted(held);
+    return (last_message_ < last ? last_message_ : last) - box.taken() - box.limit / 2;
 }
 
 /// Once there is room, it waits only for the line to get round to it.
-COPPICE_BODY edge_kind room_wait::as_edge(const shard_lock& /*held*/) const noexcept {
-    if (ahead() <= 0) return edge_kind::none;
+COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexcept {
+    if (ahead(held) <= 0) return edge_kind::none;
     return is_pause_ ? edge_kind::pause : edge_kind::certain;
 }
 
-COPPICE_BODY void room_wait::break_off(control_lock& held) {
+[[gnu::cold]] COPPICE_INLINE void room_wait::break_off(control_lock& held) {
     if (as_edge(held) == edge_kind::certain) return operation::break_off(held);
     backpressure::note_overrun(held, receiver());
     complete(held, success);
 }
 
-COPPICE_BODY void room_wait::wait_for_progress(shard_lock& held) noexcept {
+COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
     taken_before_ = receiver().box.taken();
     const time_point next_look = later(home().now(), patience);
     expire_at(held, next_look < give_up_at_ ? next_look : give_up_at_, errc::timeout);
 }
 
-[[gnu::cold]] COPPICE_BODY void room_wait::expire(shard_lock& held) noexcept {
+[[gnu::cold]] COPPICE_INLINE void room_wait::expire(shard_lock& held) noexcept {
     if (due() >= give_up_at_) return operation::expire(held);
     if (receiver().box.taken() != taken_before_) return wait_for_progress(held);
     const node* const sender = waiter(held);
@@ -57,20 +59,21 @@ COPPICE_BODY void room_wait::wait_for_progress(shard_lock& held) noexcept {
 
 // As a receiver.
 
-COPPICE_BODY void backpressure::join_line(shard_lock& held, room_wait& wait) noexcept {
+COPPICE_INLINE void backpressure::join_line(shard_lock& held, room_wait& wait) noexcept {
     line_.push_back(wait);
-    wait.last_message_ = owner_.box.taken() + owner_.box.load(held);
+    wait.last_message_ = owner_.box.last_accepted(held);
     wait.wait_for_progress(held);
 }
 
-[[gnu::noinline]] COPPICE_BODY std::int64_t backpressure::release_senders(
+[[gnu::noinline]] COPPICE_INLINE std::int64_t backpressure::release_senders(
     shard_lock& held, std::int64_t about_to_take) noexcept {
     if (owner_.box.depth() == 0) reported_depth_ = 0;
     const bool is_open = owner_.status(held).is_open;
     while (operation* const first = line_.front()) {
-        const std::int64_t ahead = downcast<room_wait>(*first).ahead();
+        const std::int64_t ahead = downcast<room_wait>(*first).ahead(held);
         if (is_open && ahead > about_to_take) return ahead;
         if (!held.spend()) {
+            if (!list<chore>::is_linked(*this)) owner_.revive().detach();
             with_control(held).postpone(*this);
             break;
         }
@@ -79,10 +82,13 @@ COPPICE_BODY void backpressure::join_line(shard_lock& held, room_wait& wait) noe
     return no_limit;
 }
 
-COPPICE_BODY void backpressure::run(control_lock& held) noexcept { release_senders(held); }
+COPPICE_INLINE void backpressure::run(control_lock& held) noexcept {
+    release_senders(held);
+    owner_.let_go(held);
+}
 
-[[gnu::noinline]] COPPICE_BODY void backpressure::note_overrun(shard_lock& held,
-                                                               actor_cell& full) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::note_overrun(
+    shard_lock& held, actor_cell& full) noexcept {
     const std::int64_t depth = full.box.depth();
     if (depth / 2 < full.box.limit) return;
     attempt([&] {
@@ -96,26 +102,22 @@ COPPICE_BODY void backpressure::run(control_lock& held) noexcept { release_sende
 
 /// Each pause cuts a turn of the receiver short. Were there one for every few messages, it would
 /// fall behind senders that run side by side, so a sender's pause is extended instead.
-[[gnu::noinline]] COPPICE_BODY void backpressure::press_back(shard_lock& held, actor_cell& full,
-                                                             actor_cell& sender) noexcept {
-    if (&sender == &full) return note_overrun(held, full);
-    actor_cold* const theirs = full.cold_if_any(held);
-    const actor_cold* const own = sender.cold_if_any(held);
-    room_wait* const earlier =
-        theirs != nullptr && own != nullptr ? theirs->flow.pause_of(held, own->flow) : nullptr;
-    if (earlier == nullptr) return begin_pause(held, full, sender);
-    const bool was_edge = earlier->ahead() > 0;
-    earlier->last_message_ = full.box.put();
-    if (!was_edge) sender.mark_wait(with_control(held));
-    if (theirs->flow.line_.back() == earlier) return;
-    list<operation, subject_tag>::remove(*earlier);
-    theirs->flow.line_.push_back(*earlier);
+[[gnu::noinline]] COPPICE_INLINE void backpressure::press_back(shard_lock& held, actor_cell& full,
+                                                               actor_cell& sender) noexcept {
+    const actor_cold* const theirs = full.cold_if_any(held);
+    if (theirs == nullptr || theirs->flow.line_.empty()) return begin_pause(held, full, sender);
+    auto& last = downcast<room_wait>(*theirs->flow.line_.back());
+    if (!last.is_pause_ || last.waiter(held) != &sender) return begin_pause(held, full, sender);
+    const bool was_over = last.last_message_ - full.box.taken() <= full.box.limit / 2;
+    last.last_message_ = full.box.put();
+    if (was_over) [[unlikely]]
+        sender.mark_wait(with_control(held));
 }
 
 /// Both list it, so the shorter list ends the search. A pause that lies deep in both is missed, and
 /// the sender gets a second one.
-COPPICE_BODY room_wait* backpressure::pause_of(const shard_lock& held,
-                                               const backpressure& sender) const noexcept {
+COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
+                                                 const backpressure& sender) const noexcept {
     operation* in_line = line_.back();
     operation* own = sender.pauses_.back();
     for (int left = shard_lock::slice; left > 0 && in_line != nullptr && own != nullptr; --left) {
@@ -128,12 +130,19 @@ COPPICE_BODY room_wait* backpressure::pause_of(const shard_lock& held,
     return nullptr;
 }
 
-[[gnu::noinline]] COPPICE_BODY void backpressure::begin_pause(shard_lock& held, actor_cell& full,
-                                                              actor_cell& sender) noexcept {
-    full.hurry(held);
+/// If `sender` has one already, it goes to the end of the line.
+[[gnu::noinline]] COPPICE_INLINE void backpressure::begin_pause(shard_lock& held, actor_cell& full,
+                                                                actor_cell& sender) noexcept {
+    if (&sender == &full) return note_overrun(held, full);
     attempt([&] {
         backpressure& theirs = full.cold(held).flow;
         backpressure& own = sender.cold(held).flow;
+        if (room_wait* const earlier = theirs.pause_of(held, own)) {
+            list<operation, subject_tag>::remove(*earlier);
+            theirs.line_.push_back(*earlier);
+            return press_back(held, full, sender);
+        }
+        full.hurry(held);
         room_wait& wait = *new room_wait(full, true);
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
@@ -143,7 +152,7 @@ COPPICE_BODY room_wait* backpressure::pause_of(const shard_lock& held,
 
 // As a sender.
 
-COPPICE_BODY void backpressure::pause_until(shard_lock& held, operation& room) noexcept {
+COPPICE_INLINE void backpressure::pause_until(shard_lock& held, operation& room) noexcept {
     pauses_.push_back(room);
     room.set_waiter(held, owner_);
     room.hold(held);
@@ -151,8 +160,8 @@ COPPICE_BODY void backpressure::pause_until(shard_lock& held, operation& room) n
     if (pauses_.front() == &room) owner_.mark_wait(with_control(held));
 }
 
-COPPICE_BODY void backpressure::end_pauses(shard_lock& held) noexcept {
-    complete_all(held, pauses_, &end_with<success>);
+COPPICE_INLINE void backpressure::end_pauses(shard_lock& held) noexcept {
+    complete_all(held, owner_, pauses_, &end_with<success>);
 }
 
 }  // namespace coppice::detail

@@ -9,13 +9,16 @@ namespace coppice::detail {
 
 // What is done to it.
 
-COPPICE_BODY void actor_cell::start(control_lock& held) noexcept {
+[[gnu::flatten]] COPPICE_INLINE void actor_cell::start(control_lock& held) noexcept {
     if (spec.fresh_mailbox && generation_ != 0) empty_mailbox(held, loss::fresh_mailbox);
     begin_start(held);
-    schedule(held, true);
+    if (!has_chores(held)) schedule(held, true);
 }
 
-COPPICE_BODY void actor_cell::stop(control_lock& held, bool /*for_good*/) noexcept {
+COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept { reconsider(held); }
+
+[[gnu::flatten]] COPPICE_INLINE void actor_cell::stop(control_lock& held,
+                                                      bool /*for_good*/) noexcept {
     if (!status(held).is_active()) return;
     interrupt(held);
     if (thread_ == nullptr) return reconsider(held);
@@ -23,10 +26,10 @@ COPPICE_BODY void actor_cell::stop(control_lock& held, bool /*for_good*/) noexce
     thread_->hook_began = end_of_time;
     status(held).is_out_of_time ? overdue(held) : arm_deadline(held);
     // Its handler may be blocked until its stop token fires.
-    home.host().react(held);
+    if (!held.stop_requests().empty()) home.host().hurry_stop_requests(held);
 }
 
-COPPICE_BODY void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
+COPPICE_INLINE void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
     if (!status(held).is_active()) return;
     is_imposed_ = true;
     keep_exit_text(held, why);
@@ -34,7 +37,8 @@ COPPICE_BODY void actor_cell::crash(control_lock& held, std::string_view why) no
 }
 
 /// The instance is going to end, and so does all that it began.
-COPPICE_BODY void actor_cell::interrupt(control_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::interrupt(control_lock& held) noexcept {
+    is_plain_ = false;
     enter_phase(held, phase::stopping);
     cancel_waits(held);
     actor_cold* const mine = cold_if_any(held);
@@ -44,7 +48,7 @@ COPPICE_BODY void actor_cell::interrupt(control_lock& held) noexcept {
 
 // Its deadlines.
 
-[[gnu::cold]] COPPICE_BODY void actor_cell::overdue(control_lock& held) noexcept {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::overdue(control_lock& held) noexcept {
     const bool is_starting = status(held).now == phase::starting;
     if (thread_ != nullptr) {
         held.report(*this, event_kind::stuck, label(activation_.activity()),
@@ -58,7 +62,7 @@ COPPICE_BODY void actor_cell::interrupt(control_lock& held) noexcept {
 
 /// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the
 /// clock. That is late by a tick, so a short limit is timed from here.
-COPPICE_BODY void actor_cell::start_clock(shard_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::start_clock(shard_lock& held) noexcept {
     constexpr duration long_limit = std::chrono::seconds{5};
     thread_->hook_began = end_of_time;
     if (thread_->role == thread_role::pooled && time_limit(held) >= long_limit) return;
@@ -66,7 +70,7 @@ COPPICE_BODY void actor_cell::start_clock(shard_lock& held) noexcept {
     thread_->hook_began = home.now();
 }
 
-COPPICE_BODY void actor_cell::check_on(control_lock& held, time_point now) noexcept {
+COPPICE_INLINE void actor_cell::check_on(control_lock& held, time_point now) noexcept {
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
     if (status(held).now == phase::running) return;
     if (now < thread_->hook_began) thread_->hook_began = now;
@@ -75,7 +79,7 @@ COPPICE_BODY void actor_cell::check_on(control_lock& held, time_point now) noexc
 
 // The locked parts of its turns.
 
-COPPICE_BODY orders actor_cell::take_orders(control_lock& held) noexcept {
+COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     const node_status& mine = status(held);
     const orders given{.resume = std::exchange(is_suspended_, false),
                        .stop = mine.now == phase::stopping,
@@ -89,7 +93,7 @@ COPPICE_BODY orders actor_cell::take_orders(control_lock& held) noexcept {
     return given;
 }
 
-COPPICE_BODY void actor_cell::begin_stop(control_lock& held) noexcept {
+[[gnu::flatten]] COPPICE_INLINE void actor_cell::begin_stop(control_lock& held) noexcept {
     check_deadline(held);
     exit_reason& verdict = thread_->verdict;
     const bool has_failed = activation_.has_failed();
@@ -118,8 +122,8 @@ COPPICE_BODY void actor_cell::begin_stop(control_lock& held) noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_BODY void actor_cell::end_eventful_turn(control_lock& held,
-                                                                  progress made) noexcept {
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::end_eventful_turn(
+    control_lock& held, progress made) noexcept {
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
     if (status(held).now != phase::running) check_deadline(held);
     thread_context& on = *std::exchange(thread_, nullptr);
@@ -136,10 +140,12 @@ COPPICE_BODY void actor_cell::begin_stop(control_lock& held) noexcept {
         is_suspended_ = true;
         if (status(held).now != phase::running) arm_deadline(held, hook_began);
     }
+    is_plain_ = is_serving(held) && cold_if_any(held) == nullptr && box.admits() == gate::anyone;
     reconsider(held);
 }
 
-COPPICE_BODY void actor_cell::end_instance(control_lock& held, const exit_reason& reason) noexcept {
+COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
+                                             const exit_reason& reason) noexcept {
     COPPICE_ASSERT(awaited_ == nullptr);
     cancel_waits(held);
     ++generation_;

@@ -11,13 +11,17 @@ namespace coppice::detail {
 /// away. If that takes more than a slice it goes on as a chore, which deletes itself.
 class mail_disposal final : public chore {
 public:
-    static void begin(control_lock& held, actor_cell& owner, chain<envelope> lost,
-                      std::string_view why) noexcept {
+    [[gnu::noinline]] static void begin(control_lock& held, actor_cell& owner, chain<envelope> lost,
+                                        std::string_view why) noexcept {
         mail_disposal all(owner, lost, why);
         // One message may reach an actor that is already being reaped, and can have no chore.
         if (!lost.empty()) all.dispose_one(held, false);
         while (!all.lost_.empty() && held.spend()) all.dispose_one(held, true);
-        if (all.lost_.empty() || attempt([&] { held.postpone(*new mail_disposal(all)); })) return;
+        const auto go_on_later = [&] {
+            owner.cold(held);
+            owner.begin_chore(held, *new mail_disposal(all));
+        };
+        if (all.lost_.empty() || attempt(go_on_later)) return;
         // Short of memory, a long hold is the lesser evil.
         while (!all.lost_.empty()) all.dispose_one(held, true);
     }
@@ -27,6 +31,7 @@ public:
             if (!held.spend()) return held.postpone(*this);
             dispose_one(held, true);
         }
+        owner_.end_chore(held);
         delete this;
     }
 
@@ -59,8 +64,8 @@ private:
     std::uint64_t alike_ = 0;  // How many of one type have been thrown away, and not reported.
 };
 
-[[gnu::noinline]] COPPICE_BODY void actor_cell::empty_mailbox(control_lock& held,
-                                                              std::string_view why) noexcept {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::empty_mailbox(control_lock& held,
+                                                            std::string_view why) noexcept {
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
         box.count_taken(count);
@@ -71,34 +76,31 @@ private:
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
 }
 
-COPPICE_BODY void actor_cell::count_undelivered(control_lock& held, message_index index,
-                                                std::string_view why) noexcept {
+COPPICE_INLINE void actor_cell::count_undelivered(control_lock& held, message_index index,
+                                                  std::string_view why) noexcept {
     ++undelivered_;
     ++held.totals().undelivered;
     held.report(*this, event_kind::undelivered, label(index), why);
 }
 
-[[gnu::noinline]] COPPICE_BODY void actor_cell::mail_changed(shard_lock& held) noexcept {
-    if (!status(held).is_open) {
-        empty_mailbox(with_control(held), loss::not_running);
-    } else if (status(held).now == phase::running) {
-        reconsider(held);
-    }
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::mail_changed(shard_lock& held) noexcept {
+    if (status(held).now == phase::running) reconsider(held);
 }
 
-COPPICE_BODY void actor_cell::hurry(shard_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::hurry(shard_lock& held) noexcept {
     if (!has_private_thread_ && list<job>::is_linked(*this)) schedule(held, true);
 }
 
-COPPICE_BODY double actor_cell::pressure() const noexcept {
+COPPICE_INLINE double actor_cell::pressure() const noexcept {
     return static_cast<double>(box.depth()) / box.limit;
 }
 
 /// A sealed actor is never receptive, so that each message for it takes the way that tells the
 /// drain.
-COPPICE_BODY void actor_cell::status_changed(control_lock& held, bool of_openness) noexcept {
+COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openness) noexcept {
     const node_status& mine = status(held);
     const gate when_open = mine.drain == drain_stage::sealed ? gate::insiders : gate::anyone;
+    is_plain_ = false;
     box.set_gate(held, mine.is_open && !spec.rejects ? when_open : gate::nobody);
     if (mine.now == phase::running) reconsider(held);
     if (mine.is_open || !of_openness) return;
@@ -106,7 +108,7 @@ COPPICE_BODY void actor_cell::status_changed(control_lock& held, bool of_opennes
     if (actor_cold* const more = cold_if_any(held)) more->flow.end_pauses(held);
 }
 
-COPPICE_BODY bool actor_cell::is_idle(const shard_lock& held) const noexcept {
+COPPICE_INLINE bool actor_cell::is_idle(const shard_lock& held) const noexcept {
     const node_status& mine = status(held);
     if (mine.now == phase::down) return !mine.is_open;
     return mine.now == phase::running && thread_ == nullptr && !is_suspended_ && box.empty(held) &&

@@ -30,8 +30,8 @@ protected:
     [[nodiscard]] actor_cell& owner() const noexcept { return actor_cell::of(*subject); }
 
 private:
-    void expire(shard_lock& held) noexcept final;
-    void completed(shard_lock& held) noexcept final;
+    COPPICE_INLINE void expire(shard_lock& held) noexcept final;
+    COPPICE_INLINE void completed(shard_lock& held) noexcept final;
     void arm_next_tick(shard_lock& held) noexcept;
     void post(shard_lock& held) noexcept;
 

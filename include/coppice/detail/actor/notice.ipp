@@ -5,11 +5,11 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY notice::notice(actor_cell& owner) noexcept
+COPPICE_INLINE notice::notice(actor_cell& owner) noexcept
     : operation(owner, need::nothing),
       place_{.attachment = this, .kind = mail::notice, .generation = owner.generation()} {}
 
-COPPICE_BODY void notice::begin_timer(duration delay, duration period) {
+COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
     const time_point first = later(home().now(), delay);
     control_lock held(home());
     owner().cold(held);
@@ -18,7 +18,7 @@ COPPICE_BODY void notice::begin_timer(duration delay, duration period) {
     if (!done()) expire_at(held, first, success);
 }
 
-COPPICE_BODY void notice::begin_pipe(operation* source) {
+COPPICE_INLINE void notice::begin_pipe(operation* source) {
     {
         control_lock held(home());
         owner().cold(held);
@@ -28,14 +28,14 @@ COPPICE_BODY void notice::begin_pipe(operation* source) {
     tie_to(*source);
 }
 
-COPPICE_BODY void notice::cancel() noexcept {
+COPPICE_INLINE void notice::cancel() noexcept {
     control_lock held(home());
     is_cancelled_ = true;
     complete(held, errc::stopping);
 }
 
 /// A periodic timer is armed again only now, so ticks that nobody takes cost nothing.
-COPPICE_BODY bool notice::claim() noexcept {
+COPPICE_INLINE bool notice::claim() noexcept {
     control_lock held(home());
     is_queued_ = false;
     if (is_cancelled_ || place_.generation != owner().generation()) return false;
@@ -43,20 +43,20 @@ COPPICE_BODY bool notice::claim() noexcept {
     return true;
 }
 
-COPPICE_BODY void notice::expire(shard_lock& held) noexcept {
+COPPICE_INLINE void notice::expire(shard_lock& held) noexcept {
     if (period_ == duration::zero()) return operation::expire(held);
     owner().status(held).drain == drain_stage::none ? post(held) : arm_next_tick(held);
 }
 
 /// It keeps to its grid, and skips the ticks that it has missed.
-COPPICE_BODY void notice::arm_next_tick(shard_lock& held) noexcept {
+COPPICE_INLINE void notice::arm_next_tick(shard_lock& held) noexcept {
     const time_point now = home().now();
     held.timers().arm(*this, later(now, period_ - (now - due()) % period_));
 }
 
-COPPICE_BODY void notice::completed(shard_lock& held) noexcept { post(held); }
+COPPICE_INLINE void notice::completed(shard_lock& held) noexcept { post(held); }
 
-COPPICE_BODY void notice::post(shard_lock& held) noexcept {
+COPPICE_INLINE void notice::post(shard_lock& held) noexcept {
     actor_cell& actor = owner();
     if (is_queued_ || is_cancelled_ || !actor.status(held).is_active()) return;
     is_queued_ = true;

@@ -32,10 +32,10 @@ public:
     /// Its handler has ended, on the calling thread.
     void handler_returned() noexcept;
 
-    [[nodiscard]] edge_kind as_edge(const shard_lock& held) const noexcept override;
+    [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
 
 private:
-    void completed(shard_lock& held) noexcept override;
+    COPPICE_INLINE void completed(shard_lock& held) noexcept override;
 
     [[nodiscard]] bool is_deferred() const noexcept {
         return is_deferred_.load(std::memory_order_relaxed);

@@ -13,50 +13,6 @@
 
 namespace coppice::detail {
 
-// The quick way.
-
-/// The calling thread's context, if a send from it to `to` can go through its outbox.
-thread_context* buffering_thread(const actor_cell& to) noexcept;
-
-/// The same, but null too where finding out takes a call, so that the quick way saves no registers.
-inline thread_context* nearby_thread(const actor_cell& to) noexcept {
-    const shard& home = to.home.routing();
-    if (!home.was_made_in_this_library()) return nullptr;
-    thread_context* const mine = home.this_thread();
-    return mine != nullptr && mine->buffers(home) && to.box.admits() == gate::anyone ? mine
-                                                                                     : nullptr;
-}
-
-/// A block for an envelope, for a thread of `home` that holds no lock.
-void* take_block(kernel& home, thread_context& mine, std::uint8_t size_class, std::size_t size);
-
-/// Builds an envelope in `block`, which goes back to `mine` if the message's constructor throws.
-template <class Source>
-envelope& seal_in(void* block, thread_context& mine, message_index index, Source&& message) {
-    using shape = layout<std::remove_cvref_t<Source>>;
-    rollback give_back([&] { mine.blocks.give(block, shape::size_class); });
-    envelope& sealed = shape::seal(block, index, std::forward<Source>(message));
-    give_back.dismiss();
-    return sealed;
-}
-
-/// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it.
-inline bool looks_full(const actor_cell& to, std::uint32_t buffered) noexcept {
-    return to.box.depth() + buffered >= to.box.limit;
-}
-
-void flush_outbox(kernel& home) noexcept;
-
-/// It takes no atomic read-modify-write, and no lock until the outbox is full.
-inline void post(thread_context& mine, actor_cell& to, envelope& message) noexcept {
-    const std::uint32_t earlier = mine.out.push(to, message);
-    // If this send may earn a pause, the shard must see it before the sender's next message.
-    if (looks_full(to, earlier)) [[unlikely]]
-        mine.set_yield(true);
-    if (earlier + 1 == outbox::capacity) [[unlikely]]
-        flush_outbox(to.home);
-}
-
 // The general way.
 
 /// A message that stays with its sender until it is accepted.
@@ -74,12 +30,9 @@ struct parcel {
         const auto seal = [](void* block, message_index at, void* source) -> envelope& {
             return shape::seal(block, at, std::move(*static_cast<Message*>(source)));
         };
-        return {std::addressof(message),
-                seal,
-                shape::size,
-                shape::size_class,
-                index,
-                std::is_trivially_move_constructible_v<Message> && shape::size_class != uncached};
+        constexpr bool is_plain =
+            std::is_trivially_move_constructible_v<Message> && shape::size_class != uncached;
+        return {std::addressof(message), seal, shape::size, shape::size_class, index, is_plain};
     }
 };
 
@@ -93,10 +46,69 @@ struct terms {
 /// Tries to hand `what` to `to`, from any thread.
 send_result make_offer(actor_cell& to, const parcel& what, const terms& how);
 
+/// A block for an envelope, for a thread of `home` that holds no lock.
+void* take_block(kernel& home, thread_context& mine, std::uint8_t size_class, std::size_t size);
+
+void flush_outbox(kernel& home) noexcept;
+
+/// The parts of a send that may take the lock.
+struct slow_sends {
+    decltype(&detail::make_offer) make_offer;
+    decltype(&detail::take_block) take_block;
+    decltype(&detail::flush_outbox) flush_outbox;
+};
+
+inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outbox};
+
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
 errc wait_for_room(actor_cell& to, ref<operation>& wait);
 
 /// The actor of `home` whose turn the calling thread is running, if any.
 actor_cell* calling_actor(const kernel& home) noexcept;
+
+// The quick way.
+
+/// The calling thread's context, if a send from it to `to` can go through its outbox.
+inline thread_context* buffering_thread(const actor_cell& to) noexcept {
+    thread_context* const mine = to.home.this_thread();
+    if (mine == nullptr || !mine->buffers(to.home.routing())) return nullptr;
+    const gate entry = to.box.admits();
+    const bool is_insider = entry == gate::insiders && mine->actor->box.admits() == gate::insiders;
+    return entry == gate::anyone || is_insider ? mine : nullptr;
+}
+
+/// The same, but null too where finding out takes a call, so that the quick way saves no registers.
+inline thread_context* nearby_thread(const actor_cell& to) noexcept {
+    const shard& home = to.home.routing();
+    if (!home.was_made_in_this_library()) return nullptr;
+    thread_context* const mine = home.this_thread();
+    return mine != nullptr && mine->buffers(home) && to.box.admits() == gate::anyone ? mine
+                                                                                     : nullptr;
+}
+
+/// Builds an envelope in `block`, which goes back to `mine` if the message's constructor throws.
+template <class Source>
+envelope& seal_in(void* block, thread_context& mine, message_index index, Source&& message) {
+    using shape = layout<std::remove_cvref_t<Source>>;
+    rollback give_back([&] { mine.blocks.give(block, shape::size_class); });
+    envelope& sealed = shape::seal(block, index, std::forward<Source>(message));
+    give_back.dismiss();
+    return sealed;
+}
+
+/// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it.
+inline bool looks_full(const actor_cell& to, std::uint32_t buffered) noexcept {
+    return to.box.depth() + buffered >= to.box.limit;
+}
+
+/// It takes no atomic read-modify-write, and no lock until the outbox is full.
+inline void post(thread_context& mine, actor_cell& to, envelope& message) noexcept {
+    const std::uint32_t earlier = mine.out.push(to, message);
+    // If this send may earn a pause, the shard must see it before the sender's next message.
+    if (looks_full(to, earlier)) [[unlikely]]
+        mine.set_yield(true);
+    if (earlier + 1 == outbox::capacity) [[unlikely]]
+        to.vtable.sends->flush_outbox(to.home);
+}
 
 }  // namespace coppice::detail

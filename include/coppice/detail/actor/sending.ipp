@@ -6,16 +6,8 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY thread_context* buffering_thread(const actor_cell& to) noexcept {
-    thread_context* const mine = to.home.this_thread();
-    if (mine == nullptr || !mine->buffers(to.home.routing())) return nullptr;
-    const gate entry = to.box.admits();
-    const bool is_insider = entry == gate::insiders && mine->actor->box.admits() == gate::insiders;
-    return entry == gate::anyone || is_insider ? mine : nullptr;
-}
-
-[[gnu::noinline]] COPPICE_BODY void* take_block(kernel& home, thread_context& mine,
-                                                std::uint8_t size_class, std::size_t size) {
+[[gnu::noinline]] COPPICE_INLINE void* take_block(kernel& home, thread_context& mine,
+                                                  std::uint8_t size_class, std::size_t size) {
     if (void* const block = mine.blocks.take(size_class)) return block;
     if (home.routing().may_have_blocks(size_class)) {
         control_lock(home).depot().restock(mine.blocks, size_class);
@@ -24,11 +16,11 @@ COPPICE_BODY thread_context* buffering_thread(const actor_cell& to) noexcept {
     return allocate_block(size_class, size);
 }
 
-[[gnu::noinline]] COPPICE_BODY void flush_outbox(kernel& home) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void flush_outbox(kernel& home) noexcept {
     const control_lock held(home);
 }
 
-COPPICE_BODY actor_cell* calling_actor(const kernel& home) noexcept {
+COPPICE_INLINE actor_cell* calling_actor(const kernel& home) noexcept {
     const thread_context* const mine = home.this_thread();
     if (mine == nullptr || mine->actor == nullptr || &mine->home != &home.routing()) return nullptr;
     return &actor_cell::of(*mine->actor);
@@ -141,7 +133,7 @@ private:
         return *sealed;
     }
 
-    [[gnu::noinline]] ref<room_wait> join_line(control_lock& held) {
+    [[gnu::noinline, gnu::cold]] ref<room_wait> join_line(control_lock& held) {
         backpressure& flow = to_.cold(held).flow;
         ref<room_wait> wait = make_ref<room_wait>(to_, sender_ != nullptr, deadline_);
         flow.join_line(held, *wait);
@@ -150,7 +142,7 @@ private:
     }
 
     /// An actor of another runtime is paused on a stand-in there.
-    [[gnu::noinline]] send_result pause_abroad(operation& wait) noexcept {
+    [[gnu::noinline, gnu::cold]] send_result pause_abroad(operation& wait) noexcept {
         attempt([&] {
             const ref<operation> stand_in = make_ref<valued<void>>(*sender_, need::nothing);
             {
@@ -162,7 +154,7 @@ private:
         return {};
     }
 
-    [[gnu::noinline]] errc block(operation& wait) {
+    [[gnu::noinline, gnu::cold]] errc block(operation& wait) {
         const auto end_wait = [&wait]() noexcept {
             control_lock held(wait.home());
             wait.complete(held, errc::stopping);
@@ -185,13 +177,13 @@ private:
     time_point deadline_ = end_of_time;
 };
 
-[[gnu::noinline, gnu::flatten]] COPPICE_BODY send_result make_offer(actor_cell& to,
-                                                                    const parcel& what,
-                                                                    const terms& how) {
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE send_result make_offer(actor_cell& to,
+                                                                      const parcel& what,
+                                                                      const terms& how) {
     return offer(to, what, how).make();
 }
 
-COPPICE_BODY errc wait_for_room(actor_cell& to, ref<operation>& wait) {
+COPPICE_INLINE errc wait_for_room(actor_cell& to, ref<operation>& wait) {
     const thread_context* const mine = buffering_thread(to);
     if (mine != nullptr && !looks_full(to, mine->out.size()) && !mine->should_yield())
         return success;

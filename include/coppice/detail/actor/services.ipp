@@ -7,7 +7,7 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY bool await(actor_cell& actor, frame awaiting, operation* wait) {
+COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     // A handler that ignores this many refusals is in an endless loop, and is destroyed.
     constexpr std::uint32_t max_refusals = 10'000;
     coroutine_state& frames = actor.active().coroutine();
@@ -34,7 +34,7 @@ COPPICE_BODY bool await(actor_cell& actor, frame awaiting, operation* wait) {
     return ++frames.refusals > max_refusals;
 }
 
-COPPICE_BODY std::stop_token stop_token_of(actor_cell& actor) {
+COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
     std::stop_source& own = actor.active().stop_source();
     if (own.stop_possible()) return own.get_token();
     std::stop_source made;
@@ -48,11 +48,11 @@ COPPICE_BODY std::stop_token stop_token_of(actor_cell& actor) {
     return own.get_token();
 }
 
-COPPICE_BODY std::uint64_t random_for(actor_cell& actor) noexcept {
+COPPICE_INLINE std::uint64_t random_for(actor_cell& actor) noexcept {
     return control_lock(actor.home).random();
 }
 
-COPPICE_BODY ref<operation> begin_sleep(actor_cell& actor, duration delay) {
+COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
     ref<operation> wait = make_ref<valued<void>>(actor, need::nothing);
     const time_point due = later(actor.home.now(), delay);
     control_lock held(actor.home);
@@ -60,7 +60,7 @@ COPPICE_BODY ref<operation> begin_sleep(actor_cell& actor, duration delay) {
     return wait;
 }
 
-COPPICE_BODY void begin_wait_for_callback(request& wait, duration timeout) {
+COPPICE_INLINE void begin_wait_for_callback(request& wait, duration timeout) {
     actor_cell& actor = actor_cell::of(*wait.subject);
     const time_point due = later(actor.home.now(), timeout);
     control_lock held(actor.home);
@@ -69,7 +69,7 @@ COPPICE_BODY void begin_wait_for_callback(request& wait, duration timeout) {
     actor.own(held, wait);
 }
 
-COPPICE_BODY ref<valued<exit_reason>> begin_monitor(node& peer) {
+COPPICE_INLINE ref<valued<exit_reason>> begin_monitor(node& peer) {
     ref<valued<exit_reason>> exit = make_ref<valued<exit_reason>>(peer, need::exit);
     control_lock held(peer.home);
     peer.watch_exit(held, *exit);

@@ -8,8 +8,8 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY node& node_on(node& from, std::span<const route_step> steps,
-                           std::size_t which) noexcept {
+COPPICE_INLINE node& node_on(node& from, std::span<const route_step> steps,
+                             std::size_t which) noexcept {
     node* at = &from;
     for (std::size_t below = nodes_on(steps); const route_step& each : steps) {
         below /= each.count;
@@ -19,24 +19,24 @@ COPPICE_BODY node& node_on(node& from, std::span<const route_step> steps,
     return *at;
 }
 
-COPPICE_BODY node& ancestor_of(node& from, std::size_t levels) noexcept {
+COPPICE_INLINE node& ancestor_of(node& from, std::size_t levels) noexcept {
     node* at = &from;
     for (; levels > 0; --levels) at = at->parent;
     return *at;
 }
 
-COPPICE_BODY std::size_t replica_number_of(const node& actor) noexcept {
+COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
     const node* at = &actor;
     while (!at->spec.replicated && at->is_static_child()) at = at->parent;
     return at->spec.replicated ? static_cast<std::size_t>(at->number()) : 0;
 }
 
-COPPICE_BODY tree_builder::~tree_builder() {
+COPPICE_INLINE tree_builder::~tree_builder() {
     if (top_ == nullptr) return;
     for (dismantler unwanted(*top_); !unwanted.is_done();) unwanted.step();
 }
 
-COPPICE_BODY node& tree_builder::build(const outline& top) {
+COPPICE_INLINE node& tree_builder::build(const outline& top) {
     top_ = &make(top, parent_, 0);
     complete(*top_, top, 0);
     for (const binding& each : bindings_) {
@@ -48,7 +48,7 @@ COPPICE_BODY node& tree_builder::build(const outline& top) {
     return *top_;
 }
 
-COPPICE_BODY errc tree_builder::hand_over(operation& started) noexcept {
+COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
     kernel& home = parent_.home;
     control_lock held(home);
     // The linker cannot check a library that is loaded at run time.
@@ -64,7 +64,7 @@ COPPICE_BODY errc tree_builder::hand_over(operation& started) noexcept {
     return refusal;
 }
 
-COPPICE_BODY node& tree_builder::make(const outline& plan, node& parent, std::size_t depth) {
+COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::size_t depth) {
     auto& above = downcast<supervisor_node>(parent);
     if (plan.rules.is_dynamic) {
         return *new dynamic_supervisor_node(above.home, &above, plan.spec, plan.rules);
@@ -81,7 +81,7 @@ COPPICE_BODY node& tree_builder::make(const outline& plan, node& parent, std::si
 
 /// `made` is in the tree by now, so it is dismantled with the rest if this throws. The recursion is
 /// as deep as the tree's type, and no deeper.
-COPPICE_BODY void tree_builder::complete(node& made, const outline& plan, std::size_t depth) {
+COPPICE_INLINE void tree_builder::complete(node& made, const outline& plan, std::size_t depth) {
     if (plan.spec.backoff.enabled()) made.prepare_cold();
     if (plan.spec.dedicated_thread) actor_cell::of(made).dedicate_thread();
     if (!plan.spec.is_supervisor || plan.rules.is_dynamic) return;

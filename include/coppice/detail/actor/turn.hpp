@@ -25,8 +25,8 @@ void run_users_code(actor_cell& actor, message_index activity, Code code) noexce
 }
 
 inline void call_handler(actor_cell& actor, envelope& message) noexcept {
-    run_users_code(actor, message.index,
-                   [&] { actor.vtable.messages[message.index].handle(actor, message); });
+    const message_index index = message.index;
+    run_users_code(actor, index, [&] { actor.vtable.messages[index].handle(actor, message); });
 }
 
 /// The handler of `message` has returned, or waits.
@@ -69,12 +69,11 @@ void take_lifecycle_turn(control_lock& held, actor_cell& actor, thread_context& 
 
 /// Everything rare is kept out of line, as this is the path of every message.
 inline void take_turn(control_lock& held, actor_cell& actor, thread_context& on) noexcept {
-    if (!actor.begin_turn(held, on)) [[unlikely]]
-        return take_lifecycle_turn(held, actor, on);
-
     std::uint32_t budget = on.budget;
-    if (actor.cold_if_any(held) != nullptr) [[unlikely]]
-        budget = prepare_with_cold_state(held, actor);
+    if (!actor.begin_turn(held, on)) [[unlikely]] {
+        if (!actor.is_serving(held)) return take_lifecycle_turn(held, actor, on);
+        if (actor.cold_if_any(held) != nullptr) budget = prepare_with_cold_state(held, actor);
+    }
     chain<envelope> batch = actor.box.borrow(held);
     held.lend();
     const std::uint32_t handled = serve(actor, on, batch, budget);

@@ -11,16 +11,16 @@ namespace coppice::detail {
 
 // Failures.
 
-[[gnu::noinline]] COPPICE_BODY void fail_on(actor_cell& actor,
-                                            const std::exception* error) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void fail_on(actor_cell& actor,
+                                              const std::exception* error) noexcept {
     actor.active().fail(
         actor.thread(), exit_kind::crashed,
         error != nullptr ? error->what() : "an exception that is no std::exception");
 }
 
 /// `(co_await ...).value()` throws this when a stop ends the wait, and that is no crash.
-[[gnu::noinline]] COPPICE_BODY void fail_on(actor_cell& actor,
-                                            const bad_result_access* error) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void fail_on(actor_cell& actor,
+                                              const bad_result_access* error) noexcept {
     const bool is_stop = error->code() == errc::stopping &&
                          actor.active().reached() != stage::stopping &&
                          actor.status(control_lock(actor.home)).now == phase::stopping;
@@ -37,8 +37,8 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     held.home().host().react(held);
 }
 
-[[gnu::noinline]] COPPICE_BODY std::uint32_t prepare_with_cold_state(control_lock& held,
-                                                                     actor_cell& actor) noexcept {
+[[gnu::noinline]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(control_lock& held,
+                                                                       actor_cell& actor) noexcept {
     const thread_context& on = actor.thread();
     const std::int64_t about_to_take = actor.box.front(held).kind == mail::notice ? 0 : 1;
     const std::int64_t until_room =
@@ -47,7 +47,8 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     return until_room < on.budget ? static_cast<std::uint32_t>(until_room) : on.budget;
 }
 
-[[gnu::noinline]] COPPICE_BODY void finish_message(actor_cell& actor, envelope& message) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void finish_message(actor_cell& actor,
+                                                     envelope& message) noexcept {
     if (actor.active().is_waiting()) {
         actor.active().coroutine().message = &message;
         return;
@@ -67,7 +68,7 @@ inline void serve_notice(actor_cell& actor, notice& due) noexcept {
     finish_message(actor, *made);
 }
 
-[[gnu::noinline]] COPPICE_BODY bool serve_special(actor_cell& actor, envelope& message) noexcept {
+[[gnu::noinline]] COPPICE_INLINE bool serve_special(actor_cell& actor, envelope& message) noexcept {
     if (message.kind == mail::notice) {
         serve_notice(actor, downcast<notice>(*message.attachment));
         return false;
@@ -135,8 +136,8 @@ inline void resume_handler(actor_cell& actor, orders given) noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_BODY progress advance(control_lock& lent, actor_cell& actor,
-                                                orders given) noexcept {
+[[gnu::noinline]] COPPICE_INLINE progress advance(control_lock& lent, actor_cell& actor,
+                                                  orders given) noexcept {
     activation& mine = actor.active();
     const actor_vtable& type = actor.vtable;
     if (mine.reached() == stage::absent) {
@@ -166,8 +167,8 @@ inline void resume_handler(actor_cell& actor, orders given) noexcept {
     return mine.is_waiting() ? progress::waits : end_instance(actor);
 }
 
-[[gnu::noinline]] COPPICE_BODY void take_lifecycle_turn(control_lock& held, actor_cell& actor,
-                                                        thread_context& on) noexcept {
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void take_lifecycle_turn(
+    control_lock& held, actor_cell& actor, thread_context& on) noexcept {
     const orders given = actor.take_orders(held);
     react_if_dedicated(held, on);
     held.lend();

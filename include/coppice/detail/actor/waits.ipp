@@ -7,13 +7,13 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY void actor_cell::own(shard_lock& held, operation& begun) noexcept {
+COPPICE_INLINE void actor_cell::own(shard_lock& held, operation& begun) noexcept {
     if (refuses_waits(held)) return begun.complete(held, errc::stopping);
     begun.hold(held);
     cold_if_any(held)->begun.push_back(begun);
 }
 
-COPPICE_BODY void actor_cell::wait_on(control_lock& held, operation& wait) noexcept {
+COPPICE_INLINE void actor_cell::wait_on(control_lock& held, operation& wait) noexcept {
     wait.hold(held);
     wait.set_waiter(held, *this);
     awaited_ = &wait;
@@ -21,38 +21,39 @@ COPPICE_BODY void actor_cell::wait_on(control_lock& held, operation& wait) noexc
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
 }
 
-COPPICE_BODY bool actor_cell::fire_at_stop(shard_lock& held, const std::stop_source& source) {
+COPPICE_INLINE bool actor_cell::fire_at_stop(shard_lock& held, const std::stop_source& source) {
     if (status(held).now == phase::stopping) return false;
     cold(held).stop.source = source;
     return true;
 }
 
-COPPICE_BODY void actor_cell::count_open_ask(shard_lock& held, bool is_open) noexcept {
+COPPICE_INLINE void actor_cell::count_open_ask(shard_lock& held, bool is_open) noexcept {
     is_open ? ++open_asks_ : --open_asks_;
     review_idleness(held);
 }
 
 /// The next of its waits becomes its edge.
-COPPICE_BODY void actor_cell::wait_ended(shard_lock& held, operation& wait) noexcept {
+[[gnu::flatten]] COPPICE_INLINE void actor_cell::wait_ended(shard_lock& held,
+                                                            operation& wait) noexcept {
     if (&wait == awaited_) awaited_ = nullptr;
     if (is_paused(held)) [[unlikely]]
         mark_wait(with_control(held));
     reconsider(held);
 }
 
-COPPICE_BODY void actor_cell::cancel_waits(shard_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::cancel_waits(shard_lock& held) noexcept {
     if (awaited_ != nullptr) awaited_->complete(held, errc::stopping);
     if (actor_cold* const mine = cold_if_any(held)) {
-        complete_all(held, mine->begun, &end_with<errc::stopping>);
+        complete_all(held, *this, mine->begun, &end_with<errc::stopping>);
     }
 }
 
-COPPICE_BODY bool actor_cell::is_paused(const shard_lock& held) const noexcept {
+COPPICE_INLINE bool actor_cell::is_paused(const shard_lock& held) const noexcept {
     return cold_if_any(held) != nullptr && !cold_if_any(held)->flow.pauses(held).empty();
 }
 
 /// A pause holds back only messages, so it is no edge while the actor starts or stops.
-COPPICE_BODY wait_edge actor_cell::blocker(const shard_lock& held) const noexcept {
+COPPICE_INLINE wait_edge actor_cell::blocker(const shard_lock& held) const noexcept {
     const node_status& mine = status(held);
     if (mine.now == phase::down)
         return {mine.is_open ? parent->start_blocker(held, *this) : nullptr};
@@ -65,23 +66,23 @@ COPPICE_BODY wait_edge actor_cell::blocker(const shard_lock& held) const noexcep
     return {pause.subject.get(), &pause};
 }
 
-[[gnu::noinline]] COPPICE_BODY void actor_cell::mark_wait(control_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::mark_wait(control_lock& held) noexcept {
     if (operation* const wait = blocker(held).via) held.waits().mark(held, *wait);
 }
 
 /// Puts it in line for a thread if it can run.
-COPPICE_BODY void actor_cell::reconsider(shard_lock& held) noexcept {
+COPPICE_INLINE void actor_cell::reconsider(shard_lock& held) noexcept {
     const node_status& mine = status(held);
     if (thread_ != nullptr || mine.now == phase::down) return;
     review_idleness(held);
-    const bool is_serving = mine.now == phase::running;
-    if (is_serving && list<job>::is_linked(*this)) return;
+    const bool is_running = mine.now == phase::running;
+    if (is_running && list<job>::is_linked(*this)) return;
     is_receptive_ = false;
     if (is_suspended_) {
         const bool is_abandoned = mine.is_out_of_time && is_in_stop_hook_;
-        if (awaited_ == nullptr || is_abandoned) schedule(held, !is_serving);
-    } else if (!is_serving) {
-        schedule(held, true);
+        if (awaited_ == nullptr || is_abandoned) schedule(held, !is_running);
+    } else if (!is_running) {
+        if (mine.now == phase::stopping || !has_chores(held)) schedule(held, true);
     } else if (!is_paused(held)) {
         if (!box.empty(held)) return schedule(held, box.depth() > box.limit);
         is_receptive_ = mine.drain != drain_stage::sealed;

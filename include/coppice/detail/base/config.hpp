@@ -6,13 +6,14 @@
 #include <cstdio>
 #include <cstdlib>
 
-// COPPICE_BODY begins each definition in an .ipp file. By default every file that needs a body
-// compiles it. With separate compilation only the file that includes <coppice/src.hpp> does.
+// COPPICE_INLINE begins each definition in an .ipp file. By default every file that needs a body
+// compiles it. With separate compilation only the file that includes <coppice/src.hpp> does. A
+// virtual function's declaration has the macro too, or GCC would compile its class in every file.
 #if defined(COPPICE_SEPARATE_COMPILATION)
-#define COPPICE_BODY
+#define COPPICE_INLINE
 #define COPPICE_DETAIL_MODE separate
 #else
-#define COPPICE_BODY inline
+#define COPPICE_INLINE inline
 #define COPPICE_DETAIL_MODE header_only
 #endif
 

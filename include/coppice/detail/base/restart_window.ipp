@@ -9,13 +9,13 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY restart_window::~restart_window() {
+COPPICE_INLINE restart_window::~restart_window() {
     clear();
     while (page* const each = spare_.pop_front()) ::operator delete(each);
 }
 
-COPPICE_BODY bool restart_window::admit(time_point now, std::uint64_t limit,
-                                        duration period) noexcept {
+COPPICE_INLINE bool restart_window::admit(time_point now, std::uint64_t limit,
+                                          duration period) noexcept {
     // Two out for each one in empties it of old entries at a constant cost.
     for (int i = 0; i < 2 && size_ > 0 && now - pages_.front()->times[first_] > period; ++i) {
         --size_;
@@ -30,7 +30,8 @@ COPPICE_BODY bool restart_window::admit(time_point now, std::uint64_t limit,
     return true;
 }
 
-COPPICE_BODY std::uint64_t restart_window::recent(time_point now, duration period) const noexcept {
+COPPICE_INLINE std::uint64_t restart_window::recent(time_point now,
+                                                    duration period) const noexcept {
     const auto is_old = [&](time_point then) { return now - then > period; };
     std::size_t old = 0;
     for (const page* each = pages_.front(); each != nullptr; each = each->behind) {
@@ -44,7 +45,7 @@ COPPICE_BODY std::uint64_t restart_window::recent(time_point now, duration perio
 }
 
 /// A page and its times are one allocation, which grows with the window up to 64 KiB.
-[[gnu::noinline]] COPPICE_BODY bool restart_window::add_page() noexcept {
+[[gnu::noinline]] COPPICE_INLINE bool restart_window::add_page() noexcept {
     const auto make_spare = [this] {
         const std::size_t capacity = std::clamp<std::size_t>(size_, 4, 8192);
         auto* const made =

@@ -7,7 +7,7 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_BODY void timer_heap::arm(heap_entry& entry, time_point due) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void timer_heap::arm(heap_entry& entry, time_point due) noexcept {
     disarm(entry);
     entry.due_ = due;
     entry.order_ = ++armed_so_far_;
@@ -17,7 +17,7 @@ namespace coppice::detail {
     root_->parent_ = nullptr;
 }
 
-[[gnu::noinline]] COPPICE_BODY void timer_heap::remove(heap_entry& entry) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void timer_heap::remove(heap_entry& entry) noexcept {
     entry.rank_ = 0;
     heap_entry* const rest =
         entry.right_ == nullptr ? entry.left_ : meld(entry.left_, entry.right_);
@@ -33,7 +33,7 @@ namespace coppice::detail {
 
 /// Merges the right sides of two heaps, neither of them empty. The caller sets the new top's
 /// parent.
-COPPICE_BODY heap_entry* timer_heap::meld(heap_entry* one, heap_entry* other) noexcept {
+COPPICE_INLINE heap_entry* timer_heap::meld(heap_entry* one, heap_entry* other) noexcept {
     const auto put_earlier_first = [&] {
         const bool is_in_order =
             one->due_ != other->due_ ? one->due_ < other->due_ : one->order_ < other->order_;
@@ -55,7 +55,7 @@ COPPICE_BODY heap_entry* timer_heap::meld(heap_entry* one, heap_entry* other) no
 }
 
 /// Puts the shorter side of `entry` on its right, and returns whether its rank has changed.
-COPPICE_BODY bool timer_heap::rebalance(heap_entry& entry) noexcept {
+COPPICE_INLINE bool timer_heap::rebalance(heap_entry& entry) noexcept {
     int left = entry.left_ != nullptr ? entry.left_->rank_ : 0;
     int right = entry.right_ != nullptr ? entry.right_->rank_ : 0;
     if (left < right) {

@@ -11,8 +11,8 @@ class control_lock;
 /// pays for each step with `held.spend()`, and when that fails calls `held.postpone(*this)` and
 /// returns. It then goes on in a later hold.
 ///
-/// A chore may point to a node without a reference, because the reaper dismantles nothing until
-/// all chores are done.
+/// A chore may point to a node without a reference, if the node is not at rest until the chore
+/// is done. The reaper dismantles no such node.
 class chore : public link<chore> {
 public:
     virtual void run(control_lock& held) noexcept = 0;

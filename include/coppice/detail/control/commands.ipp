@@ -21,7 +21,7 @@ ref<operation> command(node& subject, need needs, Issue issue) {
     return done;
 }
 
-COPPICE_BODY ref<operation> request_stop(node& supervisor) {
+COPPICE_INLINE ref<operation> request_stop(node& supervisor) {
     return command(supervisor, need::end, [&it = supervisor](control_lock& held, operation& done) {
         if (!it.status(held).is_open) return done.complete_after_reaping(held, success);
         if (!it.is_static_child() || it.parent->status(held).is_active()) {
@@ -32,7 +32,7 @@ COPPICE_BODY ref<operation> request_stop(node& supervisor) {
     });
 }
 
-COPPICE_BODY ref<operation> await_end(node& supervisor, duration limit) {
+COPPICE_INLINE ref<operation> await_end(node& supervisor, duration limit) {
     return command(supervisor, need::end, [&](control_lock& held, operation& done) {
         if (!supervisor.status(held).is_open) return done.complete_after_reaping(held, success);
         supervisor.watch_end(held, done);
@@ -41,30 +41,30 @@ COPPICE_BODY ref<operation> await_end(node& supervisor, duration limit) {
     });
 }
 
-COPPICE_BODY ref<operation> terminate_child(node& child) {
+COPPICE_INLINE ref<operation> terminate_child(node& child) {
     return command(child, need::end, [&child](control_lock& held, operation& done) {
         child.parent->terminate(held, child, done);
     });
 }
 
-COPPICE_BODY ref<operation> restart_child(node& static_child) {
+COPPICE_INLINE ref<operation> restart_child(node& static_child) {
     return command(static_child, need::start, [&](control_lock& held, operation& done) {
         downcast<static_supervisor>(*static_child.parent).restart(held, static_child, done);
     });
 }
 
-COPPICE_BODY exit_reason last_reason(node& supervisor) {
+COPPICE_INLINE exit_reason last_reason(node& supervisor) {
     const control_lock held(supervisor.home);
     return downcast<supervisor_node>(supervisor).reason(held);
 }
 
-COPPICE_BODY void crash(node& victim, std::string_view why) noexcept {
+COPPICE_INLINE void crash(node& victim, std::string_view why) noexcept {
     control_lock held(victim.home);
     victim.crash(held, why);
     victim.home.host().after_command(held);
 }
 
-COPPICE_BODY result<void> drain(node& supervisor, duration limit) {
+COPPICE_INLINE result<void> drain(node& supervisor, duration limit) {
     auto& top = downcast<supervisor_node>(supervisor);
     const ref<idle_wait> idle = make_ref<idle_wait>(top, limit);
     {

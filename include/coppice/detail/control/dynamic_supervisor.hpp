@@ -22,21 +22,23 @@ public:
     [[nodiscard]] errc adopt(control_lock& held, node& child, operation& started,
                              const node* asker) noexcept;
 
-    void terminate(control_lock& held, node& child, operation& done) noexcept final;
-    void child_ended(control_lock& held, node& child, const exit_reason& exit) noexcept final;
-    void backoff_ended(control_lock& held, node& child) noexcept final;
-    [[nodiscard]] node* start_blocker(const shard_lock& held, const node& child) noexcept final;
+    COPPICE_INLINE void terminate(control_lock& held, node& child, operation& done) noexcept final;
+    COPPICE_INLINE void child_ended(control_lock& held, node& child,
+                                    const exit_reason& exit) noexcept final;
+    COPPICE_INLINE void backoff_ended(control_lock& held, node& child) noexcept final;
+    [[nodiscard]] COPPICE_INLINE node* start_blocker(const shard_lock& held,
+                                                     const node& child) noexcept final;
     [[nodiscard]] node* static_child(std::size_t /*position*/) const noexcept final {
         return nullptr;
     }
-    void place_bookmark(control_lock& held, bookmark& place) noexcept final;
-    node* next_child(control_lock& held, bookmark& place) const noexcept final;
+    COPPICE_INLINE void place_bookmark(control_lock& held, bookmark& place) noexcept final;
+    COPPICE_INLINE node* next_child(control_lock& held, bookmark& place) const noexcept final;
     [[nodiscard]] bool remembers(const control_lock& /*held*/,
                                  const node& /*child*/) const noexcept final {
         return true;
     }
-    void describe(control_lock& held, node_record& into) const final;
-    void check_invariants(control_lock& held) const noexcept final;
+    COPPICE_INLINE void describe(control_lock& held, node_record& into) const final;
+    COPPICE_INLINE void check_invariants(control_lock& held) const noexcept final;
 
 protected:
     [[nodiscard]] node* newest_child(const control_lock& /*held*/) const noexcept {
@@ -47,12 +49,12 @@ protected:
     void refuse_children(control_lock& /*held*/) noexcept { refuses_children_ = true; }
 
 private:
-    void start_children(control_lock& held) noexcept final;
-    void stop_children(control_lock& held) noexcept final;
-    void pass_down(control_lock& held, bool of_openness) noexcept final;
-    void decide(control_lock& held) noexcept final;
-    bool visit_children(control_lock& held) noexcept final;
-    [[nodiscard]] node* awaited_child(const shard_lock& held) const noexcept final;
+    COPPICE_INLINE void start_children(control_lock& held) noexcept final;
+    COPPICE_INLINE void stop_children(control_lock& held) noexcept final;
+    COPPICE_INLINE void pass_down(control_lock& held, bool of_openness) noexcept final;
+    COPPICE_INLINE void decide(control_lock& held) noexcept final;
+    COPPICE_INLINE bool visit_children(control_lock& held) noexcept final;
+    [[nodiscard]] COPPICE_INLINE node* awaited_child(const shard_lock& held) const noexcept final;
 
     [[nodiscard]] bool is_doomed(const node& child) const noexcept {
         return child.number() <= last_doomed_;

@@ -11,8 +11,8 @@ namespace coppice::detail {
 
 // Commands.
 
-COPPICE_BODY errc dynamic_supervisor_node::adopt(control_lock& held, node& child,
-                                                 operation& started, const node* asker) noexcept {
+COPPICE_INLINE errc dynamic_supervisor_node::adopt(control_lock& held, node& child,
+                                                   operation& started, const node* asker) noexcept {
     const node_status& mine = status(held);
     if (!mine.is_open || refuses_children_ || stops_for_good(held)) return errc::not_running;
     const bool is_insider = asker != nullptr && asker->status(held).drain != drain_stage::none;
@@ -27,21 +27,21 @@ COPPICE_BODY errc dynamic_supervisor_node::adopt(control_lock& held, node& child
     return success;
 }
 
-COPPICE_BODY void dynamic_supervisor_node::terminate(control_lock& held, node& child,
-                                                     operation& done) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::terminate(control_lock& held, node& child,
+                                                       operation& done) noexcept {
     if (child.status(held).is_retired) return done.complete(held, errc::not_found);
     child.watch_end(held, done);
     dismiss(held, child);
 }
 
-COPPICE_BODY void dynamic_supervisor_node::dismiss(control_lock& held, node& child) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::dismiss(control_lock& held, node& child) noexcept {
     if (child.status(held).now == phase::down) return remove(held, child);
     child.record(held).is_dismissed = true;
     child.stop(held, true);
 }
 
-[[gnu::noinline]] COPPICE_BODY void dynamic_supervisor_node::remove(control_lock& held,
-                                                                    node& child) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void dynamic_supervisor_node::remove(control_lock& held,
+                                                                      node& child) noexcept {
     node* const next = children_.after(child);
     if (next_to_visit_ == &child) next_to_visit_ = next;
     bookmarks_.for_each([&](bookmark& place) {
@@ -58,7 +58,7 @@ COPPICE_BODY void dynamic_supervisor_node::dismiss(control_lock& held, node& chi
 
 // Decisions.
 
-COPPICE_BODY void dynamic_supervisor_node::decide(control_lock& held) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::decide(control_lock& held) noexcept {
     const phase mine = status(held).now;
     if (mine == phase::stopping) {
         if (doomed_count_ == 0) return announce_end(held, reason(held));
@@ -69,8 +69,8 @@ COPPICE_BODY void dynamic_supervisor_node::decide(control_lock& held) noexcept {
     }
 }
 
-COPPICE_BODY void dynamic_supervisor_node::child_ended(control_lock& held, node& child,
-                                                       const exit_reason& exit) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::child_ended(control_lock& held, node& child,
+                                                         const exit_reason& exit) noexcept {
     child_record& record = child.record(held);
     const bool is_retried = !record.is_first_start || child.spec.retry_first_start;
     const bool has_failed_for_good = !child.status(held).has_started && !is_retried;
@@ -90,16 +90,17 @@ COPPICE_BODY void dynamic_supervisor_node::child_ended(control_lock& held, node&
     if (ends_too) end_cleanly(held);
 }
 
-COPPICE_BODY void dynamic_supervisor_node::backoff_ended(control_lock& held, node& child) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::backoff_ended(control_lock& held,
+                                                           node& child) noexcept {
     is_doomed(child) ? remove(held, child) : child.start(held);
 }
 
 // Sweeps.
 
 /// Those that were added while it was down start only once it has, so this finds none to start.
-COPPICE_BODY void dynamic_supervisor_node::start_children(control_lock& /*held*/) noexcept {}
+COPPICE_INLINE void dynamic_supervisor_node::start_children(control_lock& /*held*/) noexcept {}
 
-COPPICE_BODY void dynamic_supervisor_node::stop_children(control_lock& held) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::stop_children(control_lock& held) noexcept {
     last_doomed_ = last_added_;
     doomed_count_ = count_;
     sweep_from_first(held);
@@ -107,19 +108,19 @@ COPPICE_BODY void dynamic_supervisor_node::stop_children(control_lock& held) noe
 
 /// Children that wait for it to start are removed if it closes. It opens none, as each is open
 /// until it is removed.
-COPPICE_BODY void dynamic_supervisor_node::pass_down(control_lock& held,
-                                                     bool of_openness) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::pass_down(control_lock& held,
+                                                       bool of_openness) noexcept {
     if (!of_openness) return sweep_from_first(held);
     if (!status(held).is_open) stop_children(held);
 }
 
 /// The sweep is queued, and not begun here, because a child may be a dynamic supervisor in turn.
-COPPICE_BODY void dynamic_supervisor_node::sweep_from_first(control_lock& held) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::sweep_from_first(control_lock& held) noexcept {
     next_to_visit_ = children_.front();
     if (next_to_visit_ != nullptr) queue_sweep(held);
 }
 
-COPPICE_BODY bool dynamic_supervisor_node::visit_children(control_lock& held) noexcept {
+COPPICE_INLINE bool dynamic_supervisor_node::visit_children(control_lock& held) noexcept {
     while (next_to_visit_ != nullptr) {
         if (!held.spend()) return false;
         node& child = *std::exchange(next_to_visit_, children_.after(*next_to_visit_));
@@ -139,30 +140,29 @@ COPPICE_BODY bool dynamic_supervisor_node::visit_children(control_lock& held) no
 
 // Questions.
 
-COPPICE_BODY node* dynamic_supervisor_node::awaited_child(
-    const shard_lock& /*held*/) const noexcept {
-    return doomed_count_ > 0 ? children_.front() : nullptr;
+COPPICE_INLINE node* dynamic_supervisor_node::awaited_child(const shard_lock& held) const noexcept {
+    return doomed_count_ > 0 && is_settled(held) ? children_.front() : nullptr;
 }
 
-COPPICE_BODY node* dynamic_supervisor_node::start_blocker(const shard_lock& held,
-                                                          const node& /*child*/) noexcept {
+COPPICE_INLINE node* dynamic_supervisor_node::start_blocker(const shard_lock& held,
+                                                            const node& /*child*/) noexcept {
     return status(held).now != phase::running ? this : nullptr;
 }
 
-COPPICE_BODY void dynamic_supervisor_node::place_bookmark(control_lock& /*held*/,
-                                                          bookmark& place) noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::place_bookmark(control_lock& /*held*/,
+                                                            bookmark& place) noexcept {
     place.next = children_.front();
     place.last = last_added_;
     bookmarks_.push_back(place);
 }
 
-COPPICE_BODY node* dynamic_supervisor_node::next_child(control_lock& /*held*/,
-                                                       bookmark& place) const noexcept {
+COPPICE_INLINE node* dynamic_supervisor_node::next_child(control_lock& /*held*/,
+                                                         bookmark& place) const noexcept {
     if (place.next == nullptr || place.next->number() > place.last) return nullptr;
     return std::exchange(place.next, children_.after(*place.next));
 }
 
-COPPICE_BODY void dynamic_supervisor_node::describe(control_lock& held, node_record& into) const {
+COPPICE_INLINE void dynamic_supervisor_node::describe(control_lock& held, node_record& into) const {
     supervisor_node::describe(held, into);
     if (status(held).now != phase::stopping) return;
     node* child = children_.front();
@@ -171,7 +171,7 @@ COPPICE_BODY void dynamic_supervisor_node::describe(control_lock& held, node_rec
     }
 }
 
-COPPICE_BODY void dynamic_supervisor_node::check_invariants(control_lock& held) const noexcept {
+COPPICE_INLINE void dynamic_supervisor_node::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
     COPPICE_ASSERT(is_settled(held));
     COPPICE_ASSERT(children_.empty() == (count_ == 0));

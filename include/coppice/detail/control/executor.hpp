@@ -27,9 +27,12 @@ public:
     /// Any thread may call it.
     [[nodiscard]] virtual time_point now() const noexcept = 0;
 
-    /// The lock is about to be let go, and there may be jobs, timers, events or stop requests to
-    /// wake a thread for.
+    /// The lock is about to be let go, and there may be jobs, timers or events to wake a thread
+    /// for.
     virtual void react(control_lock& held) noexcept = 0;
+
+    /// A stop request is for an actor that is in mid-turn, and so cannot fire it itself.
+    virtual void hurry_stop_requests(control_lock& held) noexcept = 0;
 
     /// The calling thread has given a command, which may have stopped an actor.
     virtual void after_command(control_lock& held) noexcept = 0;

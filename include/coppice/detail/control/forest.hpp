@@ -22,7 +22,7 @@ public:
 
     /// Stops the trees one at a time, the newest first, as a later tree may use an earlier one.
     /// Short of memory, it tries again.
-    void stop_trees() noexcept {
+    [[gnu::cold]] void stop_trees() noexcept {
         for (bool has_trees = true; has_trees;) attempt([&] { has_trees = stop_newest(); });
     }
 

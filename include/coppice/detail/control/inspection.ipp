@@ -65,8 +65,8 @@ inline node_info describe(node_record& record) {
     return info;
 }
 
-COPPICE_BODY node_info describe(const child_spec& spec, const supervisor_spec& rules,
-                                std::size_t level) {
+COPPICE_INLINE node_info describe(const child_spec& spec, const supervisor_spec& rules,
+                                  std::size_t level) {
     node_info info{.type = spec.type,
                    .level = level,
                    .is_supervisor = spec.is_supervisor,
@@ -80,14 +80,14 @@ COPPICE_BODY node_info describe(const child_spec& spec, const supervisor_spec& r
     return info;
 }
 
-COPPICE_BODY std::vector<node_info> snapshot(node& top) {
+COPPICE_INLINE std::vector<node_info> snapshot(node& top) {
     std::vector<node_info> nodes;
     control_lock(top.home).collect_all();
     read_records(top, SIZE_MAX, [&nodes](node_record& each) { nodes.push_back(describe(each)); });
     return nodes;
 }
 
-COPPICE_BODY result<std::vector<node_info>> which_children(node& supervisor) {
+COPPICE_INLINE result<std::vector<node_info>> which_children(node& supervisor) {
     std::vector<node_info> listed;
     bool is_open = true;
     read_records(supervisor, 1, [&](node_record& each) {
@@ -114,12 +114,12 @@ std::vector<ref<node>> find_nodes(node& top, std::size_t max_level, IsWanted is_
     return found;
 }
 
-COPPICE_BODY std::vector<ref<node>> children_of(node& supervisor) {
+COPPICE_INLINE std::vector<ref<node>> children_of(node& supervisor) {
     return find_nodes(supervisor, 1,
                       [](control_lock&, node&, std::size_t level) { return level == 1; });
 }
 
-COPPICE_BODY std::size_t crash_path(node& top, std::string_view path, std::string_view why) {
+COPPICE_INLINE std::size_t crash_path(node& top, std::string_view path, std::string_view why) {
     std::vector<ref<node>> victims = find_nodes(
         top, SIZE_MAX,
         [](control_lock& held, node& at, std::size_t) { return at.status(held).is_active(); });

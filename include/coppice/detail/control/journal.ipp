@@ -8,12 +8,12 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY journal::~journal() {
+COPPICE_INLINE journal::~journal() {
     COPPICE_ASSERT(contents_.pages.empty());
     while (const page* const each = contents_.spare.pop_front()) delete each;
 }
 
-COPPICE_BODY void journal::write(const event& happened, node* subject) noexcept {
+COPPICE_INLINE void journal::write(const event& happened, node* subject) noexcept {
     contents_.is_written = true;
     const auto kind = static_cast<std::size_t>(happened.kind);
     const auto make_room = [&] {
@@ -29,16 +29,18 @@ COPPICE_BODY void journal::write(const event& happened, node* subject) noexcept 
     contents_.last->entries[contents_.last->size++] = {happened, subject, happened.reason.size()};
 }
 
-COPPICE_BODY void journal::add_page() {
+COPPICE_INLINE void journal::add_page() {
     page* const added = contents_.spare.empty() ? new page : contents_.spare.pop_front();
     contents_.pages.push_back(*added);
     contents_.last = added;
     added->reasons.reserve(page::capacity * 64);
 }
 
-COPPICE_BODY void journal::swap(journal& other) noexcept { std::swap(contents_, other.contents_); }
+COPPICE_INLINE void journal::swap(journal& other) noexcept {
+    std::swap(contents_, other.contents_);
+}
 
-COPPICE_BODY void journal::clear() noexcept {
+COPPICE_INLINE void journal::clear() noexcept {
     chain<page> spare = contents_.spare;
     while (page* const each = contents_.pages.pop_front()) {
         while (each->size > 0) {

@@ -123,9 +123,6 @@ public:
         return has_new_chores() || !state().postponed_.empty();
     }
 
-    /// Whether every change to the tree has run its course.
-    [[nodiscard]] bool is_settled() const noexcept;
-
     /// Runs a slice of the chores, and gives the reaper a turn.
     void take_upkeep_turn(thread_context& mine) noexcept;
 

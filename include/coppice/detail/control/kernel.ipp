@@ -7,12 +7,12 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_BODY control_lock::control_lock(kernel& of) noexcept
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE control_lock::control_lock(kernel& of) noexcept
     : shard_lock(of.shard_), home_(of) {
     acquire_and_collect();
 }
 
-[[gnu::noinline]] COPPICE_BODY control_lock::~control_lock() {
+[[gnu::noinline]] COPPICE_INLINE control_lock::~control_lock() {
     if (life() == kernel_life::closed) [[unlikely]] {
         leave_closed();
         return;
@@ -22,14 +22,14 @@ namespace coppice::detail {
     lend();
 }
 
-[[gnu::noinline]] COPPICE_BODY void control_lock::leave() noexcept {
+[[gnu::noinline]] COPPICE_INLINE void control_lock::leave() noexcept {
     run_chores();
     home_.host().react(*this);
     lend();
 }
 
 /// No reaper is left, so the thread destroys what it has thrown away. That may destroy the kernel.
-[[gnu::noinline, gnu::cold]] COPPICE_BODY void control_lock::leave_closed() noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void control_lock::leave_closed() noexcept {
     garbage left = std::exchange(thrown_away(), {});
     lend();
     block_cache blocks;
@@ -37,24 +37,24 @@ namespace coppice::detail {
     while (counted* const object = left.unreferenced.pop_front()) object->destroy();
 }
 
-[[gnu::noinline]] COPPICE_BODY void control_lock::yield() noexcept {
+[[gnu::noinline]] COPPICE_INLINE void control_lock::yield() noexcept {
     leave();
     reclaim();
 }
 
-[[gnu::noinline]] COPPICE_BODY void control_lock::postpone(chore& unfinished) const noexcept {
+[[gnu::noinline]] COPPICE_INLINE void control_lock::postpone(chore& unfinished) const noexcept {
     if (!list<chore>::is_linked(unfinished)) state().postponed_.push_back(unfinished);
     hurry_upkeep();
 }
 
-[[gnu::noinline]] COPPICE_BODY void control_lock::run_new_chores() noexcept {
+[[gnu::noinline]] COPPICE_INLINE void control_lock::run_new_chores() noexcept {
     do {
         if (!spend()) return hurry_upkeep();
         state().chores_.pop_front()->run(*this);
     } while (has_new_chores());
 }
 
-COPPICE_BODY void control_lock::run_all_chores() noexcept {
+COPPICE_INLINE void control_lock::run_all_chores() noexcept {
     run_chores();
     while (!state().postponed_.empty() && spend()) {
         state().postponed_.pop_front()->run(*this);
@@ -62,21 +62,22 @@ COPPICE_BODY void control_lock::run_all_chores() noexcept {
     }
 }
 
-/// A search of the wait graph changes nothing in the tree, and holds references of its own.
-COPPICE_BODY bool control_lock::is_settled() const noexcept {
-    const list<chore>& postponed = state().postponed_;
-    const bool is_only_search = postponed.front() == &waits() && postponed.back() == &waits();
-    return !has_new_chores() && (postponed.empty() || is_only_search);
-}
-
-[[gnu::noinline]] COPPICE_BODY void control_lock::take_upkeep_turn(thread_context& mine) noexcept {
-    set_upkeep_running(true);
+/// A slow destructor holds up no chore, as another thread can take the next turn meanwhile.
+[[gnu::noinline]] COPPICE_INLINE void control_lock::take_upkeep_turn(
+    thread_context& mine) noexcept {
+    const bool reaps = begin_upkeep();
     // Long work gets a hold of its own.
-    if (has_chores() || graveyard().is_in_mid_batch(*this)) yield();
+    if (has_chores() || (reaps && graveyard().is_in_mid_batch(*this))) yield();
     run_all_chores();
-    graveyard().take_turn(*this, mine);
-    set_upkeep_running(false);
-    if (has_chores() || graveyard().is_in_mid_batch(*this)) {
+    if (has_chores()) {
+        hurry_upkeep();
+        yield();
+    }
+    if (reaps) {
+        graveyard().take_turn(*this, mine);
+        end_reaping();
+    }
+    if (has_chores() || (reaps && graveyard().is_in_mid_batch(*this))) {
         // Behind a long run queue it would fall behind, so it alternates with the waiting actors.
         hurry_upkeep();
         jobs().give_way();
@@ -85,8 +86,8 @@ COPPICE_BODY bool control_lock::is_settled() const noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_BODY void control_lock::write_event(node& about, event happened,
-                                                              bool is_referenced) const noexcept {
+[[gnu::noinline]] COPPICE_INLINE void control_lock::write_event(node& about, event happened,
+                                                                bool is_referenced) const noexcept {
     happened.time = home_.now();
     happened.path = about.spec.name;
     happened.actor_type = about.spec.type;
@@ -94,7 +95,7 @@ COPPICE_BODY bool control_lock::is_settled() const noexcept {
 }
 
 /// SplitMix64, which gives the same numbers with every standard library.
-COPPICE_BODY std::uint64_t control_lock::random() const noexcept {
+COPPICE_INLINE std::uint64_t control_lock::random() const noexcept {
     std::uint64_t bits = (state().random_state_ += 0x9e3779b97f4a7c15U);
     bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
     bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;

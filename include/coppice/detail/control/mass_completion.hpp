@@ -19,14 +19,17 @@ void end_with(shard_lock& held, operation& each, const exit_reason& /*reason*/) 
 template <class Tag>
 class mass_completion final : public chore {
 public:
-    [[gnu::noinline]] static void begin(shard_lock& held, list<operation, Tag>& all, ending end,
-                                        const exit_reason& reason) noexcept {
+    [[gnu::noinline]] static void begin(shard_lock& held, node& owner, list<operation, Tag>& all,
+                                        ending end, const exit_reason& reason) noexcept {
         while (!all.empty() && held.spend()) end(held, *all.front(), reason);
         if (all.empty()) return;
         mass_completion* later = nullptr;
-        if (attempt([&] { later = new mass_completion(end, reason); })) {
+        if (attempt([&] {
+                owner.cold(held);
+                later = new mass_completion(owner, end, reason);
+            })) {
             later->rest_.splice_back(all);
-            return with_control(held).postpone(*later);
+            return owner.begin_chore(with_control(held), *later);
         }
         // Short of memory, a long hold is the lesser evil.
         while (!all.empty()) end(held, *all.front(), reason);
@@ -37,25 +40,28 @@ public:
             if (!held.spend()) return held.postpone(*this);
             end_(held, *rest_.front(), reason_);
         }
+        owner_.end_chore(held);
         delete this;
     }
 
 private:
-    mass_completion(ending end, const exit_reason& reason) noexcept : end_(end) {
+    mass_completion(node& owner, ending end, const exit_reason& reason) noexcept
+        : owner_(owner), end_(end) {
         assign(reason_, reason.kind, reason.text);
     }
 
+    node& owner_;
     list<operation, Tag> rest_;
     ending end_;
     exit_reason reason_;
 };
 
 /// Empties `all` at once, and calls `end` for each operation that it held: for a slice of them now,
-/// and for the rest in later holds.
+/// and for the rest in a chore of `owner`.
 template <class Tag>
-void complete_all(shard_lock& held, list<operation, Tag>& all, ending end,
+void complete_all(shard_lock& held, node& owner, list<operation, Tag>& all, ending end,
                   const exit_reason& reason = {}) noexcept {
-    if (!all.empty()) mass_completion<Tag>::begin(held, all, end, reason);
+    if (!all.empty()) mass_completion<Tag>::begin(held, owner, all, end, reason);
 }
 
 }  // namespace coppice::detail

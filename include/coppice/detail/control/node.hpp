@@ -13,6 +13,7 @@
 
 namespace coppice::detail {
 
+class chore;
 class control_lock;
 class kernel;
 class leaf_node;
@@ -75,9 +76,10 @@ public:
     explicit cold_state(node& of) noexcept : owner_(of) {}
     virtual ~cold_state() = default;
 
-    void expire(shard_lock& held) noexcept final;
+    COPPICE_INLINE void expire(shard_lock& held) noexcept final;
 
     backoff_history backoff;
+    std::uint32_t chores = 0;                   ///< See `node::begin_chore`.
     std::string exit_text;                      ///< See `node::keep_exit_text`.
     list<operation, subject_tag> end_watchers;  ///< These wait for it to be down.
 
@@ -117,7 +119,11 @@ public:
     /// Adds a reference to a static child that may have none left, given one to an ancestor.
     [[nodiscard]] ref<node> revive() noexcept;
 
-    void destroy() noexcept final;
+    COPPICE_INLINE void destroy() noexcept final;
+
+    /// Drops a reference under the lock. A static child never waits among the garbage, as it may be
+    /// revived and dropped again meanwhile.
+    void let_go(shard_lock& held) noexcept;
 
     [[nodiscard]] const node_status& status(const shard_lock& /*held*/) const noexcept {
         return status_;
@@ -135,6 +141,18 @@ public:
 
     /// Makes its cold state before anyone else can reach it.
     void prepare_cold();
+
+    /// Has `long_job`, which is part of its end, go on in later holds. Until `end_chore` follows,
+    /// its supervisor decides nothing and no new instance runs. Its cold state must exist.
+    void begin_chore(control_lock& held, chore& long_job) noexcept;
+    void end_chore(control_lock& held) noexcept;
+
+    [[nodiscard]] bool has_chores(const shard_lock& /*held*/) const noexcept {
+        return cold_ != nullptr && cold_->chores > 0;
+    }
+
+    /// Whether all that follows from its last end is done, but for the reaper's part.
+    [[nodiscard]] bool is_at_rest(const control_lock& held) const noexcept;
 
     // What its supervisor does to it.
 
@@ -190,7 +208,7 @@ public:
     virtual void describe(control_lock& held, node_record& into) const = 0;
 
     /// Asserts what must hold whenever no turn runs and no chore is left.
-    virtual void check_invariants(control_lock& held) const noexcept;
+    COPPICE_INLINE virtual void check_invariants(control_lock& held) const noexcept;
 
     kernel& home;
     supervisor_node* const parent;
@@ -198,13 +216,16 @@ public:
 
 protected:
     node(kernel& owner, supervisor_node* supervisor, const child_spec& declared) noexcept;
-    ~node() override;
+    COPPICE_INLINE ~node() override;
 
     /// Its start or stop deadline has passed.
     virtual void overdue(control_lock& held) noexcept = 0;
 
     /// Its status has changed in a way that those below it, or its mailbox, must follow.
     virtual void status_changed(control_lock& held, bool of_openness) noexcept = 0;
+
+    /// The last of its chores has ended.
+    virtual void chores_ended(control_lock& held) noexcept = 0;
 
     /// Whether a drain may take it as finished.
     [[nodiscard]] virtual bool is_idle(const shard_lock& held) const noexcept = 0;
@@ -240,7 +261,7 @@ protected:
 
     /// Must follow whatever may have changed `is_idle`.
     void review_idleness(shard_lock& held) noexcept {
-        if (status_.drain == drain_stage::sealed || status_.holds_up_drain) [[unlikely]]
+        if (status_.drain == drain_stage::sealed) [[unlikely]]
             report_idleness(held);
     }
 

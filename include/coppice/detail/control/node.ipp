@@ -14,7 +14,8 @@ namespace coppice::detail {
 
 /// Completes a monitor.
 inline void tell_exit(shard_lock& held, operation& monitor, const exit_reason& reason) noexcept {
-    assign(downcast<valued<exit_reason>>(monitor).value.emplace(), reason.kind, reason.text);
+    std::optional<exit_reason>& told = downcast<valued<exit_reason>>(monitor).value;
+    if (!attempt([&] { told = reason; })) told = exit_reason{reason.kind};
     monitor.complete(held, success);
 }
 
@@ -26,7 +27,7 @@ inline errc start_outcome(const node& child, const exit_reason& reason) noexcept
     return is_retried ? success : errc::start_failed;
 }
 
-COPPICE_BODY void cold_state::expire(shard_lock& held) noexcept {
+COPPICE_INLINE void cold_state::expire(shard_lock& held) noexcept {
     if (owner_.status_.now == phase::down) {
         owner_.parent->backoff_ended(with_control(held), owner_);
     } else {
@@ -36,24 +37,24 @@ COPPICE_BODY void cold_state::expire(shard_lock& held) noexcept {
 
 // Its memory.
 
-COPPICE_BODY node::node(kernel& owner, supervisor_node* supervisor,
-                        const child_spec& declared) noexcept
+COPPICE_INLINE node::node(kernel& owner, supervisor_node* supervisor,
+                          const child_spec& declared) noexcept
     : home(owner), parent(supervisor), spec(declared) {
     if (parent != nullptr) parent->retain();
 }
 
-COPPICE_BODY node::~node() { delete cold_; }
+COPPICE_INLINE node::~node() { delete cold_; }
 
-COPPICE_BODY bool node::is_child_of(const node& supervisor) const noexcept {
+COPPICE_INLINE bool node::is_child_of(const node& supervisor) const noexcept {
     return parent == &supervisor;
 }
 
-COPPICE_BODY ref<node> node::revive() noexcept {
+COPPICE_INLINE ref<node> node::revive() noexcept {
     for (node* at = this; at->retain() == 0;) at = at->parent;
     return ref<node>::adopt(this);
 }
 
-COPPICE_BODY void node::destroy() noexcept {
+COPPICE_INLINE void node::destroy() noexcept {
     for (node* at = this; at != nullptr;) {
         node* const above = at->parent;
         if (!at->is_static_child_) {
@@ -65,54 +66,84 @@ COPPICE_BODY void node::destroy() noexcept {
     }
 }
 
-COPPICE_BODY cold_state& node::cold(shard_lock& /*held*/) {
+COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
+    node* at = this;
+    for (; at->is_static_child_; at = at->parent) {
+        if (!at->drop()) return;
+    }
+    held.let_go(*at);
+}
+
+COPPICE_INLINE cold_state& node::cold(shard_lock& /*held*/) {
     if (cold_ == nullptr) cold_ = make_cold();
     return *cold_;
 }
 
-COPPICE_BODY void node::prepare_cold() {
+COPPICE_INLINE void node::prepare_cold() {
     if (cold_ == nullptr) cold_ = make_cold();
 }
 
-[[gnu::noinline]] COPPICE_BODY void node::keep_exit_text(shard_lock& held,
-                                                         std::string_view text) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::keep_exit_text(shard_lock& held,
+                                                           std::string_view text) noexcept {
     // A supervisor keeps the reason of its last end anyway.
     if (spec.is_supervisor || (text.empty() && cold_ == nullptr)) return;
     attempt([&] { assign(cold(held).exit_text, text); });
 }
 
-COPPICE_BODY std::string_view node::exit_text(const shard_lock& held) const noexcept {
+[[gnu::noinline]] COPPICE_INLINE std::string_view node::exit_text(
+    const shard_lock& held) const noexcept {
     if (spec.is_supervisor) return downcast<const supervisor_node>(*this).reason(held).text;
     return cold_ != nullptr ? std::string_view(cold_->exit_text) : std::string_view();
 }
 
+// Its chores.
+
+COPPICE_INLINE void node::begin_chore(control_lock& held, chore& long_job) noexcept {
+    if (cold_->chores++ == 0) parent->count_unsettled_child(held, true);
+    held.postpone(long_job);
+}
+
+COPPICE_INLINE void node::end_chore(control_lock& held) noexcept {
+    if (--cold_->chores > 0) return;
+    parent->count_unsettled_child(held, false);
+    chores_ended(held);
+}
+
+COPPICE_INLINE bool node::is_at_rest(const control_lock& held) const noexcept {
+    if (has_chores(held)) return false;
+    if (status_.now != phase::down) return true;
+    const bool is_unheard = is_static_child_ && record_.kept_exit != exit_kind::not_running;
+    return !is_unheard &&
+           (!spec.is_supervisor || downcast<const supervisor_node>(*this).is_settled(held));
+}
+
 // Starts and ends.
 
-COPPICE_BODY void node::enter_phase(control_lock& held, phase next) noexcept {
+COPPICE_INLINE void node::enter_phase(control_lock& held, phase next) noexcept {
     disarm_deadline(held);
     status_.now = next;
     review_idleness(held);
 }
 
-COPPICE_BODY void node::begin_start(control_lock& held) noexcept {
+COPPICE_INLINE void node::begin_start(control_lock& held) noexcept {
     enter_phase(held, phase::starting);
     status_.has_started = false;
     status_.is_out_of_time = false;
 }
 
-COPPICE_BODY void node::count_as_started(control_lock& held) noexcept {
+COPPICE_INLINE void node::count_as_started(control_lock& held) noexcept {
     status_.has_started = true;
     held.report(*this, event_kind::started);
 }
 
-COPPICE_BODY void node::announce_start(control_lock& held) noexcept {
+COPPICE_INLINE void node::announce_start(control_lock& held) noexcept {
     enter_phase(held, phase::running);
     count_as_started(held);
     while (operation* const started = start_watcher()) started->complete(held, success);
     parent->child_started(held, *this);
 }
 
-COPPICE_BODY void node::announce_end(control_lock& held, const exit_reason& reason) noexcept {
+COPPICE_INLINE void node::announce_end(control_lock& held, const exit_reason& reason) noexcept {
     enter_phase(held, phase::down);
     if (status_.has_started && held.reports(event_kind::exited)) {
         held.write_event(*this,
@@ -122,13 +153,13 @@ COPPICE_BODY void node::announce_end(control_lock& held, const exit_reason& reas
         started->complete_after_reaping(held, start_outcome(*this, reason), reason.text);
     }
     release_end_watchers(held);
-    if (status_.has_started) complete_all(held, watchers_, &tell_exit, reason);
+    if (status_.has_started) complete_all(held, *this, watchers_, &tell_exit, reason);
     parent->child_ended(held, *this, reason);
 }
 
 // What comes down from its supervisor.
 
-[[gnu::noinline]] COPPICE_BODY void node::set_open(control_lock& held, bool is_open) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::set_open(control_lock& held, bool is_open) noexcept {
     COPPICE_ASSERT(is_open || status_.now == phase::down);
     const bool has_changed = std::exchange(status_.is_open, is_open) != is_open;
     // A supervisor that is open already may have children that are not.
@@ -143,7 +174,7 @@ COPPICE_BODY void node::announce_end(control_lock& held, const exit_reason& reas
     release_end_watchers(held);
 }
 
-[[gnu::noinline]] COPPICE_BODY void node::inherit(control_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::inherit(control_lock& held) noexcept {
     const node_status& above = parent->status_;
     drain_stage drain = above.drain;
     if (spec.is_supervisor) {
@@ -162,22 +193,24 @@ COPPICE_BODY void node::announce_end(control_lock& held, const exit_reason& reas
     }
     if (!has_changed) return;
     status_changed(held, false);
-    review_idleness(held);
+    report_idleness(held);
 }
 
-COPPICE_BODY void node::retire(control_lock& held) noexcept {
-    set_open(held, false);
+COPPICE_INLINE void node::retire(control_lock& held) noexcept {
+    // An actor's lost mail is reported under its whole path. A supervisor passes both on at once.
+    if (!spec.is_supervisor) set_open(held, false);
     mark_retired(held);
-    if (spec.is_supervisor) status_changed(held, false);
+    if (spec.is_supervisor) status_.is_open ? set_open(held, false) : status_changed(held, false);
     held.graveyard().bury(held, *this);
 }
 
-COPPICE_BODY void node::mark_retired(control_lock& held) noexcept {
+COPPICE_INLINE void node::mark_retired(control_lock& held) noexcept {
     status_.is_retired = true;
-    if (!watchers_.empty()) complete_all(held, watchers_, &tell_exit, {exit_kind::not_running});
+    if (!watchers_.empty())
+        complete_all(held, *this, watchers_, &tell_exit, {exit_kind::not_running});
 }
 
-[[gnu::noinline]] COPPICE_BODY void node::report_idleness(shard_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::report_idleness(shard_lock& held) noexcept {
     const bool holds_up = status_.drain == drain_stage::sealed && !is_idle(held);
     if (std::exchange(status_.holds_up_drain, holds_up) == holds_up) return;
     parent->count_busy_child(with_control(held), holds_up);
@@ -185,21 +218,21 @@ COPPICE_BODY void node::mark_retired(control_lock& held) noexcept {
 
 // Deadlines.
 
-COPPICE_BODY void node::run_out_of_time(control_lock& held) noexcept {
+COPPICE_INLINE void node::run_out_of_time(control_lock& held) noexcept {
     status_.is_out_of_time = true;
     if (status_.now == phase::stopping) disarm_deadline(held);
 }
 
-[[gnu::noinline]] COPPICE_BODY void node::arm_deadline(shard_lock& held,
-                                                       time_point began) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::arm_deadline(shard_lock& held,
+                                                         time_point began) noexcept {
     if (status_.now == phase::down || status_.now == phase::running) return;
     if (status_.is_out_of_time || time_limit(held) == forever) return;
     if (!attempt([&] { cold(held); }) || cold_->is_armed()) return;
     held.timers().arm(*cold_, later(began != end_of_time ? began : home.now(), time_limit(held)));
 }
 
-[[gnu::noinline]] COPPICE_BODY void node::enforce_deadline(control_lock& held,
-                                                           time_point began) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::enforce_deadline(control_lock& held,
+                                                             time_point began) noexcept {
     if (status_.now == phase::down || status_.now == phase::running || status_.is_out_of_time)
         return;
     const bool is_armed = cold_ != nullptr && cold_->is_armed();
@@ -209,17 +242,17 @@ COPPICE_BODY void node::run_out_of_time(control_lock& held) noexcept {
 
 // Those who watch it.
 
-COPPICE_BODY void node::watch_start(control_lock& held, operation& started) noexcept {
+COPPICE_INLINE void node::watch_start(control_lock& held, operation& started) noexcept {
     started.hold(held);
     watchers_.push_front(started);
 }
 
-COPPICE_BODY void node::watch_end(control_lock& held, operation& ended) noexcept {
+COPPICE_INLINE void node::watch_end(control_lock& held, operation& ended) noexcept {
     ended.hold(held);
     cold_->end_watchers.push_back(ended);
 }
 
-COPPICE_BODY void node::watch_exit(control_lock& held, operation& monitor) noexcept {
+COPPICE_INLINE void node::watch_exit(control_lock& held, operation& monitor) noexcept {
     if (!status_.is_retired) {
         monitor.hold(held);
         return watchers_.push_back(monitor);
@@ -229,16 +262,16 @@ COPPICE_BODY void node::watch_exit(control_lock& held, operation& monitor) noexc
     tell_exit(held, monitor, last);
 }
 
-COPPICE_BODY operation* node::start_watcher() const noexcept {
+COPPICE_INLINE operation* node::start_watcher() const noexcept {
     operation* const first = watchers_.front();
     return first != nullptr && first->needs == need::start ? first : nullptr;
 }
 
-COPPICE_BODY void node::release_end_watchers(control_lock& held) noexcept {
+COPPICE_INLINE void node::release_end_watchers(control_lock& held) noexcept {
     if (cold_ != nullptr) held.graveyard().complete_later(held, cold_->end_watchers);
 }
 
-COPPICE_BODY void node::check_invariants(control_lock& held) const noexcept {
+[[gnu::cold]] COPPICE_INLINE void node::check_invariants(control_lock& held) const noexcept {
     COPPICE_ASSERT(!status_.is_retired);
     COPPICE_ASSERT(status_.is_open || status_.now == phase::down);
     COPPICE_ASSERT(status_.now == phase::down || parent->status_.now != phase::down);

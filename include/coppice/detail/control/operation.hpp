@@ -76,12 +76,18 @@ public:
         sleeper_ = ref<wakeup>(thread);
     }
 
-    [[nodiscard]] virtual edge_kind as_edge(const shard_lock& held) const noexcept;
+    /// A command that waits in its supervisor's line is no edge until its turn comes.
+    void set_in_line(control_lock& held, bool is_in_line) noexcept {
+        is_in_line_ = is_in_line;
+        if (!is_in_line && waiter_ != nullptr) waiter_->mark_wait(held);
+    }
+
+    [[nodiscard]] COPPICE_INLINE virtual edge_kind as_edge(const shard_lock& held) const noexcept;
 
     /// Ends it to break a cycle in the wait graph.
-    virtual void break_off(control_lock& held);
+    COPPICE_INLINE virtual void break_off(control_lock& held);
 
-    void expire(shard_lock& held) noexcept override;
+    COPPICE_INLINE void expire(shard_lock& held) noexcept override;
 
     /// Makes this and `source`, which may be of another runtime, complete when the other does. The
     /// caller holds no lock.
@@ -94,7 +100,7 @@ public:
     const need needs;
 
 protected:
-    ~operation() override;
+    COPPICE_INLINE ~operation() override;
 
     /// Lets a kind of operation act on its own completion.
     virtual void completed(shard_lock& /*held*/) noexcept {}
@@ -103,11 +109,12 @@ private:
     friend class wait_graph;
 
     /// Passes the outcome to a partner in another runtime.
-    void fire_and_release() noexcept final;
+    COPPICE_INLINE void fire_and_release() noexcept final;
 
     errc status_ = success;
     errc on_expiry_ = errc::timeout;
     bool is_held_ = false;
+    bool is_in_line_ = false;
     std::atomic<bool> done_{false};
     std::uint64_t marked_at_ = 0;  // The wait graph's count of marks when it last became an edge.
     std::string cause_;

@@ -9,27 +9,27 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY operation::~operation() = default;
+COPPICE_INLINE operation::~operation() = default;
 
-COPPICE_BODY void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
+COPPICE_INLINE void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
     hold(held);
     on_expiry_ = outcome;
     held.timers().arm(*this, due);
 }
 
-COPPICE_BODY void operation::expire(shard_lock& held) noexcept {
+COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     complete(held, with_control(held).life() == kernel_life::open ? on_expiry_ : errc::not_running);
 }
 
-[[gnu::noinline]] COPPICE_BODY void operation::complete(shard_lock& held, errc outcome,
-                                                        std::string_view why) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void operation::complete(shard_lock& held, errc outcome,
+                                                          std::string_view why) noexcept {
     if (done()) return;
     status_ = outcome;
     assign(cause_, why);
     publish(held);
 }
 
-[[gnu::noinline]] COPPICE_BODY void operation::complete_after_reaping(
+[[gnu::noinline]] COPPICE_INLINE void operation::complete_after_reaping(
     control_lock& held, errc outcome, std::string_view why) noexcept {
     if (held.life() == kernel_life::closed) return complete(held, outcome, why);
     status_ = outcome;
@@ -41,7 +41,7 @@ COPPICE_BODY void operation::expire(shard_lock& held) noexcept {
     held.graveyard().complete_later(held, alone);
 }
 
-[[gnu::noinline]] COPPICE_BODY void operation::publish(shard_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void operation::publish(shard_lock& held) noexcept {
     list<operation, subject_tag>::remove(*this);
     list<operation, owner_tag>::remove(*this);
     list<operation, suspect_tag>::remove(*this);
@@ -60,7 +60,7 @@ COPPICE_BODY void operation::expire(shard_lock& held) noexcept {
 }
 
 /// Either may hold a user's value, so each is let go in its own runtime, whose reaper destroys it.
-COPPICE_BODY void operation::fire_and_release() noexcept {
+[[gnu::cold]] COPPICE_INLINE void operation::fire_and_release() noexcept {
     {
         operation& other = *partner_.detach();
         control_lock held(other.home());
@@ -70,15 +70,16 @@ COPPICE_BODY void operation::fire_and_release() noexcept {
     control_lock(home()).let_go(*this);
 }
 
-COPPICE_BODY edge_kind operation::as_edge(const shard_lock& /*held*/) const noexcept {
-    return needs == need::exit || needs == need::nothing ? edge_kind::none : edge_kind::certain;
+COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const noexcept {
+    const bool is_edge = needs != need::exit && needs != need::nothing && !is_in_line_;
+    return is_edge ? edge_kind::certain : edge_kind::none;
 }
 
-COPPICE_BODY void operation::break_off(control_lock& held) {
+[[gnu::cold]] COPPICE_INLINE void operation::break_off(control_lock& held) {
     complete(held, errc::deadlock, describe_chain(held, *waiter_));
 }
 
-[[gnu::noinline]] COPPICE_BODY void operation::tie_to(operation& source) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void operation::tie_to(operation& source) noexcept {
     if (const control_lock held(home()); !done()) partner_ = ref<operation>(source);
     {
         control_lock held(source.home());
@@ -92,7 +93,7 @@ COPPICE_BODY void operation::break_off(control_lock& held) {
     complete(held, source.status_);
 }
 
-[[gnu::noinline]] COPPICE_BODY void operation::block_until_done() {
+[[gnu::noinline]] COPPICE_INLINE void operation::block_until_done() {
     if (done()) return;
     const ref<parker> thread = make_ref<parker>();
     {

@@ -31,11 +31,11 @@ namespace coppice::detail {
     reverse_from(path_begin);
 }
 
-COPPICE_BODY bool is_root(const node& it) noexcept {
+COPPICE_INLINE bool is_root(const node& it) noexcept {
     return it.parent == nullptr || it.parent->parent == nullptr;
 }
 
-[[gnu::noinline]] COPPICE_BODY void append_name(std::string& out, const node& it) {
+[[gnu::noinline]] COPPICE_INLINE void append_name(std::string& out, const node& it) {
     out += it.spec.name;
     if (it.spec.replicated) {
         append_number(out.append("["), it.number()).append("]");
@@ -44,21 +44,21 @@ COPPICE_BODY bool is_root(const node& it) noexcept {
     }
 }
 
-COPPICE_BODY void append_path(std::string& out, const node& it) {
+COPPICE_INLINE void append_path(std::string& out, const node& it) {
     append_last_names(out, it, SIZE_MAX);
 }
 
-COPPICE_BODY void append_short_path(std::string& out, const node& it) {
+COPPICE_INLINE void append_short_path(std::string& out, const node& it) {
     append_last_names(out, it, 32);
 }
 
-COPPICE_BODY std::string path_of(const node& it) {
+COPPICE_INLINE std::string path_of(const node& it) {
     std::string path;
     append_path(path, it);
     return path;
 }
 
-COPPICE_BODY bool has_path(const node& it, std::string_view path) {
+COPPICE_INLINE bool has_path(const node& it, std::string_view path) {
     for (const node* at = &it; !is_root(*at); at = at->parent) {
         const std::size_t slash = path.rfind('/');
         const std::string_view name = path.substr(slash + 1);

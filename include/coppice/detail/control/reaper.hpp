@@ -32,13 +32,14 @@ public:
     /// destroyed.
     void complete_later(control_lock& held, list<operation, subject_tag>& waiting) noexcept;
 
-    /// Lends out the lock while destructors run.
+    /// Lends out the lock while destructors run. No other thread is reaping.
     void take_turn(control_lock& held, thread_context& mine) noexcept;
 
     [[nodiscard]] bool is_in_mid_batch(const control_lock& held) const noexcept;
     [[nodiscard]] bool has_next_batch(const control_lock& held) const noexcept;
 
 private:
+    void gather_batch(control_lock& held) noexcept;
     [[nodiscard]] bool has_things_to_destroy() const noexcept;
     void destroy_one(block_cache& blocks) noexcept;
 
@@ -46,7 +47,7 @@ private:
     list<operation, subject_tag> waiting_;
     list<operation, subject_tag> waiting_for_batch_;
 
-    // The batch belongs to the thread that has the upkeep's turn.
+    // The batch belongs to the thread that is reaping.
     garbage batch_;
     chain<counted> retired_in_batch_;
     dismantler dismantling_;

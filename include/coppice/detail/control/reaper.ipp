@@ -21,7 +21,7 @@ inline node* next_static_node(const node& top, node& at) noexcept {
     return nullptr;
 }
 
-COPPICE_BODY void dismantler::step() noexcept {
+COPPICE_INLINE void dismantler::step() noexcept {
     node& at = *next_;
     next_ = next_static_node(*top_, at);
     if (!at.spec.is_supervisor) downcast<leaf_node>(at).release_resources();
@@ -29,27 +29,20 @@ COPPICE_BODY void dismantler::step() noexcept {
     if (next_ == nullptr) std::exchange(top_, nullptr)->release();
 }
 
-COPPICE_BODY void reaper::bury(control_lock& held, node& top) noexcept {
+COPPICE_INLINE void reaper::bury(control_lock& held, node& top) noexcept {
     retired_.push_back(top);
     held.call_upkeep();
 }
 
-COPPICE_BODY void reaper::complete_later(control_lock& held,
-                                         list<operation, subject_tag>& waiting) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void reaper::complete_later(
+    control_lock& held, list<operation, subject_tag>& waiting) noexcept {
     if (waiting.empty()) return;
     waiting_.splice_back(waiting);
     held.call_upkeep();
 }
 
-COPPICE_BODY void reaper::take_turn(control_lock& held, thread_context& mine) noexcept {
-    if (!is_in_mid_batch(held)) {
-        batch_ = std::exchange(held.thrown_away(), {});
-        // Until the chores are done, a retired subtree may not be closed all the way down.
-        if (held.is_settled()) {
-            retired_in_batch_ = retired_.take_all();
-            waiting_for_batch_.splice_back(waiting_);
-        }
-    }
+COPPICE_INLINE void reaper::take_turn(control_lock& held, thread_context& mine) noexcept {
+    if (!is_in_mid_batch(held)) gather_batch(held);
     if (has_things_to_destroy()) {
         held.lend();
         for (int left = shard_lock::slice; left > 0 && has_things_to_destroy(); --left) {
@@ -61,7 +54,29 @@ COPPICE_BODY void reaper::take_turn(control_lock& held, thread_context& mine) no
     while (!waiting_for_batch_.empty() && held.spend()) waiting_for_batch_.front()->publish(held);
 }
 
-COPPICE_BODY void reaper::destroy_one(block_cache& blocks) noexcept {
+/// While chores are under way, a retired subtree may not be closed all the way down. Then it looks
+/// at a slice of what is waiting, and takes only what is at rest.
+COPPICE_INLINE void reaper::gather_batch(control_lock& held) noexcept {
+    batch_ = std::exchange(held.thrown_away(), {});
+    if (!held.has_chores()) {
+        retired_in_batch_ = retired_.take_all();
+        return waiting_for_batch_.splice_back(waiting_);
+    }
+    if (held.has_new_chores()) return;
+    chain<counted> restless;
+    for (int left = shard_lock::slice; left > 0 && !retired_.empty(); --left) {
+        counted& top = *retired_.pop_front();
+        (downcast<node>(top).is_at_rest(held) ? retired_in_batch_ : restless).push_back(top);
+    }
+    const bool has_seen_all = retired_.empty();
+    while (counted* const top = restless.pop_front()) retired_.push_back(*top);
+    for (int left = shard_lock::slice; has_seen_all && left > 0 && !waiting_.empty(); --left) {
+        operation& next = *waiting_.pop_front();
+        (next.subject->is_at_rest(held) ? waiting_for_batch_ : waiting_).push_back(next);
+    }
+}
+
+COPPICE_INLINE void reaper::destroy_one(block_cache& blocks) noexcept {
     if (envelope* const message = batch_.messages.pop_front()) return dispose(*message, blocks);
     if (counted* const object = batch_.unreferenced.pop_front()) return object->destroy();
     if (dismantling_.is_done()) {
@@ -70,15 +85,15 @@ COPPICE_BODY void reaper::destroy_one(block_cache& blocks) noexcept {
     dismantling_.step();
 }
 
-COPPICE_BODY bool reaper::has_things_to_destroy() const noexcept {
+COPPICE_INLINE bool reaper::has_things_to_destroy() const noexcept {
     return !batch_.empty() || !retired_in_batch_.empty() || !dismantling_.is_done();
 }
 
-COPPICE_BODY bool reaper::is_in_mid_batch(const control_lock& /*held*/) const noexcept {
+COPPICE_INLINE bool reaper::is_in_mid_batch(const control_lock& /*held*/) const noexcept {
     return has_things_to_destroy() || !waiting_for_batch_.empty();
 }
 
-COPPICE_BODY bool reaper::has_next_batch(const control_lock& held) const noexcept {
+COPPICE_INLINE bool reaper::has_next_batch(const control_lock& held) const noexcept {
     return !held.thrown_away().empty() || !retired_.empty() || !waiting_.empty();
 }
 

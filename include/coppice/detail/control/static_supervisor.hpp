@@ -27,17 +27,20 @@ public:
     /// Starts a child that is stopped. `done` completes with the outcome of the start.
     void restart(control_lock& held, node& child, operation& done) noexcept;
 
-    void terminate(control_lock& held, node& child, operation& done) noexcept override;
-    void child_started(control_lock& held, node& child) noexcept override;
-    void child_ended(control_lock& held, node& child, const exit_reason& exit) noexcept override;
-    void backoff_ended(control_lock& held, node& child) noexcept override;
-    [[nodiscard]] node* start_blocker(const shard_lock& held, const node& child) noexcept override;
-    [[nodiscard]] node* static_child(std::size_t position) const noexcept override;
-    void place_bookmark(control_lock& held, bookmark& place) noexcept override;
-    node* next_child(control_lock& held, bookmark& place) const noexcept override;
-    [[nodiscard]] bool remembers(const control_lock& held,
-                                 const node& child) const noexcept override;
-    void check_invariants(control_lock& held) const noexcept override;
+    COPPICE_INLINE void terminate(control_lock& held, node& child,
+                                  operation& done) noexcept override;
+    COPPICE_INLINE void child_started(control_lock& held, node& child) noexcept override;
+    COPPICE_INLINE void child_ended(control_lock& held, node& child,
+                                    const exit_reason& exit) noexcept override;
+    COPPICE_INLINE void backoff_ended(control_lock& held, node& child) noexcept override;
+    [[nodiscard]] COPPICE_INLINE node* start_blocker(const shard_lock& held,
+                                                     const node& child) noexcept override;
+    [[nodiscard]] COPPICE_INLINE node* static_child(std::size_t position) const noexcept override;
+    COPPICE_INLINE void place_bookmark(control_lock& held, bookmark& place) noexcept override;
+    COPPICE_INLINE node* next_child(control_lock& held, bookmark& place) const noexcept override;
+    [[nodiscard]] COPPICE_INLINE bool remembers(const control_lock& held,
+                                                const node& child) const noexcept override;
+    COPPICE_INLINE void check_invariants(control_lock& held) const noexcept override;
 
 private:
     struct slot {
@@ -57,16 +60,17 @@ private:
 
     static_supervisor(supervisor_node& supervisor, const child_spec& declared,
                       const supervisor_spec& options, parts made) noexcept;
-    ~static_supervisor() override;
+    COPPICE_INLINE ~static_supervisor() override;
 
-    void start_children(control_lock& held) noexcept override;
-    void stop_children(control_lock& held) noexcept override;
-    void pass_down(control_lock& held, bool of_openness) noexcept override;
-    void decide(control_lock& held) noexcept override;
-    bool visit_children(control_lock& held) noexcept override;
-    [[nodiscard]] node* awaited_child(const shard_lock& held) const noexcept override;
+    COPPICE_INLINE void start_children(control_lock& held) noexcept override;
+    COPPICE_INLINE void stop_children(control_lock& held) noexcept override;
+    COPPICE_INLINE void pass_down(control_lock& held, bool of_openness) noexcept override;
+    COPPICE_INLINE void decide(control_lock& held) noexcept override;
+    COPPICE_INLINE bool visit_children(control_lock& held) noexcept override;
+    [[nodiscard]] COPPICE_INLINE node* awaited_child(
+        const shard_lock& held) const noexcept override;
 
-    [[nodiscard]] bool must_wait_in_line(const control_lock& held) const noexcept;
+    [[nodiscard]] bool must_wait_in_line(const shard_lock& held) const noexcept;
     void wait_in_line(control_lock& held, node& child, const exit_reason* exit) noexcept;
     void serve_line(control_lock& held) noexcept;
 

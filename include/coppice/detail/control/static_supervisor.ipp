@@ -17,10 +17,10 @@ struct static_supervisor::parts {
     index_set to_start;
 };
 
-COPPICE_BODY static_supervisor& static_supervisor::make(supervisor_node& parent,
-                                                        const child_spec& declared,
-                                                        const supervisor_spec& options,
-                                                        std::size_t count) {
+COPPICE_INLINE static_supervisor& static_supervisor::make(supervisor_node& parent,
+                                                          const child_spec& declared,
+                                                          const supervisor_spec& options,
+                                                          std::size_t count) {
     parts made{{},
                std::vector<child_range>(options.is_built_in ? 0 : count),
                index_set(count),
@@ -32,10 +32,10 @@ COPPICE_BODY static_supervisor& static_supervisor::make(supervisor_node& parent,
     return *new static_supervisor(parent, declared, options, std::move(made));
 }
 
-COPPICE_BODY static_supervisor::static_supervisor(supervisor_node& supervisor,
-                                                  const child_spec& declared,
-                                                  const supervisor_spec& options,
-                                                  parts made) noexcept
+COPPICE_INLINE static_supervisor::static_supervisor(supervisor_node& supervisor,
+                                                    const child_spec& declared,
+                                                    const supervisor_spec& options,
+                                                    parts made) noexcept
     : supervisor_node(supervisor.home, &supervisor, declared, options),
       slots_(std::move(made.slots)),
       custom_ranges_(std::move(made.custom_ranges)),
@@ -43,11 +43,11 @@ COPPICE_BODY static_supervisor::static_supervisor(supervisor_node& supervisor,
       to_start_(std::move(made.to_start)) {}
 
 /// This recursion is as deep as the tree's type, and no deeper.
-COPPICE_BODY static_supervisor::~static_supervisor() {
+COPPICE_INLINE static_supervisor::~static_supervisor() {
     for (const slot& each : slots_) erase(*each.child);
 }
 
-COPPICE_BODY void static_supervisor::add(node& child, std::uint32_t replica) noexcept {
+COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) noexcept {
     child.place_statically(static_cast<std::uint32_t>(slots_.size()), replica);
     slots_.push_back({.child = &child});
     open_significant_ += child.spec.significant ? 1 : 0;
@@ -55,7 +55,7 @@ COPPICE_BODY void static_supervisor::add(node& child, std::uint32_t replica) noe
 
 // Decisions.
 
-COPPICE_BODY void static_supervisor::decide(control_lock& held) noexcept {
+[[gnu::flatten]] COPPICE_INLINE void static_supervisor::decide(control_lock& held) noexcept {
     if (must_wait_in_line(held)) [[unlikely]]
         return serve_line(held);
     const phase mine = status(held).now;
@@ -78,7 +78,8 @@ COPPICE_BODY void static_supervisor::decide(control_lock& held) noexcept {
     }
 }
 
-COPPICE_BODY void static_supervisor::child_started(control_lock& held, node& child) noexcept {
+[[gnu::flatten]] COPPICE_INLINE void static_supervisor::child_started(control_lock& held,
+                                                                      node& child) noexcept {
     supervisor_node::child_started(held, child);
     slot& its = slots_[child.position()];
     its.is_commanded = false;
@@ -86,16 +87,17 @@ COPPICE_BODY void static_supervisor::child_started(control_lock& held, node& chi
     if (status(held).now == phase::starting || !to_start_.empty()) queue_step(held);
 }
 
-COPPICE_BODY void static_supervisor::child_ended(control_lock& held, node& child,
-                                                 const exit_reason& exit) noexcept {
-    queue_step(held);
+[[gnu::flatten]] COPPICE_INLINE void static_supervisor::child_ended(
+    control_lock& held, node& child, const exit_reason& exit) noexcept {
     if (must_wait_in_line(held)) [[unlikely]]
         return wait_in_line(held, child, &exit);
     hear_end(held, child, exit);
+    // An actor ends in a turn of its own, so a step that follows at once nests in nothing.
+    child.spec.is_supervisor ? queue_step(held) : step(held);
 }
 
-COPPICE_BODY void static_supervisor::hear_end(control_lock& held, node& child,
-                                              const exit_reason& exit) noexcept {
+COPPICE_INLINE void static_supervisor::hear_end(control_lock& held, node& child,
+                                                const exit_reason& exit) noexcept {
     slot& its = slots_[child.position()];
     const bool was_commanded = std::exchange(its.is_commanded, false);
     const bool was_told = std::exchange(child.record(held).is_dismissed, false) ||
@@ -120,7 +122,7 @@ COPPICE_BODY void static_supervisor::hear_end(control_lock& held, node& child,
     }
 }
 
-[[gnu::noinline]] COPPICE_BODY void static_supervisor::start_failed(
+[[gnu::noinline]] COPPICE_INLINE void static_supervisor::start_failed(
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     const bool is_first = status(held).now == phase::starting && child.record(held).is_first_start;
     if (is_first && !child.spec.retry_first_start) {
@@ -132,36 +134,36 @@ COPPICE_BODY void static_supervisor::hear_end(control_lock& held, node& child,
     }
 }
 
-COPPICE_BODY void static_supervisor::restart_after(control_lock& held, node& child,
-                                                   const exit_reason& exit) noexcept {
+COPPICE_INLINE void static_supervisor::restart_after(control_lock& held, node& child,
+                                                     const exit_reason& exit) noexcept {
     if (!charge(held, child, exit)) return;
     if (!child.spec.backoff.enabled()) return sweep(held, action::restart, range_of(child));
     slots_[child.position()].is_backing_off = true;
     sweep(held, action::restart_later, held_by(held, child));
 }
 
-COPPICE_BODY void static_supervisor::backoff_ended(control_lock& held, node& child) noexcept {
+COPPICE_INLINE void static_supervisor::backoff_ended(control_lock& held, node& child) noexcept {
     queue_step(held);
     if (must_wait_in_line(held)) return wait_in_line(held, child, nullptr);
     release_hold(held, child);
 }
 
-COPPICE_BODY void static_supervisor::release_hold(control_lock& held, node& child) noexcept {
+COPPICE_INLINE void static_supervisor::release_hold(control_lock& held, node& child) noexcept {
     if (!std::exchange(slots_[child.position()].is_backing_off, false)) return;
     sweep(held, action::release, held_by(held, child));
 }
 
-[[gnu::noinline]] COPPICE_BODY void static_supervisor::leave_down(control_lock& held,
-                                                                  node& child) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void static_supervisor::leave_down(control_lock& held,
+                                                                    node& child) noexcept {
     to_start_.erase(child.position());
     child.record(held).is_first_start = false;
     slots_[child.position()].is_forgotten = child.spec.restart == restart_type::temporary;
     set_child_open(held, child, false);
 }
 
-[[gnu::noinline]] COPPICE_BODY void static_supervisor::set_child_open(control_lock& held,
-                                                                      node& child,
-                                                                      bool is_open) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void static_supervisor::set_child_open(control_lock& held,
+                                                                        node& child,
+                                                                        bool is_open) noexcept {
     if (child.spec.significant && child.status(held).is_open != is_open) {
         is_open ? ++open_significant_ : --open_significant_;
     }
@@ -170,22 +172,24 @@ COPPICE_BODY void static_supervisor::release_hold(control_lock& held, node& chil
 
 // Commands.
 
-COPPICE_BODY void static_supervisor::terminate(control_lock& held, node& child,
-                                               operation& done) noexcept {
+COPPICE_INLINE void static_supervisor::terminate(control_lock& held, node& child,
+                                                 operation& done) noexcept {
     if (!must_wait_in_line(held)) return obey_terminate(held, child, done);
     done.hold(held);
+    done.set_in_line(held, true);
     commands_.push_back(done);
 }
 
-COPPICE_BODY void static_supervisor::restart(control_lock& held, node& child,
-                                             operation& done) noexcept {
+COPPICE_INLINE void static_supervisor::restart(control_lock& held, node& child,
+                                               operation& done) noexcept {
     if (!must_wait_in_line(held)) return obey_restart(held, child, done);
     done.hold(held);
+    done.set_in_line(held, true);
     commands_.push_back(done);
 }
 
-[[gnu::cold]] COPPICE_BODY void static_supervisor::obey_terminate(control_lock& held, node& child,
-                                                                  operation& done) noexcept {
+[[gnu::cold]] COPPICE_INLINE void static_supervisor::obey_terminate(control_lock& held, node& child,
+                                                                    operation& done) noexcept {
     if (!status(held).is_active()) return done.complete(held, errc::not_running);
     if (!remembers(held, child)) return done.complete(held, errc::not_found);
     slots_[child.position()].is_due = false;
@@ -201,8 +205,8 @@ COPPICE_BODY void static_supervisor::restart(control_lock& held, node& child,
     child.stop(held, true);
 }
 
-[[gnu::cold]] COPPICE_BODY void static_supervisor::obey_restart(control_lock& held, node& child,
-                                                                operation& done) noexcept {
+[[gnu::cold]] COPPICE_INLINE void static_supervisor::obey_restart(control_lock& held, node& child,
+                                                                  operation& done) noexcept {
     slot& its = slots_[child.position()];
     const phase now = child.status(held).now;
     if (!status(held).is_active()) return done.complete(held, errc::not_running);
@@ -218,13 +222,14 @@ COPPICE_BODY void static_supervisor::restart(control_lock& held, node& child,
 
 // The line of those that wait for a sweep to end.
 
-COPPICE_BODY bool static_supervisor::must_wait_in_line(const control_lock& held) const noexcept {
+COPPICE_INLINE bool static_supervisor::must_wait_in_line(const shard_lock& held) const noexcept {
     return is_sweeping(held) || !unheard_.empty() || !commands_.empty();
 }
 
 /// `exit` is null for the end of a backoff.
-[[gnu::cold]] COPPICE_BODY void static_supervisor::wait_in_line(control_lock& held, node& child,
-                                                                const exit_reason* exit) noexcept {
+[[gnu::cold, gnu::noinline]] COPPICE_INLINE void static_supervisor::wait_in_line(
+    control_lock& held, node& child, const exit_reason* exit) noexcept {
+    queue_step(held);
     unheard_.push_back(child);
     if (exit == nullptr) return;
     child.record(held).kept_exit = exit->kind;
@@ -232,7 +237,8 @@ COPPICE_BODY bool static_supervisor::must_wait_in_line(const control_lock& held)
 }
 
 /// Serves one, in a step of its own, since any of them may begin another sweep.
-[[gnu::cold]] COPPICE_BODY void static_supervisor::serve_line(control_lock& held) noexcept {
+[[gnu::cold, gnu::noinline]] COPPICE_INLINE void static_supervisor::serve_line(
+    control_lock& held) noexcept {
     queue_step(held);
     if (node* const child = unheard_.pop_front()) {
         exit_reason exit{std::exchange(child->record(held).kept_exit, exit_kind::not_running)};
@@ -241,38 +247,40 @@ COPPICE_BODY bool static_supervisor::must_wait_in_line(const control_lock& held)
         return hear_end(held, *child, exit);
     }
     operation& command = *commands_.pop_front();
+    command.set_in_line(held, false);
     if (command.needs == need::start) return obey_restart(held, *command.subject, command);
     obey_terminate(held, *command.subject, command);
 }
 
 // Sweeps.
 
-COPPICE_BODY void static_supervisor::start_children(control_lock& held) noexcept {
+COPPICE_INLINE void static_supervisor::start_children(control_lock& held) noexcept {
     ends_once_started_ = false;
     sweep(held, action::start, {0, slots_.size()});
 }
 
-COPPICE_BODY void static_supervisor::stop_children(control_lock& held) noexcept {
+COPPICE_INLINE void static_supervisor::stop_children(control_lock& held) noexcept {
     sweep(held, action::stop, {0, slots_.size()});
 }
 
 /// This recursion is as deep as the tree's type, because a dynamic supervisor queues its sweep.
-COPPICE_BODY void static_supervisor::pass_down(control_lock& held, bool of_openness) noexcept {
+COPPICE_INLINE void static_supervisor::pass_down(control_lock& held, bool of_openness) noexcept {
     passes_openness_ |= of_openness;
     next_heir_ = 0;
     sweep_now(held);
 }
 
 /// Only its own start or stop can interrupt a sweep, and either makes the rest of it needless.
-COPPICE_BODY void static_supervisor::sweep(control_lock& held, action what,
-                                           child_range range) noexcept {
+COPPICE_INLINE void static_supervisor::sweep(control_lock& held, action what,
+                                             child_range range) noexcept {
     if (range.last - range.first == 1 && !is_sweeping(held)) return apply(held, what, range.first);
     sweep_action_ = what;
     to_sweep_ = range;
     sweep_now(held);
 }
 
-COPPICE_BODY bool static_supervisor::visit_children(control_lock& held) noexcept {
+[[gnu::flatten]] COPPICE_INLINE bool static_supervisor::visit_children(
+    control_lock& held) noexcept {
     for (; next_heir_ < slots_.size(); ++next_heir_) {
         if (!held.spend()) return false;
         node& child = *slots_[next_heir_].child;
@@ -287,8 +295,8 @@ COPPICE_BODY bool static_supervisor::visit_children(control_lock& held) noexcept
     return true;
 }
 
-COPPICE_BODY void static_supervisor::apply(control_lock& held, action what,
-                                           std::size_t position) noexcept {
+COPPICE_INLINE void static_supervisor::apply(control_lock& held, action what,
+                                             std::size_t position) noexcept {
     slot& its = slots_[position];
     node& child = *its.child;
     switch (what) {
@@ -303,6 +311,7 @@ COPPICE_BODY void static_supervisor::apply(control_lock& held, action what,
         case action::stop:
             to_start_.erase(position);
             if (is_up(held, child)) return to_stop_.insert(position);
+            its.is_backing_off = false;
             child.disarm_deadline(held);
             if (stops_for_good(held)) set_child_open(held, child, false);
             return;
@@ -317,7 +326,7 @@ COPPICE_BODY void static_supervisor::apply(control_lock& held, action what,
     }
 }
 
-COPPICE_BODY void static_supervisor::mark_due(control_lock& held, std::size_t position) noexcept {
+COPPICE_INLINE void static_supervisor::mark_due(control_lock& held, std::size_t position) noexcept {
     slot& its = slots_[position];
     node& child = *its.child;
     if (is_up(held, child)) to_stop_.insert(position);
@@ -330,58 +339,59 @@ COPPICE_BODY void static_supervisor::mark_due(control_lock& held, std::size_t po
 // Questions.
 
 /// Until its exit has been heard, a child counts as still ending.
-COPPICE_BODY bool static_supervisor::is_up(const control_lock& held,
-                                           const node& child) const noexcept {
+COPPICE_INLINE bool static_supervisor::is_up(const control_lock& held,
+                                             const node& child) const noexcept {
     return child.status(held).now != phase::down ||
            child.record(held).kept_exit != exit_kind::not_running;
 }
 
-COPPICE_BODY child_range static_supervisor::range_of(const node& child) const noexcept {
+COPPICE_INLINE child_range static_supervisor::range_of(const node& child) const noexcept {
     if (!rules.is_built_in) return custom_ranges_[child.position()];
     return rules.strategy(child.position(), slots_.size());
 }
 
 /// While a first start is being retried, the others do not wait for it.
-COPPICE_BODY child_range static_supervisor::held_by(control_lock& held,
-                                                    node& child) const noexcept {
+COPPICE_INLINE child_range static_supervisor::held_by(control_lock& held,
+                                                      node& child) const noexcept {
     const bool is_alone = child.record(held).is_first_start && child.spec.retry_first_start;
     return is_alone ? only_it(child.position(), slots_.size()) : range_of(child);
 }
 
-COPPICE_BODY node* static_supervisor::awaited_child(const shard_lock& /*held*/) const noexcept {
+COPPICE_INLINE node* static_supervisor::awaited_child(const shard_lock& held) const noexcept {
+    if (!is_settled(held) || must_wait_in_line(held)) return nullptr;
     if (!to_stop_.empty()) return slots_[to_stop_.last()].child;
     return to_start_.empty() ? nullptr : slots_[to_start_.first()].child;
 }
 
-COPPICE_BODY node* static_supervisor::start_blocker(const shard_lock& held,
-                                                    const node& child) noexcept {
+COPPICE_INLINE node* static_supervisor::start_blocker(const shard_lock& held,
+                                                      const node& child) noexcept {
     if (!status(held).is_active()) return this;
     node* const current = awaited_child(held);
     if (current == nullptr || current == &child) return nullptr;
     return !to_stop_.empty() || current->position() < child.position() ? current : nullptr;
 }
 
-COPPICE_BODY node* static_supervisor::static_child(std::size_t position) const noexcept {
+COPPICE_INLINE node* static_supervisor::static_child(std::size_t position) const noexcept {
     return position < slots_.size() ? slots_[position].child : nullptr;
 }
 
-COPPICE_BODY void static_supervisor::place_bookmark(control_lock& /*held*/,
-                                                    bookmark& place) noexcept {
+COPPICE_INLINE void static_supervisor::place_bookmark(control_lock& /*held*/,
+                                                      bookmark& place) noexcept {
     place.next = static_child(0);
 }
 
-COPPICE_BODY node* static_supervisor::next_child(control_lock& /*held*/,
-                                                 bookmark& place) const noexcept {
+COPPICE_INLINE node* static_supervisor::next_child(control_lock& /*held*/,
+                                                   bookmark& place) const noexcept {
     if (place.next == nullptr) return nullptr;
     return std::exchange(place.next, static_child(place.next->position() + 1));
 }
 
-COPPICE_BODY bool static_supervisor::remembers(const control_lock& /*held*/,
-                                               const node& child) const noexcept {
+COPPICE_INLINE bool static_supervisor::remembers(const control_lock& /*held*/,
+                                                 const node& child) const noexcept {
     return !slots_[child.position()].is_forgotten;
 }
 
-COPPICE_BODY void static_supervisor::check_invariants(control_lock& held) const noexcept {
+COPPICE_INLINE void static_supervisor::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
     COPPICE_ASSERT(is_settled(held) && !must_wait_in_line(held));
     // Whatever it waits for is under way.

@@ -24,16 +24,16 @@ struct bookmark : link<bookmark> {
 
 class supervisor_node : public node {
 public:
-    void start(control_lock& held) noexcept final;
-    void stop(control_lock& held, bool for_good) noexcept final;
-    void crash(control_lock& held, std::string_view why) noexcept final;
-    [[nodiscard]] wait_edge blocker(const shard_lock& held) const noexcept final;
+    COPPICE_INLINE void start(control_lock& held) noexcept final;
+    COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept final;
+    COPPICE_INLINE void crash(control_lock& held, std::string_view why) noexcept final;
+    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept final;
     void mark_wait(control_lock& held) noexcept final { queue_step(held); }
-    void describe(control_lock& held, node_record& into) const override;
+    COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
 
     // What its children tell it and ask of it.
 
-    virtual void child_started(control_lock& held, node& child) noexcept;
+    COPPICE_INLINE virtual void child_started(control_lock& held, node& child) noexcept;
     virtual void child_ended(control_lock& held, node& child, const exit_reason& exit) noexcept = 0;
     virtual void backoff_ended(control_lock& held, node& child) noexcept = 0;
 
@@ -43,6 +43,9 @@ public:
 
     /// A child has begun or ceased to hold up a drain.
     void count_busy_child(control_lock& held, bool is_busy) noexcept;
+
+    /// A child, or something below it, has begun or finished work that takes more than a slice.
+    void count_unsettled_child(control_lock& held, bool is_unsettled) noexcept;
 
     // Commands.
 
@@ -73,9 +76,9 @@ public:
     [[nodiscard]] virtual bool remembers(const control_lock& held,
                                          const node& child) const noexcept = 0;
 
-    /// Whether all below it have heard of every change to its status.
-    [[nodiscard]] bool is_settled(const control_lock& /*held*/) const noexcept {
-        return !is_sweeping_ && unsettled_children_ == 0;
+    /// Whether all below it have heard of every change to its status, and have no chores left.
+    [[nodiscard]] bool is_settled(const shard_lock& held) const noexcept {
+        return !is_sweeping_ && unsettled_children_ == 0 && !has_chores(held);
     }
 
     /// Why its last instance ended, or this one is ending.
@@ -104,15 +107,18 @@ protected:
     /// Visits the children that are due a visit. Returns false if the slice ran out first.
     virtual bool visit_children(control_lock& held) noexcept = 0;
 
-    /// The child whose start or stop it is waiting for, if any.
+    /// The child whose start or stop it is waiting for, if any. There is none while its next
+    /// decision is put off.
     [[nodiscard]] virtual node* awaited_child(const shard_lock& held) const noexcept = 0;
 
+    /// Takes a step: from the queue of chores, or at once.
     void queue_step(control_lock& held) noexcept;
+    void step(control_lock& held) noexcept;
 
     /// Calls `visit_children` until it is done: at once, or from the queue of chores.
     void sweep_now(control_lock& held) noexcept;
     void queue_sweep(control_lock& held) noexcept;
-    [[nodiscard]] bool is_sweeping(const control_lock& /*held*/) const noexcept {
+    [[nodiscard]] bool is_sweeping(const shard_lock& /*held*/) const noexcept {
         return is_sweeping_;
     }
 
@@ -134,7 +140,7 @@ protected:
     /// Whether it is stopping, and no restart follows.
     [[nodiscard]] bool stops_for_good(const control_lock& held) const noexcept;
 
-    [[nodiscard]] bool is_idle(const shard_lock& held) const noexcept final;
+    [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept final;
 
 private:
     /// One of its two chores.
@@ -145,11 +151,11 @@ private:
         supervisor_node& owner;
     };
 
-    void overdue(control_lock& held) noexcept final;
-    void status_changed(control_lock& held, bool of_openness) noexcept final;
-    [[nodiscard]] cold_state* make_cold() final;
+    COPPICE_INLINE void overdue(control_lock& held) noexcept final;
+    COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept final;
+    void chores_ended(control_lock& held) noexcept final { queue_step(held); }
+    [[nodiscard]] COPPICE_INLINE cold_state* make_cold() final;
 
-    void step(control_lock& held) noexcept;
     void resume_sweep(control_lock& held) noexcept;
     void end_by_itself(control_lock& held) noexcept;
     void begin_stop(control_lock& held, bool for_good) noexcept;

@@ -69,7 +69,7 @@ private:
     void ascend(control_lock& held) noexcept {
         level* const left = std::exchange(innermost_, innermost_->outer);
         list<bookmark>::remove(left->place);
-        held.let_go(left->supervisor);
+        left->supervisor.let_go(held);
         delete left;
         --level_;
     }

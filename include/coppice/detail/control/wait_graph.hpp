@@ -4,7 +4,6 @@
 #include <coppice/detail/control/chore.hpp>
 #include <coppice/detail/control/operation.hpp>
 
-#include <array>
 #include <cstdint>
 #include <string>
 
@@ -21,7 +20,7 @@ public:
     /// `wait` has become its waiter's edge.
     void mark(control_lock& held, operation& wait) noexcept;
 
-    void run(control_lock& held) noexcept override;
+    COPPICE_INLINE void run(control_lock& held) noexcept override;
 
 private:
     void follow_chain(control_lock& held, wait_edge edge) noexcept;
@@ -44,7 +43,7 @@ private:
     list<operation, suspect_tag> suspects_;
     std::uint64_t marks_ = 0;
     search search_;
-    std::array<counted*, 3> pinned_{};  // References to what the search points to, between holds.
+    search pinned_;  // Between holds, it has references to what the search points to.
 };
 
 /// "a -> b -> c", where each waits for the next.

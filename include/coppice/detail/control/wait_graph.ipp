@@ -10,7 +10,8 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_BODY void wait_graph::mark(control_lock& held, operation& wait) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void wait_graph::mark(control_lock& held,
+                                                       operation& wait) noexcept {
     wait.marked_at_ = ++marks_;
     // Most waits are for an actor that itself waits for nothing. If it comes to, that is marked.
     if (wait.subject->blocker(held).to == nullptr) return;
@@ -19,7 +20,7 @@ namespace coppice::detail {
     held.queue(*this);
 }
 
-COPPICE_BODY void wait_graph::run(control_lock& held) noexcept {
+COPPICE_INLINE void wait_graph::run(control_lock& held) noexcept {
     while (search_.at != nullptr || !suspects_.empty()) {
         if (!held.spend()) {
             held.postpone(*this);
@@ -43,7 +44,7 @@ COPPICE_BODY void wait_graph::run(control_lock& held) noexcept {
     pin(held);
 }
 
-COPPICE_BODY void wait_graph::follow_chain(control_lock& /*held*/, wait_edge edge) noexcept {
+COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge edge) noexcept {
     // This search finds whatever one from here would.
     if (edge.via != nullptr) list<operation, suspect_tag>::remove(*edge.via);
     search_.at = edge.to;
@@ -57,7 +58,8 @@ COPPICE_BODY void wait_graph::follow_chain(control_lock& /*held*/, wait_edge edg
 
 /// Waits that are older than the lap, and still there when it passes them, all existed at once. A
 /// newer one is a suspect itself, so the lap can leave the cycle to that.
-COPPICE_BODY void wait_graph::follow_cycle(control_lock& held, wait_edge edge) noexcept {
+[[gnu::cold]] COPPICE_INLINE void wait_graph::follow_cycle(control_lock& held,
+                                                           wait_edge edge) noexcept {
     if (edge.via != nullptr && edge.via->marked_at_ > search_.lap_began) {
         search_ = {};
         return;
@@ -74,7 +76,8 @@ COPPICE_BODY void wait_graph::follow_cycle(control_lock& held, wait_edge edge) n
 
 /// Of the pauses it picks that of the actor with most to do, as its work is what drains the cycle.
 /// With no pause it picks the wait that closed the cycle.
-COPPICE_BODY void wait_graph::weigh(const control_lock& held, operation& wait) noexcept {
+[[gnu::cold]] COPPICE_INLINE void wait_graph::weigh(const control_lock& held,
+                                                    operation& wait) noexcept {
     const auto weight = [&held](const operation& each) {
         const bool is_pause = !each.done() && each.as_edge(held) == edge_kind::pause;
         return is_pause ? each.waiter_->pressure() : -1.0;
@@ -87,17 +90,21 @@ COPPICE_BODY void wait_graph::weigh(const control_lock& held, operation& wait) n
     }
 }
 
-COPPICE_BODY void wait_graph::pin(control_lock& held) noexcept {
-    const std::array<counted*, 3> needed{search_.at, search_.anchor, search_.victim};
-    for (counted* const each : needed) {
-        if (each != nullptr) each->retain();
+COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
+    if (search_.at != nullptr) {
+        search_.at->revive().detach();
+        search_.anchor->revive().detach();
     }
-    for (counted* const each : std::exchange(pinned_, needed)) {
-        if (each != nullptr) held.let_go(*each);
+    if (search_.victim != nullptr) search_.victim->retain();
+    const search before = std::exchange(pinned_, search_);
+    if (before.at != nullptr) {
+        before.at->let_go(held);
+        before.anchor->let_go(held);
     }
+    if (before.victim != nullptr) held.let_go(*before.victim);
 }
 
-[[gnu::cold]] COPPICE_BODY std::string describe_chain(const shard_lock& held, const node& first) {
+[[gnu::cold]] COPPICE_INLINE std::string describe_chain(const shard_lock& held, const node& first) {
     constexpr int longest = 16;
     std::string text;
     append_short_path(text, first);
@@ -109,7 +116,7 @@ COPPICE_BODY void wait_graph::pin(control_lock& held) noexcept {
     return text;
 }
 
-COPPICE_BODY bool is_in_unbroken_cycle(const shard_lock& held, const node& origin) noexcept {
+COPPICE_INLINE bool is_in_unbroken_cycle(const shard_lock& held, const node& origin) noexcept {
     bool has_wait = false;
     bool has_doubt = false;
     bool has_pause = false;

@@ -8,7 +8,8 @@
 
 namespace coppice::detail {
 
-COPPICE_BODY ref<node> engine::plant(std::unique_ptr<kernel> core, std::uint64_t seed) {
+[[gnu::cold]] COPPICE_INLINE ref<node> engine::plant(std::unique_ptr<kernel> core,
+                                                     std::uint64_t seed) {
     ref<forest> made = make_ref<forest>(std::move(core));
     trees = made.get();
     const control_lock held(home);
@@ -17,7 +18,7 @@ COPPICE_BODY ref<node> engine::plant(std::unique_ptr<kernel> core, std::uint64_t
     return made;
 }
 
-COPPICE_BODY void engine::shut_down() noexcept {
+[[gnu::cold]] COPPICE_INLINE void engine::shut_down() noexcept {
     trees->stop_trees();
     join();
 
@@ -35,23 +36,26 @@ COPPICE_BODY void engine::shut_down() noexcept {
     events.close(held);
 }
 
-COPPICE_BODY void shut_down(node& root) noexcept { engine::of<engine>(root).shut_down(); }
+COPPICE_INLINE void shut_down(node& root) noexcept { engine::of<engine>(root).shut_down(); }
 
-COPPICE_BODY statistics totals_of(node& root) noexcept { return control_lock(root.home).totals(); }
+COPPICE_INLINE statistics totals_of(node& root) noexcept {
+    return control_lock(root.home).totals();
+}
 
-[[gnu::noinline]] COPPICE_BODY void run_one_job(control_lock& held, job& next,
-                                                thread_context& mine) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void run_one_job(control_lock& held, job& next,
+                                                  thread_context& mine) noexcept {
     run_job(held, next, mine);
 }
 
-COPPICE_BODY void fire(control_lock& held, stop_request& due) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void fire(control_lock& held, stop_request& due) noexcept {
     list<stop_request>::remove(due);
     std::stop_source source = due.source;
     const unlocked meanwhile(held);
-    source.request_stop();
+    fire_callbacks(source);
 }
 
-COPPICE_BODY void interrupt_lone_thread(control_lock& held, const thread_context& only) noexcept {
+[[gnu::cold]] COPPICE_INLINE void interrupt_lone_thread(control_lock& held,
+                                                        const thread_context& only) noexcept {
     if (only.actor == nullptr) return;
     held.run_chores();
     // The thread cannot go on with a long stop while it is in a handler.

@@ -48,6 +48,8 @@ public:
         if (!std::exchange(is_woken_, true)) held.wake(*host_);
     }
 
+    void hurry_stop_requests(control_lock& /*held*/) noexcept override {}
+
     void after_command(control_lock& held) noexcept override {
         interrupt_lone_thread(held, context_);
     }
@@ -135,16 +137,16 @@ private:
     bool is_woken_ = false;
 };
 
-COPPICE_BODY ref<node> make_event_loop(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                                       std::function<void()> wake) {
+COPPICE_INLINE ref<node> make_event_loop(settings /*of_caller*/, std::shared_ptr<observer> audience,
+                                         std::function<void()> wake) {
     return engine::make<loop_engine>(seed_from_clock(), std::move(audience), std::move(wake));
 }
 
-COPPICE_BODY bool run_event_loop(node& root, std::size_t max_steps) noexcept {
+COPPICE_INLINE bool run_event_loop(node& root, std::size_t max_steps) noexcept {
     return engine::of<loop_engine>(root).run(max_steps);
 }
 
-COPPICE_BODY time_point next_deadline_of(node& root) noexcept {
+COPPICE_INLINE time_point next_deadline_of(node& root) noexcept {
     return engine::of<loop_engine>(root).next_deadline();
 }
 

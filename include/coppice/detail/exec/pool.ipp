@@ -25,14 +25,15 @@ namespace coppice::detail {
 
 class pool final : public engine {
 public:
-    pool(kernel& of, std::shared_ptr<observer> audience) : engine(of, std::move(audience)) {}
+    [[gnu::cold]] pool(kernel& of, std::shared_ptr<observer> audience)
+        : engine(of, std::move(audience)) {}
 
     ~pool() override {
         while (const worker* const each = workers_.pop_front()) delete each;
     }
 
     /// If it throws, `join` ends the threads that did start.
-    void launch(std::size_t threads) {
+    [[gnu::cold]] void launch(std::size_t threads) {
         for (; threads > 0; --threads) workers_.push_back(*new worker(home));
         watcher_.thread = start_thread([](pool& me, worker*) noexcept { me.watch(); });
         notifier_.thread = start_thread([](pool& me, worker*) noexcept { me.notify(); });
@@ -45,12 +46,14 @@ public:
     }
 
     [[gnu::noinline]] void react(control_lock& held) noexcept override {
-        if (is_ending_) return;
         recruit(held);
         const bool needs_tick = light_ > 0 && watcher_pace_ != tick;
         if (needs_tick || held.timers().earliest() < watcher_due_) wake_watcher(held);
         if (reporter_.is_parked && !held.events().empty()) reporter_.wake(held);
-        if (notifier_.is_parked && !held.stop_requests().empty()) notifier_.wake(held);
+    }
+
+    void hurry_stop_requests(control_lock& held) noexcept override {
+        if (notifier_.is_parked) notifier_.wake(held);
     }
 
     void after_command(control_lock& /*held*/) noexcept override {}
@@ -78,6 +81,7 @@ private:
         ref<parker> sleep = make_ref<parker>();
         std::thread thread;
         bool is_parked = false;
+        bool is_ending = false;
     };
 
     struct worker : pool_thread, link<worker> {
@@ -97,20 +101,21 @@ private:
         return std::thread([this, body, whose] { body(*this, whose); });
     }
 
-    void join() noexcept override {
-        const auto for_each_thread = [this](auto visit) {
-            for (worker* each = workers_.front(); each != nullptr; each = each->behind)
-                visit(*each);
-            for (pool_thread* const each : {&watcher_, &notifier_, &reporter_}) visit(*each);
-        };
+    /// Users' callbacks may still need the workers, so their threads end first.
+    [[gnu::cold]] void join() noexcept override {
+        join(notifier_);
+        join(reporter_);
+        for (worker* each = workers_.front(); each != nullptr; each = each->behind) join(*each);
+        join(watcher_);
+    }
+
+    [[gnu::cold]] void join(pool_thread& one) noexcept {
         {
             control_lock held(home);
-            is_ending_ = true;
-            for_each_thread([&held](pool_thread& each) { each.wake(held); });
+            one.is_ending = true;
+            one.wake(held);
         }
-        for_each_thread([](pool_thread& each) {
-            if (each.thread.joinable()) each.thread.join();
-        });
+        if (one.thread.joinable()) one.thread.join();
     }
 
     // The workers.
@@ -138,7 +143,7 @@ private:
     void work(worker& me) noexcept {
         const context_scope scope(me.context);
         control_lock held(home, me.context);
-        while (!is_ending_) {
+        while (!me.is_ending) {
             take_turns(held, me);
             parked_.push_back(me);
             {
@@ -180,15 +185,15 @@ private:
         watcher_.wake(held);
     }
 
-    void watch() noexcept {
+    [[gnu::cold]] void watch() noexcept {
         control_lock held(home);
-        while (!is_ending_) {
+        while (!watcher_.is_ending) {
             const time_point began = now();
             const time_point next_trim = trimmer_.trim(held, began);
-            if (is_ending_) break;
             pace_watcher(held, check_on_workers(held, began));
             const bool has_more_timers = !held.expire_timers(began);
             held.run_chores();
+            if (!held.stop_requests().empty()) hurry_stop_requests(held);
             // Long work must go on though every worker is blocked.
             const bool stands_in =
                 held.has_chores() && light_ == 0 && called_ == 0 && parked_.empty();
@@ -245,11 +250,11 @@ private:
 
     // The threads for users' callbacks.
 
-    void notify() noexcept {
+    [[gnu::cold]] void notify() noexcept {
         actor_thread mine(home, thread_role::lone);
         const context_scope scope(mine);
         control_lock held(home, mine);
-        while (!is_ending_) {
+        while (!notifier_.is_ending) {
             if (stop_request* const due = held.stop_requests().front()) {
                 fire(held, *due);
             } else {
@@ -259,9 +264,9 @@ private:
         }
     }
 
-    void report() noexcept {
+    [[gnu::cold]] void report() noexcept {
         control_lock held(home);
-        while (!is_ending_) {
+        while (!reporter_.is_ending) {
             // After a batch it lets the next gather, so that a storm does not keep waking it.
             const bool had_events = !held.events().empty();
             events.deliver(held);
@@ -279,7 +284,6 @@ private:
     time_point watcher_due_ = time_point::min();
     time_point next_check_ = time_point::min();
     bool has_worked_ = false;
-    bool is_ending_ = false;
 
     trimmer trimmer_;
     pool_thread watcher_;
@@ -288,8 +292,9 @@ private:
     chain<worker> workers_;
 };
 
-COPPICE_BODY ref<node> make_pool(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                                 std::size_t threads) {
+[[gnu::cold]] COPPICE_INLINE ref<node> make_pool(settings /*of_caller*/,
+                                                 std::shared_ptr<observer> audience,
+                                                 std::size_t threads) {
     ref<node> root = engine::make<pool>(seed_from_clock(), std::move(audience));
     rollback end_threads([&root] { shut_down(*root); });
     engine::of<pool>(*root).launch(threads > 0 ? threads

@@ -35,6 +35,8 @@ public:
     }
 
     void react(control_lock& /*held*/) noexcept override {}
+    void hurry_stop_requests(control_lock& /*held*/) noexcept override {}
+
     void after_command(control_lock& held) noexcept override {
         interrupt_lone_thread(held, context_);
     }
@@ -87,10 +89,15 @@ private:
             while (stop_request* const due = held.stop_requests().front()) fire(held, *due);
             events.deliver(held);
         } while (held.timers().earliest() <= now());
-        if constexpr (is_debug) {
-            int budget = 48;
-            if (!held.has_chores()) check_tree(held, *trees, budget);
-        }
+        if constexpr (is_debug) check_invariants(held);
+    }
+
+    /// Small trees are checked whole after each step, and large ones in part, now and then.
+    void check_invariants(control_lock& held) noexcept {
+        if (held.has_chores() || --steps_until_check_ > 0) return;
+        int budget = 64;
+        check_tree(held, *trees, budget);
+        steps_until_check_ = budget < 0 ? 64 : 1;
     }
 
     void note(const shard_lock& held, const actor_cell& next) noexcept {
@@ -104,21 +111,22 @@ private:
 
     actor_thread context_;
     bool traces_;
+    int steps_until_check_ = 1;
     std::atomic<time_point> now_{};
 };
 
-COPPICE_BODY ref<node> make_simulation(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                                       std::uint64_t seed, bool traces) {
+COPPICE_INLINE ref<node> make_simulation(settings /*of_caller*/, std::shared_ptr<observer> audience,
+                                         std::uint64_t seed, bool traces) {
     return engine::make<simulation_engine>(seed, std::move(audience), traces);
 }
 
-COPPICE_BODY std::uint64_t run_simulation(node& root, time_point limit,
-                                          std::uint64_t max_turns) noexcept {
+COPPICE_INLINE std::uint64_t run_simulation(node& root, time_point limit,
+                                            std::uint64_t max_turns) noexcept {
     control_lock held(root.home);
     return engine::of<simulation_engine>(root).run(held, limit, max_turns);
 }
 
-COPPICE_BODY const std::string& trace_of(const node& root) noexcept {
+COPPICE_INLINE const std::string& trace_of(const node& root) noexcept {
     return engine::of<simulation_engine>(root).trace;
 }
 

@@ -54,6 +54,11 @@ public:
     [[nodiscard]] std::int64_t load(const shard_lock& /*held*/) const noexcept {
         return depth() + reserved_;
     }
+    /// The same for `put`.
+    [[nodiscard]] std::int64_t last_accepted(const shard_lock& /*held*/) const noexcept {
+        return put() + reserved_;
+    }
+
     void reserve(shard_lock& /*held*/) noexcept { ++reserved_; }
     void unreserve(shard_lock& /*held*/) noexcept { --reserved_; }
 

@@ -28,8 +28,8 @@ public:
 
     /// Returns the size before.
     std::uint32_t push(resident& to, envelope& message) noexcept {
-        const std::uint32_t earlier = size();
         const std::uint32_t tail = pushed();
+        const std::uint32_t earlier = tail - head_.load(std::memory_order_acquire);
         receivers_[tail % capacity] = &to;
         messages_[tail % capacity] = &message;
         tail_.store(tail + 1, std::memory_order_release);  // Publishes the slot and the message.

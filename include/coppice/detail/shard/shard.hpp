@@ -73,7 +73,7 @@ private:
     garbage garbage_;
     job upkeep_;
     bool is_upkeep_urgent_ = false;
-    bool is_upkeep_running_ = false;
+    bool is_reaping_ = false;
 };
 
 /// The proof that its thread holds a shard's lock. A function that needs the lock takes one, and
@@ -135,20 +135,22 @@ public:
     /// Queues the upkeep behind the waiting actors, so that garbage gathers into batches.
     void call_upkeep() const noexcept {
         shard& it = state();
-        if (!it.is_upkeep_running_ && !list<job>::is_linked(it.upkeep_)) it.jobs_.push(it.upkeep_);
+        if (!it.is_reaping_ && !list<job>::is_linked(it.upkeep_)) it.jobs_.push(it.upkeep_);
     }
 
     /// Queues it on the fast track, where it comes after the starts and stops that it has caused.
     void hurry_upkeep() const noexcept {
         shard& it = state();
-        if (it.is_upkeep_running_ || std::exchange(it.is_upkeep_urgent_, true)) return;
-        it.jobs_.push_urgent(it.upkeep_);
+        if (!std::exchange(it.is_upkeep_urgent_, true)) it.jobs_.push_urgent(it.upkeep_);
     }
 
-    void set_upkeep_running(bool is_running) const noexcept {
-        state().is_upkeep_running_ = is_running;
+    /// Returns whether this thread is to destroy the garbage, which one at a time does.
+    [[nodiscard]] bool begin_upkeep() const noexcept {
         state().is_upkeep_urgent_ = false;
+        return !std::exchange(state().is_reaping_, true);
     }
+
+    void end_reaping() const noexcept { state().is_reaping_ = false; }
 
     /// Lets go of the lock while this token lives on, and fires the wakeups.
     void lend() noexcept {

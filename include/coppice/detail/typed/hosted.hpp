@@ -314,7 +314,8 @@ public:
         .call_start_hook = &hosted<Actor>::call_start_hook,
         .call_stop_hook = &hosted<Actor>::call_stop_hook,
         .destruct = &hosted<Actor>::destruct,
-        .drop_arguments = &drop_arguments};
+        .drop_arguments = &drop_arguments,
+        .sends = &own_slow_sends};
 };
 
 }  // namespace coppice::detail
