@@ -34,6 +34,10 @@ constexpr std::array workloads{
     workload{"parallel", bench::parallel},
     workload{"take_over", bench::take_over},
     workload{"shovel", bench::shovel},
+    workload{"snapshot_hold", bench::snapshot_hold, "longest_ns"},
+    workload{"drain_hold", bench::drain_hold, "longest_ns"},
+    workload{"hop_in_drain", bench::hop_in_drain},
+    workload{"hop_in_no_drain", bench::hop_in_no_drain},
     workload{"pipeline_rss_1m", bench::pipeline_rss_1m, "peak_kib"},
     workload{"pipeline_rss_10m", bench::pipeline_rss_10m, "peak_kib"},
 };

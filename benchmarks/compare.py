@@ -13,6 +13,7 @@ import chart
 
 HERE = pathlib.Path(__file__).resolve().parent
 COMPILER = os.environ.get("CXX", "g++")
+SEPARATE = "-DCOPPICE_SEPARATE_COMPILATION"
 SHARED = ["restart_storm", "restart_storm_throw", "ping_pong", "ring", "fan_in", "external", "spawn",
           "idle_rss"]
 WORKLOADS = SHARED[:2] + ["sup_sup_churn"] + SHARED[2:] + ["parallel", "shovel"]
@@ -91,12 +92,18 @@ def print_comparison(figures, rows, peers):
 
 
 def print_compile_times(repetitions):
-    growth = ["-std=c++20", HERE / "compile" / "growth.cpp"]
-    programs = {"ping-pong": ["-std=c++20", HERE / "compile" / "ping_pong.cpp"]}
+    growth = ["-std=c++20", SEPARATE, HERE / "compile" / "growth.cpp"]
+    programs = {}
+    for name, source in [("quick start", HERE.parent / "examples" / "quick_start.cpp"),
+                         ("ping-pong", HERE / "compile" / "ping_pong.cpp"),
+                         ("a file of one actor", HERE / "compile" / "actor.cpp")]:
+        programs[name] = ["-std=c++20", source]
+        programs[f"{name}, separate"] = ["-std=c++20", SEPARATE, source]
+    programs["the core alone"] = ["-std=c++20", SEPARATE, HERE.parent / "packaging" / "coppice.cpp"]
     if has_caf():
         programs["ping-pong on CAF"] = ["-std=c++17", HERE / "peers" / "ping_pong_caf.cpp"]
     for messages, children in [(10, 10), (100, 10), (200, 10), (10, 100), (10, 200)]:
-        programs[f"{messages} messages, {children} children"] = growth + [
+        programs[f"{messages} messages, {children} children, separate"] = growth + [
             f"-DMESSAGES={messages}", f"-DCHILDREN={children}"]
     costs = collections.defaultdict(list)
     for repetition in range(repetitions):

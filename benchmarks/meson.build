@@ -1,11 +1,11 @@
 if has_exceptions
-  bench_sources = ['bench.cpp', 'flow.cpp', 'lifecycle.cpp', 'messaging.cpp', 'storms.cpp']
+  bench_sources = ['bench.cpp', 'flow.cpp', 'hold_ups.cpp', 'lifecycle.cpp', 'messaging.cpp', 'storms.cpp']
   programs += {'bench': executable('bench', bench_sources, dependencies: coppice_separate_dep)}
 endif
 
 # Only so that clang-tidy sees them.
-foreach name : ['growth', 'ping_pong']
-  executable(
+foreach name : ['actor', 'growth', 'ping_pong']
+  static_library(
     name,
     'compile' / name + '.cpp',
     cpp_args: ['-DMESSAGES=3', '-DCHILDREN=3'],

@@ -23,6 +23,11 @@ double shovel(std::size_t threads);
 double pipeline_rss_1m(std::size_t threads);
 double pipeline_rss_10m(std::size_t threads);
 
+double snapshot_hold(std::size_t threads);
+double drain_hold(std::size_t threads);
+double hop_in_drain(std::size_t threads);
+double hop_in_no_drain(std::size_t threads);
+
 /// All in nanoseconds.
 struct storm_figures {
     double per_restart;

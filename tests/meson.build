@@ -74,14 +74,14 @@ foreach name, program : programs
   test(name, python, args: [script, program], suite: suite, kwargs: patient)
 endforeach
 
-foreach model : ['hand_over', 'lease', 'park']
+foreach model : ['hand_over', 'lock', 'park']
   test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: patient)
 endforeach
 
 compiler = meson.get_compiler('cpp').cmd_array()[-1]
-foreach name : ['docs', 'errors', 'headers', 'packaging']
+foreach name, arguments : {'docs': compiler, 'errors': compiler, 'headers': compiler, 'layers': [], 'packaging': []}
   script = files('toolchain' / name + '_test.py')
-  test(name, python, args: [script, name == 'packaging' ? [] : compiler], suite: 'toolchain', kwargs: patient)
+  test(name, python, args: [script, arguments], suite: 'toolchain', kwargs: patient)
 endforeach
 
 # Only so that clang-tidy sees it.

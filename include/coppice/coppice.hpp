@@ -3,6 +3,7 @@
 
 #include <coppice/actor.hpp>
 #include <coppice/analysis.hpp>
+#include <coppice/declaration.hpp>
 #include <coppice/event_loop.hpp>
 #include <coppice/runtime.hpp>
 #include <coppice/simulation.hpp>

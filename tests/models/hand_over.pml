@@ -1,4 +1,4 @@
-/* core/instance.hpp, receiver.hpp and outbox.hpp: two actors move freely between two workers, while
+/* turn.hpp, actor_cell.hpp and outbox.hpp: two actors move freely between two workers, while
  * the watcher empties the outboxes of running handlers. An outside thread sends to actor 0, whose
  * handler sends to actor 1. One turn at a time, and every message handled once and in order.
  *
@@ -14,7 +14,7 @@
 #define SLOTS 2
 #define ALL (ORDERS * SENDS)
 
-bool lease;
+bool lock;
 chan jobs = [4] of { bit };
 chan box[2] = [ALL] of { byte };
 bool receptive[2] = true;
@@ -23,7 +23,7 @@ byte turns[2], handled[2], sent;
 typedef outbox { byte head, tail, slot[SLOTS]; bool lent }
 outbox out[2];
 
-inline acquire() { atomic { !lease -> lease = true } }
+inline acquire() { atomic { !lock -> lock = true } }
 
 inline deliver(to, number) {
     box[to] ! number;
@@ -52,7 +52,7 @@ inline post() {
     out[me].slot[out[me].tail % SLOTS] = sent; out[me].tail++;
 #endif
 #ifndef NO_FLUSH
-    if :: out[me].tail - out[me].head == SLOTS -> acquire(); collect(me); lease = false :: else fi
+    if :: out[me].tail - out[me].head == SLOTS -> acquire(); collect(me); lock = false :: else fi
 #endif
 }
 
@@ -63,10 +63,10 @@ active [2] proctype worker() {
     byte me = _pid, number, at, last, count;
     bit actor;
     do
-    ::  atomic { !lease && nempty(jobs) -> lease = true; jobs ? actor; move(box[actor], batch) };
+    ::  atomic { !lock && nempty(jobs) -> lock = true; jobs ? actor; move(box[actor], batch) };
         turns[actor]++; assert(turns[actor] == 1);
         out[me].lent = true;
-        lease = false;
+        lock = false;
         do
         ::  atomic { batch ? number; handled[actor]++; assert(number == handled[actor]) };
             do :: actor == 0 && count < SENDS -> post(); count++ :: else -> count = 0; break od;
@@ -94,21 +94,21 @@ active [2] proctype worker() {
             :: else -> receptive[actor] = true
             fi;
             actor = 0;
-            lease = false
+            lock = false
         }
     od
 }
 
 active proctype outside() {
     byte number;
-    do :: number < ORDERS -> acquire(); number++; deliver(0, number); lease = false :: else -> break od
+    do :: number < ORDERS -> acquire(); number++; deliver(0, number); lock = false :: else -> break od
 }
 
 active proctype watcher() {
     byte at, last;
     do
-    :: atomic { !lease && out[0].lent && out[0].head != out[0].tail -> lease = true }; collect(0); lease = false
-    :: atomic { !lease && out[1].lent && out[1].head != out[1].tail -> lease = true }; collect(1); lease = false
+    :: atomic { !lock && out[0].lent && out[0].head != out[0].tail -> lock = true }; collect(0); lock = false
+    :: atomic { !lock && out[1].lent && out[1].head != out[1].tail -> lock = true }; collect(1); lock = false
     od
 }
 

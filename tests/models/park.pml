@@ -1,8 +1,8 @@
-/* runtime/pool.hpp and core/bell.hpp: two workers, the watcher, and an outside thread that queues
+/* pool.ipp and parker.hpp: two workers, the watcher, and an outside thread that queues
  * jobs at any moment. One job may block for ever. Every job is begun within two ticks.
  *
- * fault RING_WITHOUT_MUTEX: a ring does not wait for the sleeper to be on the condition
- * fault SLEEP_WITHOUT_CAS: a sleeper overwrites a ring that has just come
+ * fault WAKEUP_WITHOUT_MUTEX: a wakeup does not wait for the sleeper to be on the condition
+ * fault SLEEP_WITHOUT_CAS: a sleeper overwrites a wakeup that has just come
  * fault WATCHER_LEFT_ASLEEP: a worker begins without waking the watcher
  * fault NEVER_HEAVY: the watcher does not count a blocked worker as heavy
  * fault CALL_NOT_ANSWERED: a worker that was called stays counted as on its way
@@ -10,38 +10,38 @@
 #define JOBS 2
 #define WATCHER 2
 
-mtype = { quiet, asleep, rung };
-mtype bell[3] = quiet;
+mtype = { quiet, asleep, woken };
+mtype parker[3] = quiet;
 bool mutex[3], on_condition[3];
 
-bool lease, raised[3], parked[2], is_called[2], awake[2], heavy[2], old_turn[2];
+bool lock, is_due[3], parked[2], is_called[2], awake[2], heavy[2], old_turn[2];
 bool ticking, has_worked, has_blocked;
-byte jobs, begun, light, called, early_ticks = 1, late_ticks = 2;
+byte listed, jobs, begun, light, called, early_ticks = 1, late_ticks = 2;
 
-inline acquire() { atomic { !lease -> lease = true } }
+inline acquire() { atomic { !lock -> lock = true } }
 
 inline fire(whom) {
     if
-    :: atomic { bell[whom] == asleep -> bell[whom] = rung };
-#ifndef RING_WITHOUT_MUTEX
+    :: atomic { parker[whom] == asleep -> parker[whom] = woken };
+#ifndef WAKEUP_WITHOUT_MUTEX
         !mutex[whom];
 #endif
         on_condition[whom] = false
-    :: atomic { bell[whom] != asleep -> bell[whom] = rung }
+    :: atomic { parker[whom] != asleep -> parker[whom] = woken }
     fi
 }
 
 inline wait(me, timed) {
     if
-    :: bell[me] != rung ->
+    :: parker[me] != woken ->
         mutex[me] = true;
 #ifdef SLEEP_WITHOUT_CAS
-        bell[me] = asleep;
+        parker[me] = asleep;
 #else
-        atomic { if :: bell[me] == quiet -> bell[me] = asleep :: else fi };
+        atomic { if :: parker[me] == quiet -> parker[me] = asleep :: else fi };
 #endif
         do
-        :: bell[me] != rung ->
+        :: parker[me] != woken ->
             atomic { on_condition[me] = true; mutex[me] = false };
             atomic {
                 if
@@ -57,18 +57,21 @@ inline wait(me, timed) {
         mutex[me] = false
     :: else
     fi;
-    bell[me] = quiet
+    parker[me] = quiet
 }
+
+/* One that is due already is left to whoever has taken it. */
+inline wake(sleeper) { listed = listed | (is_due[sleeper] -> 0 : 1 << sleeper); is_due[sleeper] = true }
 
 inline wake_watcher() {
 #ifndef WATCHER_LEFT_ASLEEP
-    ticking = true; raised[WATCHER] = true
+    ticking = true; wake(WATCHER)
 #else
     skip
 #endif
 }
 
-inline call(whom) { parked[whom] = false; is_called[whom] = true; called++; raised[whom] = true }
+inline call(whom) { parked[whom] = false; is_called[whom] = true; called++; wake(whom) }
 
 inline react() {
     atomic {
@@ -81,14 +84,15 @@ inline react() {
     }
 }
 
+/* The holder takes every wakeup with it, and fires them without the lock. */
 inline lend() {
+    atomic { taken = listed; listed = 0; lock = false };
     do
-    :: atomic { raised[0] || raised[1] || raised[2] ->
-            next = (raised[0] -> 0 : (raised[1] -> 1 : 2));
-            raised[next] = false; last = !(raised[0] || raised[1] || raised[2]); lease = false };
-        fire(next);
-        if :: atomic { last -> next = 0; last = false; break } :: else -> acquire() fi
-    :: else -> lease = false; break
+    :: atomic { taken != 0 ->
+            next = (taken & 1 -> 0 : (taken & 2 -> 1 : 2));
+            taken = taken & ~(1 << next); is_due[next] = false };
+        fire(next)
+    :: atomic { taken == 0 -> next = 0 }; break
     od
 }
 
@@ -97,7 +101,7 @@ inline set_heavy(whom, now) {
 }
 
 active [2] proctype worker() {
-    byte me = _pid, next; bool last;
+    byte me = _pid, next, taken;
     acquire();
     do
     ::  if
@@ -146,7 +150,7 @@ inline check_on(whom) {
 
 /* One tick may come at any moment, and two for each job when everyone else waits. */
 active proctype watcher() {
-    byte next; bool last, timed;
+    byte next, taken, timed;
     do
     ::  atomic {
             acquire();
@@ -163,7 +167,7 @@ active proctype watcher() {
 
 active proctype outside() {
     byte next, queued; bool last;
-    do :: atomic { queued < JOBS && !lease -> lease = true; jobs++; queued++; react() }; lend() od
+    do :: atomic { queued < JOBS && !lock -> lock = true; jobs++; queued++; react() }; lend() od
 }
 
 active proctype at_rest() { timeout && (late_ticks == 0 || !ticking) -> assert(begun == JOBS) }

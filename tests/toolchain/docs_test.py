@@ -12,7 +12,8 @@ import tempfile
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 PAGES = [*map(pathlib.Path, sys.argv[2:])] or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 COMPILE = [sys.argv[1], "-std=c++20", "-pthread", f"-I{ROOT / 'include'}", "-Wall", "-Wextra", "-Werror",
-           "-x", "c++", "-"]
+           "-DCOPPICE_SEPARATE_COMPILATION"]
+FROM_STDIN = ["-x", "c++", "-"]
 
 
 def programs_in(page):
@@ -29,16 +30,27 @@ def programs_in(page):
     return programs
 
 
-for page in PAGES:
+def check_links(page):
     for link in re.findall(r"\]\(([^)#:]+)[)#]", re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)):
         assert (page.parent / link).exists(), f"{page} links to {link}, which is not there"
-    for program in programs_in(page):
-        if "int main(" not in program["code"]:
-            subprocess.run([*COMPILE, "-fsyntax-only"], input=program["code"], text=True, check=True)
-            continue
-        with tempfile.TemporaryDirectory() as scratch:
-            subprocess.run([*COMPILE, "-o", f"{scratch}/program"], input=program["code"], text=True, check=True)
-            output = subprocess.run(f"{scratch}/program", stdout=subprocess.PIPE, text=True, check=True).stdout
-        assert output == program.get("output", output), f"a program of {page} prints:\n{output}"
+
+
+def check_program(page, program, core):
+    if "int main(" not in program["code"]:
+        subprocess.run([*COMPILE, "-fsyntax-only", *FROM_STDIN], input=program["code"], text=True, check=True)
+        return
+    made = core.with_name("program")
+    subprocess.run([*COMPILE, core, "-o", made, *FROM_STDIN], input=program["code"], text=True, check=True)
+    output = subprocess.run(made, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert output == program.get("output", output), f"a program of {page} prints:\n{output}"
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    core = pathlib.Path(scratch, "core.o")
+    subprocess.run([*COMPILE, "-c", ROOT / "packaging" / "coppice.cpp", "-o", core], check=True)
+    for page in PAGES:
+        check_links(page)
+        for program in programs_in(page):
+            check_program(page, program, core)
 
 assert (ROOT / "examples" / "quick_start.cpp").read_text() in (ROOT / "README.md").read_text()

@@ -13,7 +13,8 @@ MACROS = subprocess.run([COMPILER, "-dM", "-E", "-x", "c++", "-"], input="", tex
 
 
 def first_error(*flags):
-    done = subprocess.run([COMPILER, "-std=c++20", f"-I{INCLUDE}", *flags], text=True, stderr=subprocess.PIPE)
+    done = subprocess.run([COMPILER, "-std=c++20", f"-I{INCLUDE}", "-DCOPPICE_SEPARATE_COMPILATION", *flags],
+                          text=True, stderr=subprocess.PIPE)
     lines = [line for line in done.stderr.splitlines() if "error: " in line]
     # Clang 14 spells a name letter by letter.
     return re.sub("', '", "", lines[0].split("error: ", 1)[1]) if lines else None

@@ -12,6 +12,8 @@ project(app CXX)
 {}
 add_executable(app app.cpp)
 target_link_libraries(app PRIVATE coppice::coppice)
+add_executable(separate EXCLUDE_FROM_ALL app.cpp)
+target_link_libraries(separate PRIVATE coppice::separate)
 """
 
 
@@ -53,6 +55,9 @@ class Packaging(unittest.TestCase):
         self.assertEqual(len(list((self.app / "build").rglob("app.cpp.o"))), 1)
         self.assertEqual([each for each in (self.app / "build").rglob("*.o") if each.name != "app.cpp.o"], [])
         self.assertEqual(self.call("build/app"), "42\n")
+        self.call("ninja", "-C", "build", "separate")
+        self.assertEqual(len(list((self.app / "build").rglob("*coppice.cpp.o"))), 1)
+        self.assertEqual(self.call("build/separate"), "42\n")
 
     def test_installed_and_found_by_pkg_config(self):
         self.install(ROOT)
@@ -83,10 +88,12 @@ class Packaging(unittest.TestCase):
         (self.app / "subprojects").mkdir()
         (self.app / "subprojects" / "coppice.wrap").write_text(
             f"[wrap-git]\nurl = {self.repository().as_uri()}\nrevision = main\n\n"
-            "[provide]\ndependency_names = coppice\n")
+            "[provide]\ndependency_names = coppice, coppice-separate\n")
         (self.app / "meson.build").write_text(
             "project('app', 'cpp', default_options: ['cpp_std=c++20'])\n"
-            "executable('app', 'app.cpp', dependencies: dependency('coppice'))\n")
+            "executable('app', 'app.cpp', dependencies: dependency('coppice'))\n"
+            "executable('separate', 'app.cpp', dependencies: dependency('coppice-separate'),\n"
+            "           build_by_default: false)\n")
         self.assertNotIn("doctest", self.call("meson", "setup", "build", "--force-fallback-for=coppice"))
         self.build()
 

@@ -309,7 +309,7 @@ TEST_CASE("a removed child's last address may go while a send to it is in anothe
             last = puppet();
             step = 3;
         }};
-        // The second hop lets the janitor drop the tree's own reference first.
+        // The second hop lets the reaper drop the tree's own reference first.
         const Do hop{[&](Puppet& me, cp::context& context) { context.self(&me).send(drop); }};
         const Do watch{[&](Puppet& me, cp::context& context) { context.monitor(&me, last, hop); }};
         CHECK(tree.find<"holder">().ask(watch, cp::forever).get());

@@ -1,7 +1,7 @@
 // The nodes of a tree's type, in the shape of a snapshot, for drawing it without running it.
 #pragma once
 
-#include <coppice/handle.hpp>
+#include <coppice/declaration.hpp>
 #include <coppice/node_info.hpp>
 
 #include <algorithm>
@@ -12,19 +12,18 @@ namespace coppice {
 
 namespace detail {
 
-inline void add_declared(std::vector<node_info>& nodes, std::vector<const outline*>& ancestors,
-                         const outline& node, const std::string& path) {
-    const bool is_template = !ancestors.empty() && ancestors.back()->rules.is_dynamic;
-    node_info& info = nodes.emplace_back(describe(node.spec, node.rules, ancestors.size()));
+inline void add_declared(std::vector<node_info>& nodes, std::vector<declaration>& ancestors,
+                         const declaration& declared, const std::string& parent_path) {
+    node_info& info = nodes.emplace_back(declared.info());
+    const std::string path = parent_path.empty() ? info.name : parent_path + "/" + info.name;
     info.path = path;
-    info.name = node.spec.name;
-    if (is_template) info.name += "#*";
-    if (node.spec.replicated) info.name += "[0.." + std::to_string(node.spec.replicas - 1) + "]";
-    if (std::find(ancestors.begin(), ancestors.end(), &node) != ancestors.end()) return;
-    ancestors.push_back(&node);
-    for (const outline& child : node.children()) {
-        add_declared(nodes, ancestors, child, (path.empty() ? "" : path + "/") += child.spec.name);
-    }
+    info.level = ancestors.size();
+    if (!ancestors.empty() && ancestors.back().is_dynamic()) info.name += "#*";
+    if (const auto count = declared.replicas())
+        info.name += "[0.." + std::to_string(*count - 1) + "]";
+    if (std::find(ancestors.begin(), ancestors.end(), declared) != ancestors.end()) return;
+    ancestors.push_back(declared);
+    for (const declaration& each : declared.children()) add_declared(nodes, ancestors, each, path);
     ancestors.pop_back();
 }
 
@@ -34,8 +33,8 @@ inline void add_declared(std::vector<node_info>& nodes, std::vector<const outlin
 template <supervisor_type Tree>
 [[nodiscard]] std::vector<node_info> declared_nodes() {
     std::vector<node_info> nodes;
-    std::vector<const detail::outline*> ancestors;
-    detail::add_declared(nodes, ancestors, detail::outline_of<detail::root_of<Tree>>, "");
+    std::vector<declaration> ancestors;
+    detail::add_declared(nodes, ancestors, declaration::of<Tree>(), "");
     return nodes;
 }
 

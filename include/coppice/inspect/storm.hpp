@@ -124,7 +124,7 @@ template <std::invocable<basic_runtime&> Start>
             const std::size_t crashed = pool.crash_path(tree, options.path);
             if (crashed == 0) break;
             report.crashes += crashed;
-            // A snapshot holds up the runtime, so the first waits until the round should be over.
+            // A snapshot competes for the lock, so the first waits until the round should be over.
             duration pause = std::chrono::microseconds{1000 + 2 * crashed};
             for (bool is_over = false; !is_over; pause += pause / 2) {
                 std::this_thread::sleep_for(pause);

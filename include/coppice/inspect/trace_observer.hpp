@@ -9,6 +9,7 @@
 #include <optional>
 #include <ostream>
 #include <string>
+#include <utility>
 
 namespace coppice {
 
@@ -19,7 +20,8 @@ public:
     /// `out` must outlive the observer, whose destructor ends the JSON array.
     explicit trace_observer(std::ostream& out) : out_(out) { out_ << '['; }
     ~trace_observer() override {
-        detail::attempt([this] { out_ << "\n]\n" << std::flush; });
+        // A stream of its own throws nothing, whatever `out` is set to do.
+        std::ostream(out_.rdbuf()) << "\n]\n" << std::flush;
     }
 
     void on(const event& happened) override {

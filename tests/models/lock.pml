@@ -1,4 +1,4 @@
-/* core/lease.hpp, with three threads that take it again and again.
+/* lock.hpp and lock.ipp, with three threads that take it again and again.
  * Never two holders, and whoever is first in line gets it.
  *
  * fault SPLIT_EXCHANGE: the exchange is a load and then a store
