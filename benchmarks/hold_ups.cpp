@@ -13,11 +13,11 @@ using clock = std::chrono::steady_clock;
 
 constexpr long nodes = 200'000;
 
-struct Idle {
+struct Member {
     using messages = cp::messages<>;
 };
 
-using Crowd = cp::dynamic_supervisor<cp::child<"idle", Idle>>;
+using Crowd = cp::dynamic_supervisor<cp::child<"member", Member>>;
 
 void fill(const cp::handle<Crowd>& crowd) {
     for (long added = 1; added < nodes; ++added) crowd.start_child();

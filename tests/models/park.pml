@@ -166,7 +166,7 @@ active proctype watcher() {
 }
 
 active proctype outside() {
-    byte next, queued; bool last;
+    byte next, taken, queued;
     do :: atomic { queued < JOBS && !lock -> lock = true; jobs++; queued++; react() }; lend() od
 }
 

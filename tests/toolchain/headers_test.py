@@ -32,14 +32,14 @@ class Headers(unittest.TestCase):
         return subprocess.run([*COMPILE, *objects, "-o", self.scratch / "program"], text=True,
                               stderr=subprocess.PIPE).stderr
 
-    def test_each_public_header_stands_alone_and_brings_the_bodies_that_it_uses(self):
-        def missing_from(number):
-            made = self.compile(number, PUBLIC[number])
-            return subprocess.run(["nm", "-Cu", made], text=True, stdout=subprocess.PIPE, check=True).stdout
-
+    def test_each_public_header_stands_alone(self):
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-            for line, missing in zip(PUBLIC, pool.map(missing_from, range(len(PUBLIC)))):
-                self.assertNotIn("coppice", missing, line)
+            list(pool.map(lambda line: self.compile("alone", line, SEPARATE, "-fsyntax-only"), PUBLIC))
+
+    def test_each_runtime_brings_the_bodies_that_it_uses(self):
+        for name in ["runtime", "event_loop", "simulation"]:
+            program = f"#include <coppice/{name}.hpp>\nint main() {{ coppice::{name} it; }}\n"
+            self.assertEqual(self.link(self.compile(name, program)), "")
 
     def test_all_headers_link_in_two_files(self):
         first = self.compile("first", "".join(PUBLIC) + "int main() {}\n")

@@ -11,7 +11,8 @@ struct Busy {
     Busy(std::function<void()> when_moved, std::function<void()> when_destroyed = {})
         : moved(std::move(when_moved)), destroyed(std::move(when_destroyed)) {}
     // NOLINTNEXTLINE(performance-noexcept-move-constructor): the tests make it throw.
-    Busy(Busy&& other) : moved(other.moved), destroyed(std::exchange(other.destroyed, {})) {
+    Busy(Busy&& other)
+        : moved(std::move(other.moved)), destroyed(std::exchange(other.destroyed, {})) {
         if (moved) moved();
     }
     ~Busy() {

@@ -115,7 +115,7 @@ public:
 
     /// Has `begun`, which is pending, end with this instance at the latest. Its cold state must
     /// exist.
-    void own(shard_lock& held, operation& begun) noexcept;
+    void own(shard_lock& held, operation& begun) const noexcept;
 
     /// It can do nothing more until `wait`, which is pending, completes.
     void wait_on(control_lock& held, operation& wait) noexcept;

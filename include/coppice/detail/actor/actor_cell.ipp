@@ -119,8 +119,9 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
 [[gnu::cold]] COPPICE_INLINE void actor_cell::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
     const phase now = status(held).now;
-    const bool is_free = now == phase::running && !is_suspended_ && !is_paused(held);
-    const bool can_go_on =
+    [[maybe_unused]] const bool is_free =
+        now == phase::running && !is_suspended_ && !is_paused(held);
+    [[maybe_unused]] const bool can_go_on =
         is_suspended_ ? awaited_ == nullptr : now != phase::down && now != phase::running;
     COPPICE_ASSERT(thread_ == nullptr);
     COPPICE_ASSERT(!is_plain_ ||

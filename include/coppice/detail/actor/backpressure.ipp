@@ -143,7 +143,7 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
             return press_back(held, full, sender);
         }
         full.hurry(held);
-        room_wait& wait = *new room_wait(full, true);
+        room_wait& wait = *make_ref<room_wait>(full, true).detach();
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
         held.let_go(wait);

@@ -19,7 +19,7 @@ public:
         while (!all.lost_.empty() && held.spend()) all.dispose_one(held, true);
         const auto go_on_later = [&] {
             owner.cold(held);
-            owner.begin_chore(held, *new mail_disposal(all));
+            owner.begin_chore(held, all.copy());
         };
         if (all.lost_.empty() || attempt(go_on_later)) return;
         // Short of memory, a long hold is the lesser evil.
@@ -38,6 +38,8 @@ public:
 private:
     mail_disposal(actor_cell& owner, chain<envelope> lost, std::string_view why) noexcept
         : owner_(owner), lost_(lost), why_(why) {}
+
+    [[nodiscard]] mail_disposal& copy() const { return *new mail_disposal(*this); }
 
     void dispose_one(control_lock& held, bool is_referenced) noexcept {
         envelope& message = *lost_.pop_front();

@@ -7,7 +7,7 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE void actor_cell::own(shard_lock& held, operation& begun) noexcept {
+COPPICE_INLINE void actor_cell::own(shard_lock& held, operation& begun) const noexcept {
     if (refuses_waits(held)) return begun.complete(held, errc::stopping);
     begun.hold(held);
     cold_if_any(held)->begun.push_back(begun);

@@ -26,7 +26,7 @@ public:
         mass_completion* later = nullptr;
         if (attempt([&] {
                 owner.cold(held);
-                later = new mass_completion(owner, end, reason);
+                later = make(owner, end, reason);
             })) {
             later->rest_.splice_back(all);
             return owner.begin_chore(with_control(held), *later);
@@ -45,6 +45,10 @@ public:
     }
 
 private:
+    static mass_completion* make(node& owner, ending end, const exit_reason& reason) {
+        return new mass_completion(owner, end, reason);
+    }
+
     mass_completion(node& owner, ending end, const exit_reason& reason) noexcept
         : owner_(owner), end_(end) {
         assign(reason_, reason.kind, reason.text);
