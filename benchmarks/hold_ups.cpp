@@ -1,7 +1,7 @@
 // Workloads that measure what a long job on a large tree costs the actors that go on working.
 #include <algorithm>
 #include <atomic>
-#include <vector>
+#include <thread>
 
 #include "harness.hpp"
 #include "workloads.hpp"
@@ -56,7 +56,9 @@ double longest_gap_during(std::size_t threads, Job job) {
     fill(crowd);
     const auto bystander =
         runtime.start<cp::supervisor<cp::child<"it", Bystander>>>().value().find<"it">();
-    bystander.ask(LongestGap{}).get().value();
+    // A thread that the bystander had just woken would share its core at first.
+    std::this_thread::sleep_for(std::chrono::milliseconds{20});
+    bystander.send(LongestGap{});
     job(crowd);
     return bystander.ask(LongestGap{}).get().value();
 }

@@ -1,6 +1,8 @@
 // Why a send, an ask or a command did not succeed.
 #pragma once
 
+#include <coppice/detail/base/text.hpp>
+
 #include <cstdint>
 #include <iosfwd>
 #include <string>
@@ -66,8 +68,8 @@ public:
 
     /// The code's name, then the cause if one is known: "crashed: negative amount".
     [[nodiscard]] std::string message() const {
-        std::string text{to_string(code_)};
-        if (!cause_.empty()) text.append(": ").append(cause_);
+        std::string text;
+        detail::append(text, {to_string(code_), cause_.empty() ? "" : ": ", cause_});
         return text;
     }
 

@@ -7,10 +7,10 @@
 #include <cstdint>
 #include <cstdio>
 #include <initializer_list>
+#include <list>
 #include <memory>
 #include <string>
 #include <string_view>
-#include <vector>
 
 namespace coppice {
 
@@ -46,7 +46,7 @@ private:
     void end_line();
 
     std::FILE* out_;
-    std::vector<group> groups_;
+    std::list<group> groups_;
     std::string line_;
 };
 

@@ -26,8 +26,8 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
         write_event(happened);
     }
     if (!is_repeat) {
-        alike.last_path = happened.path;
-        alike.last_reason = happened.reason;
+        detail::assign(alike.last_path, happened.path);
+        detail::assign(alike.last_reason, happened.reason);
     }
 }
 
@@ -55,11 +55,10 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
          ")"});
     switch (happened.kind) {
         case event_kind::undelivered:
-            detail::append_number(line_.append(" left "), happened.count).append(" undelivered");
+            add({" left ", detail::decimal(happened.count), " undelivered"});
             break;
         case event_kind::overrun:
-            detail::append_number(line_.append(" has "), happened.count)
-                .append(" messages, far past its limit");
+            add({" has ", detail::decimal(happened.count), " messages, far past its limit"});
             break;
         case event_kind::start_failed:
             add({" failed to start"});
@@ -84,8 +83,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
 }
 
 [[gnu::cold]] COPPICE_INLINE void log_observer::write_count(const group& alike) {
-    detail::append_number(line_.append("coppice: and "), alike.folded);
-    add({" more ", to_string(alike.kind)});
+    add({"coppice: and ", detail::decimal(alike.folded), " more ", to_string(alike.kind)});
     if (!alike.actor_type.empty()) {
         add({" (", alike.actor_type, alike.message_type.empty() ? "" : ", ", alike.message_type,
              "), the last at ",
@@ -101,7 +99,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
 }
 
 COPPICE_INLINE void log_observer::end_line() {
-    line_ += '\n';
+    detail::append(line_, {"\n"});
     std::fwrite(line_.data(), 1, line_.size(), out_);
     std::fflush(out_);
     line_.clear();

@@ -14,7 +14,7 @@ namespace coppice {
 namespace detail {
 
 /// Success, unless the calling thread is in a handler, a hook or anything else that takes turns.
-inline result<void> may_block(const kernel& home) {
+[[gnu::noinline]] inline result<void> may_block(const kernel& home) {
     if (home.this_thread() == nullptr) return {};
     return error(errc::deadlock, "a handler must not block on get(), wait() or start(); co_await");
 }

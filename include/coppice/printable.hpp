@@ -1,6 +1,8 @@
 // Makes anyone's text safe to put on one line of a log, a drawing or a JSON string.
 #pragma once
 
+#include <coppice/detail/base/text.hpp>
+
 #include <cstddef>
 #include <string>
 #include <string_view>
@@ -39,9 +41,9 @@ inline void append_printable(std::string& out, std::string_view text) {
         const bool is_plain = size > 0 && lead >= 0x20 && lead != 0x7f &&
                               (lead != 0xc2 || static_cast<unsigned char>(text[1]) >= 0xa0);
         if (is_plain) {
-            out += text.substr(0, size);
+            detail::append(out, {text.substr(0, size)});
         } else {
-            out += {'\\', 'x', hex[lead / 16], hex[lead % 16]};
+            detail::append(out, {"\\x", {&hex[lead / 16], 1}, {&hex[lead % 16], 1}});
         }
         text.remove_prefix(is_plain ? size : 1);
     }

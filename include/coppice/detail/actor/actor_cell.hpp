@@ -99,7 +99,8 @@ public:
     void mail_changed(shard_lock& held) noexcept;
 
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
-    COPPICE_INLINE void empty_mailbox(control_lock& held, std::string_view why) noexcept override;
+    [[gnu::noinline]] COPPICE_INLINE void empty_mailbox(control_lock& held,
+                                                        std::string_view why) noexcept override;
     [[nodiscard]] COPPICE_INLINE double pressure() const noexcept override;
 
     /// Moves it to the fast track, if it is in the run queue.
@@ -128,13 +129,14 @@ public:
 
     COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept override;
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
-    COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
+    [[gnu::noinline]] COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
 
     // Its life. The bodies are in lifecycle.ipp.
 
     COPPICE_INLINE void start(control_lock& held) noexcept override;
-    COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept override;
-    COPPICE_INLINE void crash(control_lock& held, std::string_view why) noexcept override;
+    [[gnu::noinline]] COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept override;
+    [[gnu::noinline]] COPPICE_INLINE void crash(control_lock& held,
+                                                std::string_view why) noexcept override;
 
     /// Whether it is ending because of a crash, whose words are then its `exit_text`.
     [[nodiscard]] bool is_crashing(const shard_lock& /*held*/) const noexcept {
@@ -200,7 +202,7 @@ private:
 
     COPPICE_INLINE void erase() noexcept override;
     [[nodiscard]] COPPICE_INLINE cold_state* make_cold() override;
-    COPPICE_INLINE void overdue(control_lock& held) noexcept override;
+    [[gnu::noinline]] COPPICE_INLINE void overdue(control_lock& held) noexcept override;
     COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept override;
     COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;
     [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept override;

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/backpressure.hpp>
+#include <coppice/detail/base/text.hpp>
 #include <coppice/detail/control/mass_completion.hpp>
 #include <coppice/detail/control/path.hpp>
 
@@ -36,7 +37,7 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
     complete(held, success);
 }
 
-COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
     taken_before_ = receiver().box.taken();
     const time_point next_look = later(home().now(), patience);
     expire_at(held, next_look < give_up_at_ ? next_look : give_up_at_, errc::timeout);
@@ -47,9 +48,10 @@ COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
     if (receiver().box.taken() != taken_before_) return wait_for_progress(held);
     const node* const sender = waiter(held);
     attempt([&] {
-        std::string chain(sender == nullptr ? "(outside)" : "");
+        std::string chain;
         if (sender != nullptr) append_short_path(chain, *sender);
-        chain.append(" -> ").append(describe_chain(held, *subject));
+        append(chain,
+               {sender == nullptr ? "(outside) -> " : " -> ", describe_chain(held, *subject)});
         with_control(held).report(*subject, event_kind::stalled, {}, chain);
     });
     // An actor of another runtime may be in a cycle that neither wait graph can see.
@@ -59,7 +61,8 @@ COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
 
 // As a receiver.
 
-COPPICE_INLINE void backpressure::join_line(shard_lock& held, room_wait& wait) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void backpressure::join_line(shard_lock& held,
+                                                              room_wait& wait) noexcept {
     line_.push_back(wait);
     wait.last_message_ = owner_.box.last_accepted(held);
     wait.wait_for_progress(held);
@@ -152,7 +155,8 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
 
 // As a sender.
 
-COPPICE_INLINE void backpressure::pause_until(shard_lock& held, operation& room) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void backpressure::pause_until(shard_lock& held,
+                                                                operation& room) noexcept {
     pauses_.push_back(room);
     room.set_waiter(held, owner_);
     room.hold(held);
@@ -160,7 +164,7 @@ COPPICE_INLINE void backpressure::pause_until(shard_lock& held, operation& room)
     if (pauses_.front() == &room) owner_.mark_wait(with_control(held));
 }
 
-COPPICE_INLINE void backpressure::end_pauses(shard_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void backpressure::end_pauses(shard_lock& held) noexcept {
     complete_all(held, owner_, pauses_, &end_with<success>);
 }
 

@@ -15,10 +15,11 @@ namespace coppice::detail {
     if (!has_chores(held)) schedule(held, true);
 }
 
-COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept { reconsider(held); }
+[[gnu::cold]] COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept {
+    reconsider(held);
+}
 
-[[gnu::flatten]] COPPICE_INLINE void actor_cell::stop(control_lock& held,
-                                                      bool /*for_good*/) noexcept {
+void actor_cell::stop(control_lock& held, bool /*for_good*/) noexcept {
     if (!status(held).is_active()) return;
     interrupt(held);
     if (thread_ == nullptr) return reconsider(held);
@@ -29,7 +30,7 @@ COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept { reco
     if (!held.stop_requests().empty()) home.host().hurry_stop_requests(held);
 }
 
-COPPICE_INLINE void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
+void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
     if (!status(held).is_active()) return;
     is_imposed_ = true;
     keep_exit_text(held, why);
@@ -48,7 +49,7 @@ COPPICE_INLINE void actor_cell::interrupt(control_lock& held) noexcept {
 
 // Its deadlines.
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::overdue(control_lock& held) noexcept {
+[[gnu::cold]] void actor_cell::overdue(control_lock& held) noexcept {
     const bool is_starting = status(held).now == phase::starting;
     if (thread_ != nullptr) {
         held.report(*this, event_kind::stuck, label(activation_.activity()),
@@ -70,7 +71,8 @@ COPPICE_INLINE void actor_cell::start_clock(shard_lock& held) noexcept {
     thread_->hook_began = home.now();
 }
 
-COPPICE_INLINE void actor_cell::check_on(control_lock& held, time_point now) noexcept {
+[[gnu::cold]] COPPICE_INLINE void actor_cell::check_on(control_lock& held,
+                                                       time_point now) noexcept {
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
     if (status(held).now == phase::running) return;
     if (now < thread_->hook_began) thread_->hook_began = now;

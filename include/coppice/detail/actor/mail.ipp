@@ -41,7 +41,7 @@ private:
 
     [[nodiscard]] mail_disposal& copy() const { return *new mail_disposal(*this); }
 
-    void dispose_one(control_lock& held, bool is_referenced) noexcept {
+    [[gnu::noinline]] void dispose_one(control_lock& held, bool is_referenced) noexcept {
         envelope& message = *lost_.pop_front();
         if (message.kind == mail::notice) return held.let_go(*message.attachment);
         ++alike_;
@@ -66,8 +66,7 @@ private:
     std::uint64_t alike_ = 0;  // How many of one type have been thrown away, and not reported.
 };
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::empty_mailbox(control_lock& held,
-                                                            std::string_view why) noexcept {
+[[gnu::cold]] void actor_cell::empty_mailbox(control_lock& held, std::string_view why) noexcept {
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
         box.count_taken(count);

@@ -34,7 +34,7 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     return ++frames.refusals > max_refusals;
 }
 
-COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
+[[gnu::cold]] COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
     std::stop_source& own = actor.active().stop_source();
     if (own.stop_possible()) return own.get_token();
     std::stop_source made;

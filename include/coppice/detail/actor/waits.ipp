@@ -33,8 +33,7 @@ COPPICE_INLINE void actor_cell::count_open_ask(shard_lock& held, bool is_open) n
 }
 
 /// The next of its waits becomes its edge.
-[[gnu::flatten]] COPPICE_INLINE void actor_cell::wait_ended(shard_lock& held,
-                                                            operation& wait) noexcept {
+COPPICE_INLINE void actor_cell::wait_ended(shard_lock& held, operation& wait) noexcept {
     if (&wait == awaited_) awaited_ = nullptr;
     if (is_paused(held)) [[unlikely]]
         mark_wait(with_control(held));
@@ -66,7 +65,7 @@ COPPICE_INLINE wait_edge actor_cell::blocker(const shard_lock& held) const noexc
     return {pause.subject.get(), &pause};
 }
 
-COPPICE_INLINE void actor_cell::mark_wait(control_lock& held) noexcept {
+void actor_cell::mark_wait(control_lock& held) noexcept {
     if (operation* const wait = blocker(held).via) held.waits().mark(held, *wait);
 }
 

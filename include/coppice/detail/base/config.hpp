@@ -9,6 +9,7 @@
 // COPPICE_INLINE begins each definition in an .ipp file. By default every file that needs a body
 // compiles it. With separate compilation only the file that includes <coppice/src.hpp> does. A
 // virtual function's declaration has the macro too, or GCC would compile its class in every file.
+// If that declaration says `noinline`, the definition has neither, or GCC would warn.
 #if defined(COPPICE_SEPARATE_COMPILATION)
 #define COPPICE_INLINE
 #define COPPICE_DETAIL_MODE separate

@@ -25,9 +25,7 @@ public:
     }
 
     void release() noexcept {
-        if (!drop()) return;
-        lock::assert_none_held();
-        destroy();
+        if (drop()) release_last();
     }
 
     virtual void destroy() noexcept { delete this; }
@@ -39,6 +37,11 @@ protected:
     virtual ~counted() = default;
 
 private:
+    [[gnu::noinline]] void release_last() noexcept {
+        lock::assert_none_held();
+        destroy();
+    }
+
     std::atomic<std::uint32_t> references_{1};
 };
 

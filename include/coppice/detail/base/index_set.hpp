@@ -2,11 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 namespace coppice::detail {
 
@@ -14,14 +14,13 @@ namespace coppice::detail {
 class bit_tree {
 public:
     explicit bit_tree(std::size_t size) {
-        if (size > bits) below_ = std::make_unique<levels>();
-        for (; size > bits; below_->emplace_back(size)) size = (size + bits - 1) / bits;
+        if (size > bits) add_levels(size);
     }
 
     [[nodiscard]] bool empty() const noexcept { return top_ == 0; }
 
     [[nodiscard]] bool contains(std::size_t index) const noexcept {
-        return ((below_ ? below_->front()[index / bits] : top_) & bit(index)) != 0;
+        return ((below_ ? level(0)[index / bits] : top_) & bit(index)) != 0;
     }
 
     /// The first or the last.
@@ -31,37 +30,51 @@ public:
                                                  : std::countr_zero(word));
         };
         std::size_t index = pick(top_);
-        for (std::size_t level = depth(); level-- > 0;) {
-            index = index * bits + pick((*below_)[level][index]);
+        for (std::size_t at = depth_; at-- > 0;) {
+            index = index * bits + pick(level(at)[index]);
         }
         return index;
     }
 
     void insert(std::size_t index) noexcept {
-        for (std::size_t level = 0; level < depth(); ++level, index /= bits) {
-            (*below_)[level][index / bits] |= bit(index);
+        for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
+            level(at)[index / bits] |= bit(index);
         }
         top_ |= bit(index);
     }
 
     void erase(std::size_t index) noexcept {
-        for (std::size_t level = 0; level < depth(); ++level, index /= bits) {
-            if (((*below_)[level][index / bits] &= ~bit(index)) != 0) return;
+        for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
+            if ((level(at)[index / bits] &= ~bit(index)) != 0) return;
         }
         top_ &= ~bit(index);
     }
 
 private:
-    using levels = std::vector<std::vector<std::uint64_t>>;
     static constexpr std::size_t bits = 64;
+    static constexpr std::size_t max_depth = 10;
 
     static std::uint64_t bit(std::size_t index) noexcept {
         return std::uint64_t{1} << index % bits;
     }
-    [[nodiscard]] std::size_t depth() const noexcept { return below_ ? below_->size() : 0; }
+    [[nodiscard]] std::uint64_t* level(std::size_t at) const noexcept {
+        return &below_[below_[at]];
+    }
+
+    [[gnu::noinline]] void add_levels(std::size_t size) {
+        std::array<std::size_t, max_depth + 1> begins{max_depth};
+        for (; size > bits; ++depth_) {
+            size = (size + bits - 1) / bits;
+            begins[depth_ + 1] = begins[depth_] + size;
+        }
+        below_ = std::make_unique<std::uint64_t[]>(begins[depth_]);
+        std::copy_n(begins.begin(), depth_, below_.get());
+    }
 
     std::uint64_t top_ = 0;
-    std::unique_ptr<levels> below_;  // The widest first.
+    std::size_t depth_ = 0;
+    std::unique_ptr<std::uint64_t[]>
+        below_;  // Where each level begins, and then the levels, widest first.
 };
 
 /// It mostly holds one position, which is kept apart from the rest.

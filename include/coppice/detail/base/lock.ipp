@@ -18,7 +18,7 @@ inline void relax_cpu(int times) noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE void lock::contend() noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void lock::contend() noexcept {
     // Backing off lets the holder finish a run of turns with the state in its own cache.
     for (int pauses = 64; pauses <= 256; pauses *= 2) {
         relax_cpu(pauses);

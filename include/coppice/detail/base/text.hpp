@@ -1,16 +1,36 @@
-// Writes numbers into text without a temporary string.
+// Writes text with no temporary string, and with one copy of the code that grows a string.
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
+#include <initializer_list>
 #include <string>
+#include <string_view>
 
 namespace coppice::detail {
 
-[[gnu::noinline]] inline std::string& append_number(std::string& out, std::uint64_t number) {
-    std::uint64_t unit = 1;
-    for (std::uint64_t rest = number; rest >= 10; rest /= 10) unit *= 10;
-    for (; unit > 0; unit /= 10) out += static_cast<char>('0' + number / unit % 10);
-    return out;
+[[gnu::noinline]] inline void append(std::string& out,
+                                     std::initializer_list<std::string_view> pieces) {
+    for (const std::string_view each : pieces) out.append(each.data(), each.size());
 }
+
+/// The digits of a number, as a piece for `append`.
+class decimal {
+public:
+    explicit decimal(std::uint64_t number) noexcept {
+        do {
+            digits_[--first_] = static_cast<char>('0' + number % 10);
+        } while ((number /= 10) != 0);
+    }
+
+    operator std::string_view() const noexcept {
+        return {digits_.data() + first_, digits_.size() - first_};
+    }
+
+private:
+    std::array<char, 20> digits_{};
+    std::size_t first_ = digits_.size();
+};
 
 }  // namespace coppice::detail

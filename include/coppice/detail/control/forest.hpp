@@ -30,7 +30,7 @@ private:
     static constexpr child_spec declared = supervisor_defaults({}, true);
     static constexpr supervisor_spec options{.is_dynamic = true};
 
-    bool stop_newest() {
+    [[gnu::cold]] bool stop_newest() {
         ref<operation> ended;
         {
             control_lock held(home);

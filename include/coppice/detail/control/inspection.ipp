@@ -16,6 +16,7 @@ namespace coppice::detail {
 template <class Read>
 void read_records(node& top, std::size_t max_level, Read read) {
     std::vector<node_record> records;
+    records.reserve(shard_lock::slice);  // A large allocation can take milliseconds.
     tree_walk walk(top, max_level);
     const auto note = [&records](control_lock& held, node& at, std::size_t level) {
         node_record& record = records.emplace_back();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/base/text.hpp>
 #include <coppice/detail/control/journal.hpp>
 
 #include <utility>
@@ -18,7 +19,7 @@ COPPICE_INLINE void journal::write(const event& happened, node* subject) noexcep
     const auto kind = static_cast<std::size_t>(happened.kind);
     const auto make_room = [&] {
         if (contents_.last == nullptr || contents_.last->size == page::capacity) add_page();
-        contents_.last->reasons.append(happened.reason);
+        append(contents_.last->reasons, {happened.reason});
     };
     if (contents_.kept[kind] == capacity_per_kind || !attempt(make_room)) {
         contents_.left_out[kind] += happened.kind == event_kind::undelivered ? happened.count : 1;
@@ -29,7 +30,7 @@ COPPICE_INLINE void journal::write(const event& happened, node* subject) noexcep
     contents_.last->entries[contents_.last->size++] = {happened, subject, happened.reason.size()};
 }
 
-COPPICE_INLINE void journal::add_page() {
+[[gnu::cold]] COPPICE_INLINE void journal::add_page() {
     page* const added = contents_.spare.empty() ? new page : contents_.spare.pop_front();
     contents_.pages.push_back(*added);
     contents_.last = added;

@@ -63,7 +63,7 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
 }
 
 /// A slow destructor holds up no chore, as another thread can take the next turn meanwhile.
-[[gnu::noinline]] COPPICE_INLINE void control_lock::take_upkeep_turn(
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void control_lock::take_upkeep_turn(
     thread_context& mine) noexcept {
     const bool reaps = begin_upkeep();
     // Long work gets a hold of its own.

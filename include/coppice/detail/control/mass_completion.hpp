@@ -35,7 +35,7 @@ public:
         while (!all.empty()) end(held, *all.front(), reason);
     }
 
-    void run(control_lock& held) noexcept override {
+    [[gnu::cold]] void run(control_lock& held) noexcept override {
         while (!rest_.empty()) {
             if (!held.spend()) return held.postpone(*this);
             end_(held, *rest_.front(), reason_);
@@ -45,7 +45,8 @@ public:
     }
 
 private:
-    static mass_completion* make(node& owner, ending end, const exit_reason& reason) {
+    [[gnu::cold, gnu::noinline]] static mass_completion* make(node& owner, ending end,
+                                                              const exit_reason& reason) {
         return new mass_completion(owner, end, reason);
     }
 

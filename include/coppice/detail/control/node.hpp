@@ -216,7 +216,7 @@ public:
 
 protected:
     node(kernel& owner, supervisor_node* supervisor, const child_spec& declared) noexcept;
-    COPPICE_INLINE ~node() override;
+    [[gnu::noinline]] COPPICE_INLINE ~node() override;
 
     /// Its start or stop deadline has passed.
     virtual void overdue(control_lock& held) noexcept = 0;

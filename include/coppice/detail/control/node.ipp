@@ -43,7 +43,7 @@ COPPICE_INLINE node::node(kernel& owner, supervisor_node* supervisor,
     if (parent != nullptr) parent->retain();
 }
 
-COPPICE_INLINE node::~node() { delete cold_; }
+node::~node() { delete cold_; }
 
 COPPICE_INLINE bool node::is_child_of(const node& supervisor) const noexcept {
     return parent == &supervisor;
@@ -66,7 +66,7 @@ COPPICE_INLINE void node::destroy() noexcept {
     }
 }
 
-COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
     node* at = this;
     for (; at->is_static_child_; at = at->parent) {
         if (!at->drop()) return;
@@ -74,7 +74,7 @@ COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
     held.let_go(*at);
 }
 
-COPPICE_INLINE cold_state& node::cold(shard_lock& /*held*/) {
+[[gnu::noinline]] COPPICE_INLINE cold_state& node::cold(shard_lock& /*held*/) {
     if (cold_ == nullptr) cold_ = make_cold();
     return *cold_;
 }
@@ -98,18 +98,20 @@ COPPICE_INLINE void node::prepare_cold() {
 
 // Its chores.
 
-COPPICE_INLINE void node::begin_chore(control_lock& held, chore& long_job) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::begin_chore(control_lock& held,
+                                                                   chore& long_job) noexcept {
     if (cold_->chores++ == 0) parent->count_unsettled_child(held, true);
     held.postpone(long_job);
 }
 
-COPPICE_INLINE void node::end_chore(control_lock& held) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::end_chore(control_lock& held) noexcept {
     if (--cold_->chores > 0) return;
     parent->count_unsettled_child(held, false);
     chores_ended(held);
 }
 
-COPPICE_INLINE bool node::is_at_rest(const control_lock& held) const noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE bool node::is_at_rest(
+    const control_lock& held) const noexcept {
     if (has_chores(held)) return false;
     if (status_.now != phase::down) return true;
     const bool is_unheard = is_static_child_ && record_.kept_exit != exit_kind::not_running;
@@ -223,8 +225,8 @@ COPPICE_INLINE void node::run_out_of_time(control_lock& held) noexcept {
     if (status_.now == phase::stopping) disarm_deadline(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::arm_deadline(shard_lock& held,
-                                                         time_point began) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::arm_deadline(shard_lock& held,
+                                                                    time_point began) noexcept {
     if (status_.now == phase::down || status_.now == phase::running) return;
     if (status_.is_out_of_time || time_limit(held) == forever) return;
     if (!attempt([&] { cold(held); }) || cold_->is_armed()) return;

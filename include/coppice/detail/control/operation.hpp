@@ -100,7 +100,7 @@ public:
     const need needs;
 
 protected:
-    COPPICE_INLINE ~operation() override;
+    [[gnu::noinline]] COPPICE_INLINE ~operation() override;
 
     /// Lets a kind of operation act on its own completion.
     virtual void completed(shard_lock& /*held*/) noexcept {}

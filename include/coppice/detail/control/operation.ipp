@@ -9,7 +9,8 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE operation::~operation() = default;
+// NOLINTNEXTLINE(modernize-use-equals-default): GCC inlines a defaulted one in every subclass.
+operation::~operation() {}
 
 COPPICE_INLINE void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
     hold(held);

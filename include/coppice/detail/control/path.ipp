@@ -19,9 +19,9 @@ namespace coppice::detail {
     };
     const std::size_t path_begin = out.size();
     for (const node* at = &it; !is_root(*at); at = at->parent) {
-        if (at != &it) out += '/';
+        if (at != &it) append(out, {"/"});
         if (most-- == 0) {
-            out += "...";
+            append(out, {"..."});
             break;
         }
         const std::size_t name_begin = out.size();
@@ -36,12 +36,9 @@ COPPICE_INLINE bool is_root(const node& it) noexcept {
 }
 
 [[gnu::noinline]] COPPICE_INLINE void append_name(std::string& out, const node& it) {
-    out += it.spec.name;
-    if (it.spec.replicated) {
-        append_number(out.append("["), it.number()).append("]");
-    } else if (!it.is_static_child() && !is_root(it)) {
-        append_number(out.append("#"), it.number());
-    }
+    if (it.spec.replicated) return append(out, {it.spec.name, "[", decimal(it.number()), "]"});
+    if (it.is_static_child() || is_root(it)) return append(out, {it.spec.name});
+    append(out, {it.spec.name, "#", decimal(it.number())});
 }
 
 COPPICE_INLINE void append_path(std::string& out, const node& it) {

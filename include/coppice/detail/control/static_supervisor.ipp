@@ -122,7 +122,7 @@ COPPICE_INLINE void static_supervisor::hear_end(control_lock& held, node& child,
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE void static_supervisor::start_failed(
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void static_supervisor::start_failed(
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     const bool is_first = status(held).now == phase::starting && child.record(held).is_first_start;
     if (is_first && !child.spec.retry_first_start) {
@@ -148,7 +148,8 @@ COPPICE_INLINE void static_supervisor::backoff_ended(control_lock& held, node& c
     release_hold(held, child);
 }
 
-COPPICE_INLINE void static_supervisor::release_hold(control_lock& held, node& child) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void static_supervisor::release_hold(control_lock& held,
+                                                                      node& child) noexcept {
     if (!std::exchange(slots_[child.position()].is_backing_off, false)) return;
     sweep(held, action::release, held_by(held, child));
 }
@@ -279,8 +280,7 @@ COPPICE_INLINE void static_supervisor::sweep(control_lock& held, action what,
     sweep_now(held);
 }
 
-[[gnu::flatten]] COPPICE_INLINE bool static_supervisor::visit_children(
-    control_lock& held) noexcept {
+COPPICE_INLINE bool static_supervisor::visit_children(control_lock& held) noexcept {
     for (; next_heir_ < slots_.size(); ++next_heir_) {
         if (!held.spend()) return false;
         node& child = *slots_[next_heir_].child;

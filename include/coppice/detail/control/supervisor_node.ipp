@@ -16,7 +16,7 @@ namespace coppice::detail {
 /// Appends "db: connection refused".
 [[gnu::noinline]] inline void blame(std::string& text, const node& child, const exit_reason& exit) {
     append_name(text, child);
-    text.append(": ").append(exit.text.empty() ? to_string(exit.kind) : exit.text);
+    append(text, {": ", exit.text.empty() ? to_string(exit.kind) : exit.text});
 }
 
 // Its own life.
@@ -119,7 +119,7 @@ COPPICE_INLINE void supervisor_node::queue_sweep(control_lock& held) noexcept {
     held.queue(sweep_);
 }
 
-COPPICE_INLINE void supervisor_node::resume_sweep(control_lock& held) noexcept {
+[[gnu::cold]] COPPICE_INLINE void supervisor_node::resume_sweep(control_lock& held) noexcept {
     if (!visit_children(held)) return held.postpone(sweep_);
     is_sweeping_ = false;
     queue_step(held);
@@ -133,8 +133,8 @@ COPPICE_INLINE void supervisor_node::status_changed(control_lock& held, bool of_
     parent->count_unsettled_child(held, true);
 }
 
-COPPICE_INLINE void supervisor_node::count_unsettled_child(control_lock& held,
-                                                           bool is_unsettled) noexcept {
+[[gnu::noinline]] COPPICE_INLINE void supervisor_node::count_unsettled_child(
+    control_lock& held, bool is_unsettled) noexcept {
     const bool has_crossed_zero =
         is_unsettled ? unsettled_children_++ == 0 : --unsettled_children_ == 0;
     if (has_crossed_zero) queue_step(held);
@@ -212,13 +212,15 @@ COPPICE_INLINE bool supervisor_node::charge(control_lock& held, node& child,
         std::string& why = reason_.text;
         why.reserve(56 + child.spec.name.size() + exit.text.size());
         if (child.spec.backoff.enabled()) {
-            append_number(why, child.spec.backoff.give_up_after).append(" failures in a row");
+            append(why, {decimal(child.spec.backoff.give_up_after),
+                         " failures in a row, the last for "});
         } else {
-            append_number(why.append("more than "), rules.max_restarts).append(" restarts in ");
-            const auto period = rules.period / std::chrono::milliseconds{1};
-            append_number(why, static_cast<std::uint64_t>(period)).append(" ms");
+            const auto period =
+                static_cast<std::uint64_t>(rules.period / std::chrono::milliseconds{1});
+            append(why, {"more than ", decimal(rules.max_restarts), " restarts in ",
+                         decimal(period), " ms, the last for "});
         }
-        blame(why.append(", the last for "), child, exit);
+        blame(why, child, exit);
     });
     held.report(*this, event_kind::gave_up, {}, reason_.text);
     if (!child.spec.is_supervisor) downcast<leaf_node>(child).empty_mailbox(held, loss::gave_up);

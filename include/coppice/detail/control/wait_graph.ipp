@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/base/text.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/control/path.hpp>
 #include <coppice/detail/control/wait_graph.hpp>
@@ -90,7 +91,7 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
     }
 }
 
-COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
+[[gnu::cold]] COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
     if (search_.at != nullptr) {
         search_.at->revive().detach();
         search_.anchor->revive().detach();
@@ -110,7 +111,8 @@ COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
     append_short_path(text, first);
     const node* at = first.blocker(held).to;
     for (int length = 1; at != nullptr && length < longest; ++length) {
-        append_short_path(text.append(" -> "), *at);
+        append(text, {" -> "});
+        append_short_path(text, *at);
         at = at == &first ? nullptr : at->blocker(held).to;
     }
     return text;

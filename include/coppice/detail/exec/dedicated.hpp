@@ -14,7 +14,7 @@ public:
     explicit dedicated(kernel& home)
         : context_(home, thread_role::dedicated), home_(home), thread_([this] { run(); }) {}
 
-    ~dedicated() override {
+    [[gnu::cold]] ~dedicated() override {
         {
             const control_lock held(home_);
             is_ending_ = true;

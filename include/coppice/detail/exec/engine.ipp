@@ -47,7 +47,8 @@ COPPICE_INLINE statistics totals_of(node& root) noexcept {
     run_job(held, next, mine);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void fire(control_lock& held, stop_request& due) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void fire(control_lock& held,
+                                                      stop_request& due) noexcept {
     list<stop_request>::remove(due);
     std::stop_source source = due.source;
     const unlocked meanwhile(held);

@@ -61,7 +61,9 @@ public:
         return false;
     }
     void drive_until(control_lock& /*held*/, operation& /*awaited*/) noexcept override {}
-    [[nodiscard]] private_thread* make_private_thread() override { return new dedicated(home); }
+    [[nodiscard, gnu::cold]] private_thread* make_private_thread() override {
+        return new dedicated(home);
+    }
 
 private:
     static constexpr duration tick = std::chrono::milliseconds{1};

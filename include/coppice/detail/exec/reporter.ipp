@@ -53,7 +53,7 @@ COPPICE_INLINE void reporter::deliver(control_lock& held) noexcept {
     if (flushes) attempt([this] { audience_->flush(); });
 }
 
-COPPICE_INLINE void reporter::tell_page(const journal::page& written) noexcept {
+[[gnu::cold]] COPPICE_INLINE void reporter::tell_page(const journal::page& written) noexcept {
     const char* reason = written.reasons.data();
     for (std::size_t at = 0; at < written.size; ++at) {
         const journal::entry& entry = written.entries[at];

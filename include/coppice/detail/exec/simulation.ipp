@@ -102,8 +102,8 @@ private:
 
     void note(const shard_lock& held, const actor_cell& next) noexcept {
         attempt([&] {
-            append_number(trace, static_cast<std::uint64_t>(now().time_since_epoch().count()))
-                .append(" ns: ");
+            append(trace, {decimal(static_cast<std::uint64_t>(now().time_since_epoch().count())),
+                           " ns: "});
             next.describe_next_turn(held, trace);
             trace += '\n';
         });

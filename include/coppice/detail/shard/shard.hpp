@@ -102,17 +102,17 @@ public:
     [[nodiscard]] bool spend() noexcept { return --units_ >= 0; }
 
     /// Has `sleeper` fired when the lock is next let go.
-    void wake(wakeup& sleeper) const noexcept { sleeper.add_to(state().wakeups_); }
+    [[gnu::noinline]] void wake(wakeup& sleeper) const noexcept {
+        sleeper.add_to(state().wakeups_);
+    }
     [[nodiscard]] bool has_wakeups() const noexcept { return !state().wakeups_.empty(); }
 
     /// Drops a reference without running a destructor.
     void let_go(counted& object) const noexcept {
-        if (!object.drop()) return;
-        state().garbage_.unreferenced.push_back(object);
-        call_upkeep();
+        if (object.drop()) throw_away(object);
     }
 
-    void throw_away(envelope& message) const noexcept {
+    [[gnu::noinline]] void throw_away(envelope& message) const noexcept {
         state().garbage_.messages.push_back(message);
         call_upkeep();
     }
@@ -139,7 +139,7 @@ public:
     }
 
     /// Queues it on the fast track, where it comes after the starts and stops that it has caused.
-    void hurry_upkeep() const noexcept {
+    [[gnu::noinline]] void hurry_upkeep() const noexcept {
         shard& it = state();
         if (!std::exchange(it.is_upkeep_urgent_, true)) it.jobs_.push_urgent(it.upkeep_);
     }
@@ -185,6 +185,11 @@ private:
     [[nodiscard]] shard& state() const noexcept {
         assert_held();
         return shard_;
+    }
+
+    [[gnu::noinline]] void throw_away(counted& unreferenced) const noexcept {
+        state().garbage_.unreferenced.push_back(unreferenced);
+        call_upkeep();
     }
 
     void acquired() noexcept {
