@@ -26,8 +26,8 @@ struct event_loop_options {
 class event_loop : public basic_runtime {
 public:
     explicit event_loop(event_loop_options options = {})
-        : basic_runtime(detail::make_event_loop(detail::settings{}, std::move(options.observer),
-                                                std::move(options.wake))) {}
+        : basic_runtime(
+              detail::make_event_loop(std::move(options.observer), std::move(options.wake))) {}
 
     /// Whichever thread destroys it becomes its owner.
     ~event_loop() { run(0); }

@@ -23,8 +23,7 @@ struct runtime_options {
 class runtime : public basic_runtime {
 public:
     explicit runtime(runtime_options options = {})
-        : basic_runtime(detail::make_pool(detail::settings{}, std::move(options.observer),
-                                          options.threads)) {}
+        : basic_runtime(detail::make_pool(std::move(options.observer), options.threads)) {}
 };
 
 }  // namespace coppice

@@ -28,8 +28,8 @@ struct simulation_options {
 class simulation : public basic_runtime {
 public:
     explicit simulation(simulation_options options = {})
-        : basic_runtime(detail::make_simulation(detail::settings{}, std::move(options.observer),
-                                                options.seed, options.trace)) {}
+        : basic_runtime(
+              detail::make_simulation(std::move(options.observer), options.seed, options.trace)) {}
 
     /// Runs until nothing more can happen without time passing.
     void run() noexcept { advance({}); }

@@ -12,3 +12,6 @@
 #include <coppice/detail/exec/pool.ipp>
 #include <coppice/detail/exec/simulation.ipp>
 #include <coppice/log_observer.ipp>
+
+// NOLINTNEXTLINE(misc-definitions-in-headers): exactly one file includes this.
+void coppice::detail::require_core(settings /*of_caller*/) noexcept {}

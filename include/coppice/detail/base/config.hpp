@@ -64,10 +64,18 @@ inline void assert_that(bool holds, const char* condition, const char* file, int
     std::abort();
 }
 
-/// The functions that make a runtime take one of these, so a core that was compiled with other
-/// settings does not define them, even in a shared library.
 struct COPPICE_DETAIL_SETTINGS {};
 using settings = COPPICE_DETAIL_SETTINGS;
+
+/// Only a core that was compiled with these settings defines it. With separate compilation every
+/// file calls for it, so a mismatch fails to link even across shared libraries.
+void require_core(settings /*of_caller*/) noexcept;
+
+#if defined(COPPICE_SEPARATE_COMPILATION)
+[[gnu::used, gnu::visibility("hidden")]] inline void ask_for_core(settings of_this_file) noexcept {
+    require_core(of_this_file);
+}
+#endif
 
 #if defined(__ELF__)
 /// Every file defines the same symbol, in a section group that is named for its settings. The

@@ -137,7 +137,7 @@ private:
     bool is_woken_ = false;
 };
 
-COPPICE_INLINE ref<node> make_event_loop(settings /*of_caller*/, std::shared_ptr<observer> audience,
+COPPICE_INLINE ref<node> make_event_loop(std::shared_ptr<observer> audience,
                                          std::function<void()> wake) {
     return engine::make<loop_engine>(seed_from_clock(), std::move(audience), std::move(wake));
 }

@@ -294,8 +294,7 @@ private:
     chain<worker> workers_;
 };
 
-[[gnu::cold]] COPPICE_INLINE ref<node> make_pool(settings /*of_caller*/,
-                                                 std::shared_ptr<observer> audience,
+[[gnu::cold]] COPPICE_INLINE ref<node> make_pool(std::shared_ptr<observer> audience,
                                                  std::size_t threads) {
     ref<node> root = engine::make<pool>(seed_from_clock(), std::move(audience));
     rollback end_threads([&root] { shut_down(*root); });

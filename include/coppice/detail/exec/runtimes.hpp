@@ -19,16 +19,13 @@ void shut_down(node& root) noexcept;
 
 statistics totals_of(node& root) noexcept;
 
-ref<node> make_pool(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                    std::size_t threads);
+ref<node> make_pool(std::shared_ptr<observer> audience, std::size_t threads);
 
-ref<node> make_event_loop(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                          std::function<void()> wake);
+ref<node> make_event_loop(std::shared_ptr<observer> audience, std::function<void()> wake);
 bool run_event_loop(node& root, std::size_t max_steps) noexcept;
 time_point next_deadline_of(node& root) noexcept;
 
-ref<node> make_simulation(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                          std::uint64_t seed, bool traces);
+ref<node> make_simulation(std::shared_ptr<observer> audience, std::uint64_t seed, bool traces);
 
 /// Takes at most `max_turns`, and lets time pass up to `limit`. Returns how many it took.
 std::uint64_t run_simulation(node& root, time_point limit, std::uint64_t max_turns) noexcept;

@@ -115,8 +115,8 @@ private:
     std::atomic<time_point> now_{};
 };
 
-COPPICE_INLINE ref<node> make_simulation(settings /*of_caller*/, std::shared_ptr<observer> audience,
-                                         std::uint64_t seed, bool traces) {
+COPPICE_INLINE ref<node> make_simulation(std::shared_ptr<observer> audience, std::uint64_t seed,
+                                         bool traces) {
     return engine::make<simulation_engine>(seed, std::move(audience), traces);
 }
 
