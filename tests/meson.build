@@ -24,7 +24,7 @@ sources = {
 }
 unit_sources = []
 foreach name : [
-  'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'dedicated', 'delivery',
+  'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'dedicated', 'delivery', 'dispatch',
   'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'pool', 'scale', 'simulation',
   'slices', 'structures', 'supervision', 'worker_pool',
 ]

@@ -69,7 +69,7 @@ public:
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
         auto reply = detail::make_ref<detail::valued<reply_t<Message>, detail::request>>(
-            *node_, detail::need::reply);
+            *node_, detail::need::reply, timeout.value());
         const send_result sent =
             offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
         if (!sent) return detail::backstage::make<outcome>(sent.error());
@@ -104,6 +104,10 @@ private:
             indexes_[at] = static_cast<detail::message_index>(at);
         }
     }
+
+    address(detail::actor_cell& actor,
+            const std::array<detail::message_index, sizeof...(Messages)>& indexes) noexcept
+        : node_(actor), indexes_(indexes) {}
 
     template <class Message>
     [[nodiscard]] detail::message_index index_of() const noexcept {

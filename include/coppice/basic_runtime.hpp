@@ -5,6 +5,7 @@
 #include <coppice/handle.hpp>
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -23,6 +24,7 @@ public:
     [[nodiscard]] result<handle<Tree>> start(Given&&... given) {
         const result<void> allowed = detail::may_block(root_->home);
         if (!allowed) return allowed.error();
+        if (!failure_.empty()) return error(errc::start_failed, failure_);
         return detail::add_child<detail::root_of<Tree>, pending<handle<Tree>>>(
                    *root_, std::forward<Given>(given)...)
             .get();
@@ -61,6 +63,11 @@ public:
 
 protected:
     explicit basic_runtime(detail::ref<detail::node> made) noexcept : root_(std::move(made)) {}
+
+    /// `make` may leave in its argument why the runtime is of no use.
+    template <std::invocable<std::string&> Make>
+    explicit basic_runtime(Make make) : root_(make(failure_)) {}
+
     ~basic_runtime() { detail::shut_down(*root_); }
 
     [[nodiscard]] detail::node& root() const noexcept { return *root_; }
@@ -68,6 +75,7 @@ protected:
 private:
     static constexpr std::string_view injected = "crashed on purpose";
 
+    std::string failure_;  // If it is not empty, no tree can start.
     detail::ref<detail::node> root_;
 };
 

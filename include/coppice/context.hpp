@@ -9,6 +9,7 @@
 #include <coppice/subscription.hpp>
 #include <coppice/task.hpp>
 
+#include <array>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -40,9 +41,8 @@ public:
     ~context() = default;
 
     template <actor Actor>
-    [[nodiscard]] address_for<Actor> self(Actor* me) const {
-        check(me);
-        return detail::backstage::make<address_for<Actor>>(actor_);
+    [[nodiscard]] address_for<Actor> self(Actor* /*me*/) const {
+        return address_as(typename Actor::messages{});
     }
 
     /// "sessions/session#7/reader".
@@ -89,8 +89,8 @@ public:
     template <class T = void>
     [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
         any_duration timeout = forever) {
-        auto wait =
-            detail::make_ref<detail::valued<T, detail::request>>(actor_, detail::need::nothing);
+        auto wait = detail::make_ref<detail::valued<T, detail::request>>(
+            actor_, detail::need::nothing, timeout.value());
         auto callback = detail::backstage::make<completion<T>>(
             detail::backstage::make<reply_to<T>>(wait.get()));
         detail::begin_wait_for_callback(*wait, timeout.value());
@@ -102,7 +102,11 @@ public:
     task<std::vector<result<typename Pending::value_type>>> when_all(std::vector<Pending> all) {
         std::vector<result<typename Pending::value_type>> outcomes;
         outcomes.reserve(all.size());
+        // However many there are, a stop counts them as one wait.
+        std::uint32_t& refusals = actor_.active().coroutine().refusals;
+        const std::uint32_t before = refusals;
         for (Pending& each : all) {
+            refusals = before;
             auto outcome = co_await each;
             outcomes.push_back(std::move(outcome));
         }
@@ -174,11 +178,15 @@ private:
 
     explicit context(detail::actor_cell& of) noexcept : actor_(of) {}
 
-    template <class Actor>
-    void check(Actor* /*me*/) const {
-        if (actor_.spec.protocol == detail::type_hash<typename Actor::messages>) return;
-        detail::throw_or_abort(
-            std::logic_error("a context was given the `this` of another kind of actor"));
+    /// The actor may be of a class that derives from the one that lists `Messages`.
+    template <class... Messages>
+    address<Messages...> address_as(messages<Messages...> /*list*/) const {
+        if (actor_.spec.protocol == detail::type_hash<messages<Messages...>>) {
+            return detail::backstage::make<address<Messages...>>(actor_);
+        }
+        const std::array<detail::message_index, sizeof...(Messages)> indexes{
+            detail::index_in(actor_, detail::type_hash<Messages>, detail::type_name<Messages>)...};
+        return detail::backstage::make<address<Messages...>>(actor_, indexes);
     }
 
     template <class First, class... Rest>
@@ -195,8 +203,7 @@ private:
     }
 
     template <class Actor, class Make>
-    detail::ref<detail::notice> make_notice(Actor* me, Make make) {
-        check(me);
+    detail::ref<detail::notice> make_notice(Actor* /*me*/, Make make) {
         return detail::make_ref<detail::notice_from<Actor, Make>>(actor_, std::move(make));
     }
 

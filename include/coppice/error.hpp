@@ -25,6 +25,7 @@ enum class errc : std::uint8_t {
     declined,           ///< The child declined to start.
     start_failed,       ///< The child failed to start.
     too_many_children,  ///< The supervisor is at its `max_children`.
+    undelivered,        ///< A drain has ended, but some accepted messages were not handled.
 };
 
 constexpr std::string_view to_string(errc code) noexcept {
@@ -55,6 +56,8 @@ constexpr std::string_view to_string(errc code) noexcept {
             return "start_failed";
         case errc::too_many_children:
             return "too_many_children";
+        case errc::undelivered:
+            return "undelivered";
     }
     return "ok";
 }

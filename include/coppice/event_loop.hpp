@@ -22,7 +22,8 @@ struct event_loop_options {
 
 /// Starts no thread: everything, dedicated children too, runs inside `run()`. The loop's owner is
 /// the thread that last called `run()`, or at first the one that made it. There `start`, `get`,
-/// `wait` and the destructor run the loop themselves; on other threads they wait for the owner to.
+/// `wait` and the destructor run the loop themselves, as they do anywhere once the owner has ended.
+/// Other threads wait for the owner, though never past a limit.
 class event_loop : public basic_runtime {
 public:
     explicit event_loop(event_loop_options options = {})

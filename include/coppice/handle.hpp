@@ -39,13 +39,14 @@ public:
         return reason_after(outcome_of(detail::await_end(*node_, limit.value())));
     }
 
-    /// Refuses sends from outside the tree, silences its periodic timers, and keeps supervising
-    /// until all of it is idle or `limit` has passed; then stops it. True if it had finished its
-    /// work; otherwise the error is `timeout`, or `not_running` if it ended first.
+    /// Refuses sends from outside the tree, silences its periodic timers, calls its `on_drain`
+    /// hooks, and keeps supervising until all of it is idle or `limit` has passed; then stops it.
+    /// True if nothing was lost; otherwise the error is `timeout`, `undelivered`, or `not_running`
+    /// if it ended first.
     result<void> drain(any_duration limit) const {
         if (!node_) return errc::not_running;
         if (result<void> allowed = detail::may_block(node_->home); !allowed) return allowed;
-        return detail::drain(*node_, limit.value());
+        return outcome_of(detail::begin_drain(*node_, limit.value())).get();
     }
 
     /// Its children in start order, less those that it has forgotten. It never waits for a handler.

@@ -55,9 +55,11 @@ template <class Message, class Address> struct the_address_does_not_accept_this_
 template <class Actor> struct an_actor_must_declare_its_messages;
 template <class Actor, class Message> struct a_message_may_be_listed_only_once;
 template <class Actor, class Message> struct each_message_needs_a_public_on_handler;
+template <class Actor, class Message> struct two_handlers_match_this_message_equally_well;
 template <class Actor, class Message> struct the_handler_must_return_the_messages_reply_type;
 template <class Actor, class Message> struct the_actor_must_list_the_message_that_it_arranges_for_itself;
 template <class Actor> struct on_start_is_public_takes_an_optional_context_and_returns_void_or_a_task;
+template <class Actor> struct on_drain_is_public_takes_an_optional_context_and_returns_void_or_a_task;
 template <class Actor> struct on_stop_is_public_may_take_a_reason_and_context_and_returns_void_or_a_task;
 template <class Awaited> struct a_handler_may_await_only_a_coppice_task_or_pending;
 

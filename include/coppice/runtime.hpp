@@ -6,24 +6,28 @@
 
 #include <cstddef>
 #include <memory>
+#include <string>
+#include <thread>
 #include <utility>
 
 namespace coppice {
 
 struct runtime_options {
-    /// Threads that run handlers. With 0, one per core, and at least two.
+    /// The most threads that run handlers. With 0 there is one per core, at least two, and up to
+    /// 256 more while all of those are blocked.
     std::size_t threads = 0;
     /// Null for silence.
     std::shared_ptr<coppice::observer> observer = default_observer();
 };
 
 /// Besides its workers it has one thread each for timers, stop callbacks and the observer, and all
-/// of them sleep when there is nothing to do. It must not be destroyed from one of its own
-/// handlers.
+/// of them sleep when there is nothing to do. If its threads cannot be made, `start` fails.
 class runtime : public basic_runtime {
 public:
     explicit runtime(runtime_options options = {})
-        : basic_runtime(detail::make_pool(std::move(options.observer), options.threads)) {}
+        : basic_runtime([&options](std::string& failure) {
+              return detail::make_pool(std::move(options.observer), options.threads, failure);
+          }) {}
 };
 
 }  // namespace coppice

@@ -3,6 +3,8 @@
 
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/sending.hpp>
+#include <coppice/detail/actor/services.hpp>
+#include <coppice/detail/base/type_name.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
 
@@ -44,19 +46,29 @@ class notice_from final : public notice {
                               Actor, std::invoke_result_t<Make&>>>());
 
 public:
-    notice_from(actor_cell& of, Make make) : notice(of), make_(std::move(make)) {}
+    notice_from(actor_cell& of, Make make)
+        : notice(of), index_(index_for(of)), make_(std::move(make)) {}
 
     envelope& make_message() override {
         auto message = make_();
         using shape = layout<decltype(message)>;
-        constexpr auto index = row_for<decltype(message), typename Actor::messages::table>::index;
         thread_context& on = owner().thread();
         void* const block =
             owner().vtable.sends->take_block(home(), on, shape::size_class, shape::size);
-        return seal_in(block, on, message_index{index}, std::move(message));
+        return seal_in(block, on, index_, std::move(message));
     }
 
 private:
+    /// The actor may be of a class that derives from `Actor`.
+    static message_index index_for(const actor_cell& actor) {
+        using message = std::remove_cvref_t<std::invoke_result_t<Make&>>;
+        if (actor.spec.protocol != type_hash<typename Actor::messages>) {
+            return index_in(actor, type_hash<message>, type_name<message>);
+        }
+        return row_for<message, typename Actor::messages::table>::index;
+    }
+
+    message_index index_;
     Make make_;
 };
 

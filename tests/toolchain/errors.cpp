@@ -63,6 +63,29 @@ struct Deaf {
 };
 auto tree = start_one<Deaf>();
 
+#elif defined(TIED_HANDLERS)  // error: two_handlers_match_this_message_equally_well Torn Add
+struct Torn {
+    using messages = cp::messages<Add>;
+    void on(Add) {}
+    void on(const Add&, cp::context&) {}
+};
+auto tree = start_one<Torn>();
+
+#elif defined(TIED_CONVERSIONS)  // error: two_handlers_match_this_message_equally_well Torn long
+struct Torn {
+    using messages = cp::messages<long>;
+    void on(int, cp::reply_to<void>) {}
+    void on(double) {}
+};
+auto tree = start_one<Torn>();
+
+#elif defined(WRONG_DRAIN_HOOK)  // error: on_drain_is_public_takes_an_optional_context Sink
+struct Sink {
+    using messages = cp::messages<>;
+    int on_drain() { return 0; }
+};
+auto tree = start_one<Sink>();
+
 #elif defined(WRONG_REPLY)  // error: the_handler_must_return_the_messages_reply_type Mute Total
 struct Mute {
     using messages = cp::messages<Total>;

@@ -335,7 +335,7 @@ TEST_CASE("a deadlock that a stopping dynamic supervisor closes is found too") {
     CHECK(test.story() == ".d/c#1 !b ask:deadlock +b");
 }
 
-TEST_CASE("actors of two runtimes that overfill each other are released once they have stalled") {
+TEST_CASE("actors of two runtimes that overfill each other are released at once") {
     using One = cp::supervisor<kid<"a", cp::mailbox<2>>>;
     simulated<One> test;
     cp::simulation other{{.observer = nullptr}};
@@ -343,13 +343,13 @@ TEST_CASE("actors of two runtimes that overfill each other are released once the
         other.start<cp::supervisor<kid<"far", cp::mailbox<2>>>>().value().find<"far">();
     far.send(Do{noting(test.at<"a">(), 1, 5)});
     test.at<"a">().send(Do{noting(far, 1, 5)});
-    for (const cp::duration span : {0s, 0s, 5s, 0s}) {
-        test.sim.advance(span);
-        other.advance(span);
+    for (int round = 0; round < 4; ++round) {
+        test.sim.run();
+        other.run();
     }
     CHECK(test.notes("a") == iota(1, 5));
     CHECK(test.notes("far") == iota(1, 5));
-    CHECK_FALSE(test.events->of(cp::event_kind::stalled).empty());
+    CHECK(test.events->of(cp::event_kind::stalled).empty());
 }
 
 }  // namespace test::backpressure

@@ -124,7 +124,7 @@ TEST_CASE("a value() that throws because of a stop is no crash") {
 }
 
 struct Stranger {
-    using messages = cp::messages<Note>;
+    using messages = cp::messages<int>;
 };
 
 TEST_CASE("a context refuses the `this` of another kind of actor, and a period of zero") {
@@ -132,9 +132,9 @@ TEST_CASE("a context refuses the `this` of another kind of actor, and a period o
     const auto a = test.at<"a">();
     const auto wrong = [](Puppet&, cp::context& context) {
         Stranger other;
-        context.after(&other, 1s, Note{});
+        context.after(&other, 1s, 1);
     };
-    CHECK(a.ask(Do{wrong}).get() == cp::errc::crashed);
+    CHECK(a.ask(Do{wrong}).get().error().message().ends_with("test::Puppet does not list int"));
     const auto zero = [](Puppet& me, cp::context& context) { context.every(&me, 0s, Note{}); };
     CHECK(a.ask(Do{zero}).get().error().message() ==
           "crashed: a periodic timer needs a positive period");

@@ -24,8 +24,14 @@ struct Busy {
 };
 
 struct Taker {
-    using messages = cp::messages<Busy>;
+    using messages = cp::messages<Busy, std::function<void()>>;
     void on(const Busy&) {}
+
+    /// Leaves a message for an instance that will never handle it.
+    void on(const std::function<void()>& when_destroyed, cp::context& context) {
+        context.self(this).send(Busy({}, when_destroyed));
+        context.fail("boom");
+    }
 };
 
 template <class... Options>
@@ -124,14 +130,8 @@ TEST_CASE("only the failure of a wait that a stop has ended is no crash, whateve
 TEST_CASE("a slow destructor of a message is reported under that message's name") {
     using Tree = WithTaker<cp::stop_timeout<cp::milliseconds<1>>>;
     pooled<Tree> test(1);
-    gate serving;
     gate destroying;
-    test.at<"a">().send(Echo{});
-    test.at<"a">().send(passing(serving));
-    CHECK(serving.holds());
-    CHECK(test.at<"taker">().ask(Busy({}, [&] { destroying.pass(); }), 1ms).get() ==
-          cp::errc::timeout);
-    serving.open();
+    test.at<"taker">().send(std::function<void()>([&] { destroying.pass(); }));
     CHECK(destroying.holds());
     auto stopped = test.tree.terminate_child<"taker">();
     CHECK(eventually([&] { return !test.events->of(cp::event_kind::stuck).empty(); }));

@@ -72,6 +72,7 @@ TEST_CASE("a blocked handler holds only its thread: its sends, timers and restar
     CHECK(eventually([&] { return test.notes("b") == std::vector{1}; }));
     b.send(Crash{});
     CHECK(b.ask(Await{world::sleep(1ms)}, cp::forever).get());
+    test.at<"a">().send(Note{});
     CHECK(test.at<"a">().ask(Echo{}, 1ms).get() == cp::errc::timeout);
 
     const cp::node_info stuck = test.tree.snapshot().at(1);

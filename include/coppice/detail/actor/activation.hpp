@@ -14,7 +14,7 @@ namespace coppice::detail {
 
 /// What an actor is doing is the index of a message, or one of these.
 enum hook : message_index {
-    constructing = max_messages,
+    constructing = max_messages + 1,
     starting,
     stopping,
     destructing,
@@ -32,7 +32,7 @@ struct coroutine_state {
     std::exception_ptr thrown;    ///< It is on its way to the coroutine that awaits the thrower.
     envelope* message = nullptr;  ///< It is kept so that reference parameters stay valid.
     exit_reason reason;           ///< This is the same, for the stop hook.
-    std::uint32_t refusals = 0;
+    std::uint32_t refusals = 0;   ///< See `await`.
 };
 
 /// Runs the stop callbacks of `source`, unless another thread has begun to.
@@ -73,6 +73,10 @@ public:
         on.set_yield(true);
         quits_ = true;
     }
+
+    /// Whether its asks go through triage, which takes the lock.
+    [[nodiscard]] bool is_overloaded() const noexcept { return is_overloaded_; }
+    void set_overloaded(bool is_so) noexcept { is_overloaded_ = is_so; }
 
     // Coroutines.
 
@@ -117,6 +121,7 @@ private:
     stage stage_ = stage::absent;
     bool has_failed_ = false;
     bool quits_ = false;
+    bool is_overloaded_ = false;
 };
 
 }  // namespace coppice::detail

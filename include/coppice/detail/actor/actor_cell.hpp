@@ -4,6 +4,7 @@
 #include <coppice/detail/actor/activation.hpp>
 #include <coppice/detail/actor/actor_vtable.hpp>
 #include <coppice/detail/actor/backpressure.hpp>
+#include <coppice/detail/actor/triage.hpp>
 #include <coppice/detail/base/downcast.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/shard/resident.hpp>
@@ -17,11 +18,16 @@ namespace coppice::detail {
 /// What most actors never need.
 struct actor_cold final : cold_state {
     explicit actor_cold(actor_cell& of) noexcept;
+    COPPICE_INLINE ~actor_cold() override;
 
     backpressure flow;
     list<operation, owner_tag> begun;  ///< These end with the instance, at the latest.
     stop_request stop;                 ///< It shares the state of the instance's stop token.
     private_thread* thread = nullptr;  ///< The actor owns it.
+    triage* overload = nullptr;        ///< The actor owns it, for as long as it is overloaded.
+    envelope* last_early = nullptr;    ///< See `actor_cell::put_early`.
+    envelope* tidied_up_to = nullptr;  ///< See `actor_cell::withdraw`.
+    std::uint32_t disposals = 0;       ///< How often its mailbox has been emptied.
 };
 
 /// How far a turn has taken an instance through its life.
@@ -76,6 +82,7 @@ public:
         if (sender == this && message.kind == mail::plain) [[unlikely]] {
             message.kind = mail::own;
             message.generation = generation_;
+            if (status(held).now == phase::starting) return put_early(held, message);
         }
         const std::int64_t depth = box.push(held, message);
         if (is_receptive_) {
@@ -86,7 +93,7 @@ public:
             mail_changed(held);
         }
         if (depth > box.limit && sender != nullptr) [[unlikely]]
-            backpressure::press_back(held, *this, *sender);
+            backpressure::press_back(held, *this, *sender, message);
     }
 
     /// Delivers what its running handler has sent so far.
@@ -95,13 +102,18 @@ public:
                      [&](resident& to, envelope& message) { of(to).deliver(held, message, this); });
     }
 
-    /// Must follow any other change to its mailbox: a notice, or a place that is reserved or freed.
+    void deliver_notice(shard_lock& held, envelope& place) noexcept;
+
+    /// An ask in its mailbox has ended, and `message` is taken back. Its cold state must exist.
+    void withdraw(shard_lock& held, envelope& message, std::string_view why) noexcept;
+
+    /// Must follow any other change to its mailbox: a place that is reserved or freed.
     void mail_changed(shard_lock& held) noexcept;
 
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
     [[gnu::noinline]] COPPICE_INLINE void empty_mailbox(control_lock& held,
                                                         std::string_view why) noexcept override;
-    [[nodiscard]] COPPICE_INLINE double pressure() const noexcept override;
+    [[nodiscard]] COPPICE_INLINE double pressure(const shard_lock& held) const noexcept override;
 
     /// Moves it to the fast track, if it is in the run queue.
     void hurry(shard_lock& held) noexcept;
@@ -124,8 +136,12 @@ public:
     /// Has `source` fired when this instance is told to stop. Returns false if it has been.
     [[nodiscard]] bool fire_at_stop(shard_lock& held, const std::stop_source& source);
 
-    /// An ask that it has made, or owes the answer to, begins or ends. A drain waits for those.
-    void count_open_ask(shard_lock& held, bool is_open) noexcept;
+    /// Something that a drain waits for begins or ends: an answer with a deadline, due to it or
+    /// from it.
+    void count_under_way(shard_lock& held, bool begins) noexcept;
+
+    /// It has left an ask to be answered later, which is to hear the words of its crash.
+    void note_debt(shard_lock& /*held*/) noexcept { has_debts_ = true; }
 
     COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept override;
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
@@ -137,6 +153,22 @@ public:
     [[gnu::noinline]] COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept override;
     [[gnu::noinline]] COPPICE_INLINE void crash(control_lock& held,
                                                 std::string_view why) noexcept override;
+
+    /// The same, and none of its mail is kept for the next instance.
+    void crash_and_discard(control_lock& held, std::string_view why) noexcept;
+
+    /// Whether it has been told to stop, or is ending by itself, and its own code is running.
+    [[nodiscard]] bool is_busy_ending(const shard_lock& held) const noexcept {
+        return status(held).now == phase::stopping && thread_ != nullptr;
+    }
+    [[nodiscard]] bool ends_for_good(const shard_lock& /*held*/) const noexcept {
+        return ends_for_good_;
+    }
+
+    /// It is in the run queue, and no thread is free: its start is timed from now.
+    void wait_for_thread(shard_lock& held) noexcept {
+        if (status(held).now == phase::starting) arm_deadline(held);
+    }
 
     /// Whether it is ending because of a crash, whose words are then its `exit_text`.
     [[nodiscard]] bool is_crashing(const shard_lock& /*held*/) const noexcept {
@@ -204,6 +236,7 @@ private:
     [[nodiscard]] COPPICE_INLINE cold_state* make_cold() override;
     [[gnu::noinline]] COPPICE_INLINE void overdue(control_lock& held) noexcept override;
     COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept override;
+    COPPICE_INLINE void retired(control_lock& held) noexcept override;
     COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;
     [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept override;
 
@@ -218,6 +251,11 @@ private:
         }
     }
 
+    void put_early(shard_lock& held, envelope& message) noexcept;
+    void count_lost(control_lock& held, std::uint64_t count, std::string_view why) noexcept;
+    void call_drain_hook(shard_lock& held) noexcept;
+    void finish_drain(control_lock& held) noexcept;
+    void suspend(control_lock& held, time_point hook_began) noexcept;
     void reconsider(shard_lock& held) noexcept;
     [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;
     void cancel_waits(shard_lock& held) noexcept;
@@ -231,14 +269,19 @@ private:
     std::uint64_t undelivered_ = 0;
     activation activation_;
     std::uint32_t generation_ = 0;
-    std::uint32_t open_asks_ = 0;
+    std::uint32_t under_way_ = 0;
     bool is_receptive_ = false;  // Only the lack of a message keeps it from running.
     bool is_plain_ = false;      // See `begin_turn`. Only the end of a turn sets it.
     bool has_private_thread_ = false;
     bool is_suspended_ = false;  // It is between turns, and a coroutine of it waits.
     bool is_in_stop_hook_ = false;
-    bool is_imposed_ = false;  // It has been crashed from outside, for the reason in `exit_text`.
     bool is_crashing_ = false;
+    bool ends_for_good_ = false;
+    bool is_imposed_ : 1 =
+        false;  // It has been crashed from outside, for the reason in `exit_text`.
+    bool discards_mail_ : 1 = false;
+    bool has_debts_ : 1 = false;
+    bool has_heard_of_drain_ : 1 = false;
 };
 
 /// The context of a thread that may take actors' turns.

@@ -15,6 +15,8 @@ namespace coppice::detail {
 
 COPPICE_INLINE actor_cold::actor_cold(actor_cell& of) noexcept : cold_state(of), flow(of) {}
 
+COPPICE_INLINE actor_cold::~actor_cold() { delete overload; }
+
 COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
                                             const actor_vtable& type) {
     void* const memory = type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__
@@ -91,7 +93,10 @@ COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const 
                                                        node_record& into) const {
     const std::int64_t taken = box.taken();
     into.mailbox_depth = static_cast<std::uint64_t>(box.put() - taken);
-    into.handled = static_cast<std::uint64_t>(taken) - undelivered_;
+    const actor_cold* const mine = cold_if_any(held);
+    into.handled =
+        static_cast<std::uint64_t>(taken + (mine != nullptr ? mine->flow.withdrawn(held) : 0)) -
+        undelivered_;
     into.undelivered = undelivered_;
     into.add_blocker(blocker(held).to);
     if (status(held).now != phase::running || !is_paused(held)) return;

@@ -5,6 +5,7 @@
 #include <coppice/exit_reason.hpp>
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace coppice::detail {
@@ -16,11 +17,14 @@ struct slow_sends;
 struct message_entry {
     void (*handle)(actor_cell&, envelope&);
     std::string_view type;
+    std::uint64_t hash;
 };
 
 /// It is constant. Its own functions are users' code, so no lock is held around them.
 struct actor_vtable {
-    const message_entry* messages;  ///< One for each message, at its index.
+    const message_entry* messages;  ///< It has each message at its index, and then `on_drain`.
+    message_index message_count;
+    bool has_drain_hook;
 
     /// The instance and its arguments lie behind the cell, in one allocation of this size.
     std::size_t size;

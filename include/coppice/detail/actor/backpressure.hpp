@@ -20,7 +20,8 @@ public:
     room_wait(actor_cell& full, bool is_pause, time_point give_up_at = end_of_time) noexcept;
 
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
-    COPPICE_INLINE void break_off(control_lock& held) override;
+    COPPICE_INLINE void break_off(control_lock& held, std::string_view chain) override;
+    COPPICE_INLINE void look_in(control_lock& held) noexcept override;
     COPPICE_INLINE void expire(shard_lock& held) noexcept override;
 
 private:
@@ -32,9 +33,12 @@ private:
     [[nodiscard]] std::int64_t ahead(const shard_lock& held) const noexcept;
 
     void wait_for_progress(shard_lock& held) noexcept;
+    void arm(shard_lock& held) noexcept;
+    COPPICE_INLINE void completed(shard_lock& held) noexcept override;
 
     const bool is_pause_;
-    const time_point give_up_at_;
+    time_point give_up_at_;
+    time_point next_look_{};
     std::int64_t last_message_ = 0;
     std::int64_t taken_before_ = 0;
 };
@@ -45,8 +49,12 @@ class backpressure final : public chore {
 public:
     explicit backpressure(actor_cell& of) noexcept : owner_(of) {}
 
-    /// `sender`, which is in mid-turn, has sent past the limit of `full`.
-    static void press_back(shard_lock& held, actor_cell& full, actor_cell& sender) noexcept;
+    /// A mailbox that a cycle has grown this far past its limit crashes its actor.
+    static constexpr std::int64_t ceiling = std::int64_t{1} << 20U;
+
+    /// `sender`, which is in mid-turn, has sent `message` past the limit of `full`.
+    static void press_back(shard_lock& held, actor_cell& full, actor_cell& sender,
+                           const envelope& message) noexcept;
 
     /// Reports a depth that has doubled where nothing holds the senders back.
     static void note_overrun(shard_lock& held, actor_cell& full) noexcept;
@@ -59,14 +67,33 @@ public:
     /// how many must be taken before the next one is due.
     std::int64_t release_senders(shard_lock& held, std::int64_t about_to_take = 0) noexcept;
 
+    /// The same, in a chore of this hold.
+    void release_later(shard_lock& held) noexcept;
+
     COPPICE_INLINE void run(control_lock& held) noexcept override;
+
+    /// An ask has left the mailbox without being taken.
+    void count_withdrawal(shard_lock& /*held*/) noexcept { ++withdrawn_; }
+    [[nodiscard]] std::int64_t withdrawn(const shard_lock& /*held*/) const noexcept {
+        return withdrawn_;
+    }
+
+    /// A sender has been let go to break a cycle, which `chain` names if it spans runtimes.
+    void count_release(control_lock& held, std::string_view chain) noexcept;
+
+    /// Its turn is ending. If it has overfilled its own mailbox, that counts as a release.
+    void end_turn(control_lock& held) noexcept;
+
+    /// How far cycles have grown the mailbox past its limit. Its largest burst is not counted.
+    [[nodiscard]] std::int64_t growth(const shard_lock& held) const noexcept;
 
     // As a sender.
 
     /// Holds back its next message until `room` completes. It is in mid-turn.
     void pause_until(shard_lock& held, operation& room) noexcept;
 
-    void end_pauses(shard_lock& held) noexcept;
+    /// It has left its tree, so its supervisor is paused in its place.
+    void bequeath(control_lock& held) noexcept;
 
     [[nodiscard]] const list<operation, owner_tag>& pauses(
         const shard_lock& /*held*/) const noexcept {
@@ -74,7 +101,11 @@ public:
     }
 
 private:
-    static void begin_pause(shard_lock& held, actor_cell& full, actor_cell& sender) noexcept;
+    friend room_wait;
+
+    static void begin_pause(shard_lock& held, actor_cell& full, actor_cell& sender,
+                            const envelope& message) noexcept;
+    void press_supervisors(shard_lock& held, const node& sender);
     [[nodiscard]] room_wait* pause_of(const shard_lock& held,
                                       const backpressure& sender) const noexcept;
 
@@ -82,6 +113,11 @@ private:
     list<operation, subject_tag> line_;
     list<operation, owner_tag> pauses_;
     std::int64_t reported_depth_ = 0;
+    std::int64_t withdrawn_ = 0;
+    std::int64_t depth_at_release_ = 0;
+    std::int64_t largest_burst_ = 0;  // It is the most that has come between two releases.
+    std::uint32_t line_length_ = 0;
+    bool has_overfilled_itself_ = false;
 };
 
 }  // namespace coppice::detail

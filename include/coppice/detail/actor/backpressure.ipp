@@ -3,8 +3,9 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/backpressure.hpp>
+#include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/base/text.hpp>
-#include <coppice/detail/control/mass_completion.hpp>
+#include <coppice/detail/control/dynamic_supervisor.hpp>
 #include <coppice/detail/control/path.hpp>
 
 #include <string>
@@ -22,7 +23,8 @@ COPPICE_INLINE std::int64_t room_wait::ahead(const shard_lock& held) const noexc
     const mailbox& box = receiver().box;
     // A message for which a place was reserved may never have come.
     const std::int64_t last = box.last_accepted(held);
-    return (last_message_ < last ? last_message_ : last) - box.taken() - box.limit / 2;
+    const std::int64_t own = last_message_ - receiver().cold_if_any(held)->flow.withdrawn_;
+    return (own < last ? own : last) - box.taken() - box.limit / 2;
 }
 
 /// Once there is room, it waits only for the line to get round to it.
@@ -31,20 +33,40 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
     return is_pause_ ? edge_kind::pause : edge_kind::certain;
 }
 
-[[gnu::cold]] COPPICE_INLINE void room_wait::break_off(control_lock& held) {
-    if (as_edge(held) == edge_kind::certain) return operation::break_off(held);
-    backpressure::note_overrun(held, receiver());
+[[gnu::cold]] COPPICE_INLINE void room_wait::break_off(control_lock& held, std::string_view chain) {
+    const edge_kind kind = as_edge(held);
+    if (kind == edge_kind::certain) return operation::break_off(held, chain);
+    if (kind == edge_kind::pause) receiver().cold_if_any(held)->flow.count_release(held, chain);
     complete(held, success);
+}
+
+/// An actor that is ending may be joining this very thread. Across a restart the message is still
+/// wanted, so it is let in, for as long as the stop is in time.
+[[gnu::cold]] COPPICE_INLINE void room_wait::look_in(control_lock& held) noexcept {
+    const actor_cell& actor = receiver();
+    if (!actor.is_busy_ending(held)) return;
+    if (actor.ends_for_good(held)) return complete(held, errc::not_running);
+    complete(held, actor.status(held).is_out_of_time ? errc::stopping : success);
+}
+
+COPPICE_INLINE void room_wait::completed(shard_lock& held) noexcept {
+    --receiver().cold_if_any(held)->flow.line_length_;
 }
 
 [[gnu::noinline]] COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
     taken_before_ = receiver().box.taken();
-    const time_point next_look = later(home().now(), patience);
-    expire_at(held, next_look < give_up_at_ ? next_look : give_up_at_, errc::timeout);
+    next_look_ = later(home().now(), patience);
+    arm(held);
+}
+
+COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
+    const time_point first = next_look_ < give_up_at_ ? next_look_ : give_up_at_;
+    if (first != end_of_time) expire_at(held, first, errc::timeout);
 }
 
 [[gnu::cold]] COPPICE_INLINE void room_wait::expire(shard_lock& held) noexcept {
     if (due() >= give_up_at_) return operation::expire(held);
+    if (due() < next_look_) return arm(held);
     if (receiver().box.taken() != taken_before_) return wait_for_progress(held);
     const node* const sender = waiter(held);
     attempt([&] {
@@ -54,9 +76,8 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
                {sender == nullptr ? "(outside) -> " : " -> ", describe_chain(held, *subject)});
         with_control(held).report(*subject, event_kind::stalled, {}, chain);
     });
-    // An actor of another runtime may be in a cycle that neither wait graph can see.
-    if (is_pause_ && sender == nullptr) return break_off(with_control(held));
-    if (give_up_at_ != end_of_time) expire_at(held, give_up_at_, errc::timeout);
+    next_look_ = end_of_time;
+    arm(held);
 }
 
 // As a receiver.
@@ -64,13 +85,19 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
 [[gnu::noinline]] COPPICE_INLINE void backpressure::join_line(shard_lock& held,
                                                               room_wait& wait) noexcept {
     line_.push_back(wait);
-    wait.last_message_ = owner_.box.last_accepted(held);
+    ++line_length_;
+    wait.last_message_ = owner_.box.last_accepted(held) + withdrawn_;
     wait.wait_for_progress(held);
 }
 
 [[gnu::noinline]] COPPICE_INLINE std::int64_t backpressure::release_senders(
     shard_lock& held, std::int64_t about_to_take) noexcept {
-    if (owner_.box.depth() == 0) reported_depth_ = 0;
+    const std::int64_t depth = owner_.box.depth();
+    if (depth == 0) reported_depth_ = 0;
+    if (depth < depth_at_release_) [[unlikely]] {
+        depth_at_release_ = depth;
+        if (depth <= owner_.box.limit) depth_at_release_ = largest_burst_ = 0;
+    }
     const bool is_open = owner_.status(held).is_open;
     while (operation* const first = line_.front()) {
         const std::int64_t ahead = downcast<room_wait>(*first).ahead(held);
@@ -83,6 +110,12 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
         first->complete(held, is_open ? success : errc::not_running);
     }
     return no_limit;
+}
+
+COPPICE_INLINE void backpressure::release_later(shard_lock& held) noexcept {
+    if (line_.empty() || list<chore>::is_linked(*this)) return;
+    owner_.revive().detach();
+    with_control(held).queue(*this);
 }
 
 COPPICE_INLINE void backpressure::run(control_lock& held) noexcept {
@@ -103,16 +136,59 @@ COPPICE_INLINE void backpressure::run(control_lock& held) noexcept {
     });
 }
 
+COPPICE_INLINE std::int64_t backpressure::growth(const shard_lock& /*held*/) const noexcept {
+    const std::int64_t depth = owner_.box.depth();
+    const std::int64_t limit = owner_.box.limit;
+    const std::int64_t since_release =
+        depth - (depth_at_release_ > limit ? depth_at_release_ : limit);
+    const std::int64_t grown =
+        depth - limit - (since_release > largest_burst_ ? since_release : largest_burst_);
+    return grown > 0 ? grown : 0;
+}
+
+[[gnu::noinline]] COPPICE_INLINE void backpressure::count_release(control_lock& held,
+                                                                  std::string_view chain) noexcept {
+    note_overrun(held, owner_);
+    const std::int64_t grown = growth(held);
+    depth_at_release_ = owner_.box.depth();
+    if (depth_at_release_ > owner_.box.limit)
+        largest_burst_ = depth_at_release_ - owner_.box.limit - grown;
+    if (grown <= ceiling) return;
+    std::string why;
+    attempt([&] {
+        append(why, {"a cycle grew its mailbox to ",
+                     decimal(static_cast<std::uint64_t>(depth_at_release_)),
+                     " messages: ", chain.empty() ? describe_chain(held, owner_) : chain});
+    });
+    owner_.crash_and_discard(held, why);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void backpressure::end_turn(control_lock& held) noexcept {
+    release_senders(held);
+    if (!std::exchange(has_overfilled_itself_, false)) return;
+    count_release(held, "it sends to itself");
+}
+
+/// An ask holds back its sender no longer than until its own deadline.
+inline time_point deadline_of(const envelope& message) noexcept {
+    return message.kind == mail::ask ? downcast<request>(*message.attachment).due() : end_of_time;
+}
+
 /// Each pause cuts a turn of the receiver short. Were there one for every few messages, it would
 /// fall behind senders that run side by side, so a sender's pause is extended instead.
 [[gnu::noinline]] COPPICE_INLINE void backpressure::press_back(shard_lock& held, actor_cell& full,
-                                                               actor_cell& sender) noexcept {
+                                                               actor_cell& sender,
+                                                               const envelope& message) noexcept {
     const actor_cold* const theirs = full.cold_if_any(held);
-    if (theirs == nullptr || theirs->flow.line_.empty()) return begin_pause(held, full, sender);
+    if (theirs == nullptr || theirs->flow.line_.empty())
+        return begin_pause(held, full, sender, message);
     auto& last = downcast<room_wait>(*theirs->flow.line_.back());
-    if (!last.is_pause_ || last.waiter(held) != &sender) return begin_pause(held, full, sender);
-    const bool was_over = last.last_message_ - full.box.taken() <= full.box.limit / 2;
-    last.last_message_ = full.box.put();
+    if (!last.is_pause_ || last.waiter(held) != &sender)
+        return begin_pause(held, full, sender, message);
+    const std::int64_t withdrawn = theirs->flow.withdrawn_;
+    const bool was_over = last.last_message_ - withdrawn - full.box.taken() <= full.box.limit / 2;
+    last.last_message_ = full.box.put() + withdrawn;
+    if (deadline_of(message) > last.give_up_at_) last.give_up_at_ = deadline_of(message);
     if (was_over) [[unlikely]]
         sender.mark_wait(with_control(held));
 }
@@ -135,22 +211,53 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
 
 /// If `sender` has one already, it goes to the end of the line.
 [[gnu::noinline]] COPPICE_INLINE void backpressure::begin_pause(shard_lock& held, actor_cell& full,
-                                                                actor_cell& sender) noexcept {
-    if (&sender == &full) return note_overrun(held, full);
+                                                                actor_cell& sender,
+                                                                const envelope& message) noexcept {
+    constexpr std::uint32_t crowd = 32;
     attempt([&] {
         backpressure& theirs = full.cold(held).flow;
+        if (&sender == &full) {
+            theirs.has_overfilled_itself_ = true;
+            return note_overrun(held, full);
+        }
         backpressure& own = sender.cold(held).flow;
         if (room_wait* const earlier = theirs.pause_of(held, own)) {
             list<operation, subject_tag>::remove(*earlier);
             theirs.line_.push_back(*earlier);
-            return press_back(held, full, sender);
+            return press_back(held, full, sender, message);
         }
         full.hurry(held);
-        room_wait& wait = *make_ref<room_wait>(full, true).detach();
+        room_wait& wait = *make_ref<room_wait>(full, true, deadline_of(message)).detach();
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
         held.let_go(wait);
+        if (theirs.line_length_ >= crowd && message.kind != mail::ask)
+            theirs.press_supervisors(held, sender);
     });
+}
+
+/// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line,
+/// the dynamic supervisors that could add to it are paused too. It looks only so far up the tree.
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::press_supervisors(
+    shard_lock& held, const node& sender) {
+    constexpr int reach = 16;
+    const auto holds_owner = [this](const node& top) {
+        const node* at = &owner_;
+        for (int left = reach; left > 0 && at != nullptr && at != &top; --left) at = at->parent;
+        return at == &top;
+    };
+    const node* child = &sender;
+    for (int left = reach; left > 0 && !is_root(*child) && !holds_owner(*child);
+         --left, child = child->parent) {
+        if (child->is_static_child()) continue;
+        auto& above = downcast<dynamic_supervisor_node>(*child->parent);
+        if (above.is_paused(held)) continue;
+        above.cold(held);
+        room_wait& wait = *make_ref<room_wait>(owner_, true).detach();
+        join_line(held, wait);
+        above.pause_until(with_control(held), wait);
+        held.let_go(wait);
+    }
 }
 
 // As a sender.
@@ -164,8 +271,8 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
     if (pauses_.front() == &room) owner_.mark_wait(with_control(held));
 }
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::end_pauses(shard_lock& held) noexcept {
-    complete_all(held, owner_, pauses_, &end_with<success>);
+COPPICE_INLINE void backpressure::bequeath(control_lock& held) noexcept {
+    bequeath_pauses(held, owner_, pauses_);
 }
 
 }  // namespace coppice::detail

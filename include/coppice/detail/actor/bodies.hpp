@@ -14,6 +14,7 @@
 #include <coppice/detail/base/lock.ipp>
 #include <coppice/detail/base/restart_window.ipp>
 #include <coppice/detail/base/timer_heap.ipp>
+#include <coppice/detail/control/bequest.ipp>
 #include <coppice/detail/control/journal.ipp>
 #include <coppice/detail/control/kernel.ipp>
 #include <coppice/detail/control/node.ipp>

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/control/supervisor_node.hpp>
 
 #include <utility>
 
@@ -19,9 +21,12 @@ namespace coppice::detail {
     reconsider(held);
 }
 
-void actor_cell::stop(control_lock& held, bool /*for_good*/) noexcept {
+void actor_cell::stop(control_lock& held, bool for_good) noexcept {
+    if (status(held).now != phase::down) ends_for_good_ |= for_good;
     if (!status(held).is_active()) return;
     interrupt(held);
+    if (for_good && status(held).drain == drain_stage::sealed) [[unlikely]]
+        finish_drain(held);
     if (thread_ == nullptr) return reconsider(held);
     cut_turn_short(held);
     thread_->hook_began = end_of_time;
@@ -35,6 +40,24 @@ void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
     is_imposed_ = true;
     keep_exit_text(held, why);
     stop(held, false);
+}
+
+[[gnu::cold]] COPPICE_INLINE void actor_cell::crash_and_discard(control_lock& held,
+                                                                std::string_view why) noexcept {
+    if (status(held).now == phase::down) return empty_mailbox(held, loss::overrun);
+    discards_mail_ = true;
+    crash(held, why);
+}
+
+/// If the drain itself is stopping it, it refuses what it could not handle, and counts as idle.
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::finish_drain(control_lock& held) noexcept {
+    if (!parent->is_finishing(held)) return;
+    box.set_gate(held, gate::nobody);
+    enter_drain_stage(held, drain_stage::finished);
+}
+
+COPPICE_INLINE void actor_cell::retired(control_lock& held) noexcept {
+    cold_if_any(held)->flow.bequeath(held);
 }
 
 /// The instance is going to end, and so does all that it began.
@@ -100,7 +123,8 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     exit_reason& verdict = thread_->verdict;
     const bool has_failed = activation_.has_failed();
     const bool has_started = status(held).has_started;
-    if (std::exchange(is_imposed_, false)) {
+    if (is_imposed_) {
+        is_imposed_ = false;
         const bool has_own_crash = has_failed && verdict == exit_kind::crashed && has_started;
         if (!has_own_crash) assign(verdict, exit_kind::crashed, exit_text(held));
     } else if (!has_failed) {
@@ -111,8 +135,9 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     if (is_crashing_ && held.reports(failure)) {
         held.report(*this, failure, has_failed ? label(activation_.activity()) : "", verdict.text);
     }
-    if (is_crashing_ && open_asks_ > 0) keep_exit_text(held, verdict.text);
+    if (is_crashing_ && has_debts_) keep_exit_text(held, verdict.text);
     if (status(held).now != phase::stopping) {
+        ends_for_good_ = has_started && !is_due_restart(spec.restart, verdict.kind);
         interrupt(held);
         start_clock(held);
     }
@@ -126,7 +151,7 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
 
 [[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::end_eventful_turn(
     control_lock& held, progress made) noexcept {
-    if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
+    if (actor_cold* const mine = cold_if_any(held)) mine->flow.end_turn(held);
     if (status(held).now != phase::running) check_deadline(held);
     thread_context& on = *std::exchange(thread_, nullptr);
     const time_point hook_began = std::exchange(on.hook_began, end_of_time);
@@ -136,14 +161,24 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
         if (activation_.quits()) return stop(held, false);
         // A pause from before now holds it back only from here on, which may close a cycle.
         if (is_paused(held)) mark_wait(held);
+        if (status(held).drain == drain_stage::sealed) call_drain_hook(held);
     } else if (made == progress::started) {
         if (!is_imposed_) count_as_started(held);
     } else if (made == progress::waits) {
-        is_suspended_ = true;
-        if (status(held).now != phase::running) arm_deadline(held, hook_began);
+        suspend(held, hook_began);
     }
     is_plain_ = is_serving(held) && cold_if_any(held) == nullptr && box.admits() == gate::anyone;
     reconsider(held);
+}
+
+COPPICE_INLINE void actor_cell::suspend(control_lock& held, time_point hook_began) noexcept {
+    is_suspended_ = true;
+    if (status(held).now != phase::running) arm_deadline(held, hook_began);
+    if (awaited_ == nullptr || !awaited_->is_open_ended) return;
+    // That wait is idle, but the ask that it serves may not be.
+    const envelope* const served = activation_.coroutine().message;
+    if (served != nullptr && served->kind == mail::ask)
+        downcast<request>(*served->attachment).owe(held);
 }
 
 COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
@@ -151,7 +186,13 @@ COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
     COPPICE_ASSERT(awaited_ == nullptr);
     cancel_waits(held);
     ++generation_;
-    is_in_stop_hook_ = is_crashing_ = false;
+    if (discards_mail_) [[unlikely]]
+        empty_mailbox(held, loss::overrun);
+    if (actor_cold* const mine = cold_if_any(held)) mine->last_early = nullptr;
+    is_in_stop_hook_ = is_crashing_ = ends_for_good_ = false;
+    discards_mail_ = has_debts_ = has_heard_of_drain_ = false;
+    if (status(held).drain == drain_stage::finished) [[unlikely]]
+        enter_drain_stage(held, drain_stage::sealed);
     announce_end(held, reason);
 }
 

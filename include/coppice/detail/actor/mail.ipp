@@ -2,10 +2,19 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/notice.hpp>
+#include <coppice/detail/actor/sending.hpp>
+#include <coppice/detail/control/supervisor_node.hpp>
 
 #include <utility>
 
 namespace coppice::detail {
+
+/// Whether `place` is neither a notice's, nor that of an ask that has been withdrawn.
+inline bool holds_message(const envelope& place) noexcept {
+    if (place.kind == mail::ask) return !downcast<request>(*place.attachment).is_claimed();
+    return place.kind != mail::notice;
+}
 
 /// Fails the asks in a mailbox that has been emptied, reports its messages by type, and throws them
 /// away. If that takes more than a slice it goes on as a chore, which deletes itself.
@@ -14,12 +23,15 @@ public:
     [[gnu::noinline]] static void begin(control_lock& held, actor_cell& owner, chain<envelope> lost,
                                         std::string_view why) noexcept {
         mail_disposal all(owner, lost, why);
+        // An ask in `lost` is counted already, and must not be withdrawn as well.
+        if (actor_cold* const cold = owner.cold_if_any(held)) ++cold->disposals;
         // One message may reach an actor that is already being reaped, and can have no chore.
         if (!lost.empty()) all.dispose_one(held, false);
         while (!all.lost_.empty() && held.spend()) all.dispose_one(held, true);
         const auto go_on_later = [&] {
-            owner.cold(held);
+            actor_cold& cold = owner.cold(held);
             owner.begin_chore(held, all.copy());
+            ++cold.disposals;
         };
         if (all.lost_.empty() || attempt(go_on_later)) return;
         // Short of memory, a long hold is the lesser evil.
@@ -42,11 +54,14 @@ private:
     [[nodiscard]] mail_disposal& copy() const { return *new mail_disposal(*this); }
 
     [[gnu::noinline]] void dispose_one(control_lock& held, bool is_referenced) noexcept {
-        envelope& message = *lost_.pop_front();
-        if (message.kind == mail::notice) return held.let_go(*message.attachment);
+        envelope& place = *lost_.pop_front();
+        envelope* const taken =
+            place.kind == mail::ask ? downcast<request>(*place.attachment).claim() : &place;
+        if (place.kind == mail::notice || taken == nullptr) return held.let_go(*place.attachment);
+        envelope& message = *taken;
         ++alike_;
         const envelope* const next = lost_.front();
-        if (next == nullptr || next->kind == mail::notice || next->index != message.index) {
+        if (next == nullptr || !holds_message(*next) || next->index != message.index) {
             const event run_lost{.kind = event_kind::undelivered,
                                  .message_type = owner_.label(message.index),
                                  .reason = why_,
@@ -70,8 +85,8 @@ private:
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
         box.count_taken(count);
-        undelivered_ += static_cast<std::uint64_t>(count);
-        held.totals().undelivered += static_cast<std::uint64_t>(count);
+        count_lost(held, static_cast<std::uint64_t>(count), why);
+        if (actor_cold* const mine = cold_if_any(held)) mine->tidied_up_to = nullptr;
         mail_disposal::begin(held, *this, box.borrow(held), why);
     }
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
@@ -79,9 +94,96 @@ private:
 
 COPPICE_INLINE void actor_cell::count_undelivered(control_lock& held, message_index index,
                                                   std::string_view why) noexcept {
-    ++undelivered_;
-    ++held.totals().undelivered;
+    count_lost(held, 1, why);
     held.report(*this, event_kind::undelivered, label(index), why);
+}
+
+/// An ask that has expired is no loss to a drain, as its asker knows.
+COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t count,
+                                           std::string_view why) noexcept {
+    undelivered_ += count;
+    held.totals().undelivered += count;
+    if (status(held).drain != drain_stage::none && why != loss::expired)
+        parent->count_lost(held, count);
+}
+
+/// Its place stays in the queue, which a turn may have borrowed. So that such places cannot pile
+/// up, each withdrawal looks at a few more of the queue, and takes out those that are empty.
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::withdraw(shard_lock& held, envelope& message,
+                                                           std::string_view why) noexcept {
+    actor_cold& mine = *cold_if_any(held);
+    box.count_put(held, -1);
+    mine.flow.count_withdrawal(held);
+    count_undelivered(with_control(held), message.index, why);
+    held.throw_away(message);
+    chain<envelope>& queue = box.queue(held);
+    envelope*& earlier = mine.tidied_up_to;
+    for (int left = 8; left > 0 && !queue.empty(); --left) {
+        envelope* const place = earlier != nullptr ? earlier->behind : queue.front();
+        // The last place stays, because the actor may be in the run queue for it.
+        if (place == nullptr || place->behind == nullptr) {
+            earlier = nullptr;
+        } else if (place->kind == mail::ask && !holds_message(*place)) {
+            queue.remove_after(earlier);
+            held.let_go(*place->attachment);
+        } else {
+            earlier = place;
+        }
+    }
+    mine.flow.release_later(held);
+    review_idleness(held);
+}
+
+/// What an instance arranges for itself while it starts comes before the mail that was kept for it.
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::put_early(shard_lock& held,
+                                                            envelope& message) noexcept {
+    const auto is_early = [this](const envelope* each) {
+        return each != nullptr && (each->kind == mail::own || each->kind == mail::notice) &&
+               each->generation == generation_;
+    };
+    chain<envelope>& queue = box.queue(held);
+    envelope* earlier = is_early(queue.back()) ? queue.back() : nullptr;
+    if (earlier == nullptr && cold_if_any(held) != nullptr) earlier = cold_if_any(held)->last_early;
+    int walked = 0;
+    for (envelope* each = earlier != nullptr ? earlier->behind : queue.front(); is_early(each);
+         each = each->behind) {
+        earlier = each;
+        ++walked;
+    }
+    queue.insert_after(earlier, message);
+    if (message.kind == mail::own) box.count_put(held, 1);
+    if (walked > 8) attempt([&] { cold(held); });
+    if (actor_cold* const mine = cold_if_any(held)) mine->last_early = &message;
+}
+
+COPPICE_INLINE void actor_cell::deliver_notice(shard_lock& held, envelope& place) noexcept {
+    if (status(held).now == phase::starting) return put_early(held, place);
+    box.queue(held).push_back(place);
+    mail_changed(held);
+}
+
+/// The call of `on_drain`, which takes its place behind the mail that has come so far.
+class drain_notice final : public notice {
+public:
+    using notice::notice;
+
+    envelope& make_message() override {
+        thread_context& on = owner().thread();
+        void* const block = owner().vtable.sends->take_block(home(), on, layout<char>::size_class,
+                                                             layout<char>::size);
+        return layout<char>::seal(block, owner().vtable.message_count, char{});
+    }
+};
+
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {
+    if (!vtable.has_drain_hook || has_heard_of_drain_) return;
+    has_heard_of_drain_ = true;
+    const bool is_called = attempt([&] {
+        notice& call = *make_ref<drain_notice>(*this).detach();
+        call.complete(held, success);
+        held.let_go(call);
+    });
+    if (!is_called) parent->count_lost(with_control(held), 1);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void actor_cell::mail_changed(shard_lock& held) noexcept {
@@ -92,8 +194,14 @@ COPPICE_INLINE void actor_cell::hurry(shard_lock& held) noexcept {
     if (!has_private_thread_ && list<job>::is_linked(*this)) schedule(held, true);
 }
 
-COPPICE_INLINE double actor_cell::pressure() const noexcept {
-    return static_cast<double>(box.depth()) / box.limit;
+COPPICE_INLINE double actor_cell::pressure(const shard_lock& held) const noexcept {
+    const std::int64_t depth = box.depth();
+    if (depth <= box.limit) return static_cast<double>(depth) / box.limit;
+    // A burst is a finite job, and only breaks a tie. What the cycle itself has added must go
+    // first.
+    const std::int64_t grown =
+        cold_if_any(held) != nullptr ? cold_if_any(held)->flow.growth(held) : 0;
+    return 1 + (static_cast<double>(grown) + 1e-9 * static_cast<double>(depth)) / box.limit;
 }
 
 /// A sealed actor is never receptive, so that each message for it takes the way that tells the
@@ -102,18 +210,20 @@ COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openn
     const node_status& mine = status(held);
     const gate when_open = mine.drain == drain_stage::sealed ? gate::insiders : gate::anyone;
     is_plain_ = false;
-    box.set_gate(held, mine.is_open && !spec.rejects ? when_open : gate::nobody);
+    const bool is_taking = mine.is_open && mine.drain != drain_stage::finished && !spec.rejects;
+    box.set_gate(held, is_taking ? when_open : gate::nobody);
+    if (mine.now == phase::running && mine.drain == drain_stage::sealed) call_drain_hook(held);
     if (mine.now == phase::running) reconsider(held);
     if (mine.is_open || !of_openness) return;
     empty_mailbox(held, loss::not_running);
-    if (actor_cold* const more = cold_if_any(held)) more->flow.end_pauses(held);
 }
 
 COPPICE_INLINE bool actor_cell::is_idle(const shard_lock& held) const noexcept {
     const node_status& mine = status(held);
     if (mine.now == phase::down) return !mine.is_open;
-    return mine.now == phase::running && thread_ == nullptr && !is_suspended_ && box.empty(held) &&
-           box.load(held) == 0 && open_asks_ == 0;
+    if (mine.now != phase::running || thread_ != nullptr || box.load(held) > 0 || under_way_ > 0)
+        return false;
+    return is_suspended_ ? awaited_ != nullptr && awaited_->is_open_ended : box.empty(held);
 }
 
 }  // namespace coppice::detail

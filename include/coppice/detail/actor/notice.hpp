@@ -9,7 +9,7 @@ namespace coppice::detail {
 /// is made when that place comes up, in the actor's own turn, since making it runs users' code.
 ///
 /// Its members take the lock themselves, and all but `cancel` are for the actor's own turn.
-class notice : public operation {
+class notice : public operation, public chore {
 public:
     explicit notice(actor_cell& owner) noexcept;
 
@@ -32,11 +32,13 @@ protected:
 private:
     COPPICE_INLINE void expire(shard_lock& held) noexcept final;
     COPPICE_INLINE void completed(shard_lock& held) noexcept final;
+    COPPICE_INLINE void run(control_lock& held) noexcept final;
     void arm_next_tick(shard_lock& held) noexcept;
     void post(shard_lock& held) noexcept;
 
     envelope place_;
     duration period_{};
+    bool is_under_way_ = false;  // A drain waits for it.
     bool is_queued_ = false;
     bool is_cancelled_ = false;
 };

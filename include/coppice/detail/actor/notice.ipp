@@ -15,7 +15,10 @@ COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
     owner().cold(held);
     period_ = period;
     owner().own(held, *this);
-    if (!done()) expire_at(held, first, success);
+    if (done()) return;
+    // One that is due at once, and is set in a start, comes before the mail that was kept.
+    const bool is_early = delay == duration::zero() && owner().status(held).now == phase::starting;
+    is_early ? complete(held, success) : expire_at(held, first, success);
 }
 
 COPPICE_INLINE void notice::begin_pipe(operation* source) {
@@ -24,6 +27,9 @@ COPPICE_INLINE void notice::begin_pipe(operation* source) {
         owner().cold(held);
         owner().own(held, *this);
         if (source == nullptr) return complete(held, success);
+        is_under_way_ = !done() && !source->is_open_ended && source->needs != need::room &&
+                        source->needs != need::exit && source->needs != need::time;
+        if (is_under_way_) owner().count_under_way(held, true);
     }
     tie_to(*source);
 }
@@ -45,6 +51,13 @@ COPPICE_INLINE bool notice::claim() noexcept {
 
 COPPICE_INLINE void notice::expire(shard_lock& held) noexcept {
     if (period_ == duration::zero()) return operation::expire(held);
+    // When many are due, ticks wait outside the run queue, so that they cannot fill it.
+    if (with_control(held).has_unhurried_chores() || held.units_left() < shard_lock::slice / 2)
+        return with_control(held).queue_unhurried(*this);
+    run(with_control(held));
+}
+
+COPPICE_INLINE void notice::run(control_lock& held) noexcept {
     owner().status(held).drain == drain_stage::none ? post(held) : arm_next_tick(held);
 }
 
@@ -54,15 +67,18 @@ COPPICE_INLINE void notice::arm_next_tick(shard_lock& held) noexcept {
     held.timers().arm(*this, later(now, period_ - (now - due()) % period_));
 }
 
-COPPICE_INLINE void notice::completed(shard_lock& held) noexcept { post(held); }
+COPPICE_INLINE void notice::completed(shard_lock& held) noexcept {
+    list<chore>::remove(*this);
+    post(held);
+    if (is_under_way_) owner().count_under_way(held, false);
+}
 
 COPPICE_INLINE void notice::post(shard_lock& held) noexcept {
     actor_cell& actor = owner();
     if (is_queued_ || is_cancelled_ || !actor.status(held).is_active()) return;
     is_queued_ = true;
     retain();
-    actor.box.push_notice(held, place_);
-    actor.mail_changed(held);
+    actor.deliver_notice(held, place_);
 }
 
 }  // namespace coppice::detail

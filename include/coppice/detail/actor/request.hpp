@@ -11,8 +11,31 @@ class request : public operation {
 public:
     /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`,
     /// and no handler is called for it.
-    request(actor_cell& actor, need what) noexcept
-        : operation(actor, what), has_handler_returned_(what != need::reply) {}
+    request(actor_cell& actor, need what, duration timeout) noexcept
+        : operation(actor, what), timeout_(timeout), has_handler_returned_(what != need::reply) {
+        is_open_ended = timeout == forever;
+    }
+
+    /// Takes over `message`, and returns the place that stands for it in the mailbox. The two are
+    /// apart so that an ask that ends early can give up its message, wherever its place is.
+    envelope& enclose(shard_lock& held, envelope& message, time_point deadline) noexcept;
+
+    /// Yields the message once, with the reference that its place had. Otherwise it has been
+    /// withdrawn. Acquire-release: its turn's thread and the lock's holder may both try.
+    [[nodiscard]] envelope* claim() noexcept {
+        return message_.exchange(nullptr, std::memory_order_acq_rel);
+    }
+
+    /// Relaxed: only the lock's holder asks, and `claim` decides wherever a turn could race with
+    /// it.
+    [[nodiscard]] bool is_claimed() const noexcept {
+        return message_.load(std::memory_order_relaxed) == nullptr;
+    }
+
+    [[nodiscard]] message_index message_type() const noexcept { return place_.index; }
+
+    /// Its subject has taken it, and is not idle until it is answered, if it has a deadline.
+    void owe(shard_lock& held) noexcept;
 
     /// A `reply_to` has been made, so the answer may come from anywhere. Relaxed: the handler's
     /// thread takes the lock before anything depends on it.
@@ -22,6 +45,9 @@ public:
     void set_asker(shard_lock& held, actor_cell& asker) noexcept;
 
     // These take the lock themselves.
+
+    /// Its turn has come in an overloaded actor. It fails now if it could not be answered in time.
+    void go_through_triage() noexcept;
 
     /// Its value has been stored.
     void answer() noexcept;
@@ -34,18 +60,26 @@ public:
 
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
 
+    COPPICE_INLINE void look_in(control_lock& held) noexcept override;
+
 private:
+    void review_overload(control_lock& held) noexcept;
+    void withdraw(shard_lock& held) noexcept;
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
 
     [[nodiscard]] bool is_deferred() const noexcept {
         return is_deferred_.load(std::memory_order_relaxed);
     }
 
+    envelope place_;
+    std::atomic<envelope*> message_{nullptr};
+    const duration timeout_;
+    std::uint32_t disposals_ = 0;  // Its subject had had so many when it came.
     actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;
     bool is_reply_dropped_ = false;
-    bool is_owed_ = false;  // Its subject counts it among its open asks.
+    bool is_owed_ = false;  // Its subject has taken it, and put off the answer.
 };
 
 }  // namespace coppice::detail

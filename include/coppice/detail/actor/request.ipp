@@ -3,12 +3,72 @@
 
 #include <coppice/detail/actor/request.hpp>
 
+#include <memory>
+#include <utility>
+
 namespace coppice::detail {
 
+COPPICE_INLINE envelope& request::enclose(shard_lock& held, envelope& message,
+                                          time_point deadline) noexcept {
+    message.kind = place_.kind = mail::ask;
+    message.attachment = place_.attachment = this;
+    place_.index = message.index;
+    message_.store(&message, std::memory_order_relaxed);
+    retain();
+    expire_at(held, deadline, errc::timeout);
+    if (const actor_cold* const theirs = actor_cell::of(*subject).cold_if_any(held)) {
+        disposals_ = theirs->disposals;
+        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline);
+    }
+    return place_;
+}
+
 COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker) noexcept {
-    asker_ = &asker;
-    asker.count_open_ask(held, true);
+    if (done()) return;
+    if (!is_open_ended) {
+        asker_ = &asker;
+        asker.count_under_way(held, true);
+    }
     asker.own(held, *this);
+}
+
+COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
+    if (done() || std::exchange(is_owed_, true)) return;
+    actor_cell& actor = actor_cell::of(*subject);
+    actor.note_debt(held);
+    if (!is_open_ended) actor.count_under_way(held, true);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void request::go_through_triage() noexcept {
+    const time_point now = home().now();
+    control_lock held(home());
+    triage& overload = *actor_cell::of(*subject).cold_if_any(held)->overload;
+    if (done() || overload.admit(now, place_.index, due(), timeout_)) return;
+    complete(held, errc::timeout, "the receiver is too far behind to answer in time");
+}
+
+/// An actor is overloaded from when it has worked on an ask in vain while others were waiting.
+[[gnu::noinline]] COPPICE_INLINE void request::review_overload(control_lock& held) noexcept {
+    actor_cell& actor = actor_cell::of(*subject);
+    const bool is_wasted = done() && status() == errc::timeout && actor.box.depth() > 0;
+    if (!is_wasted && !actor.active().is_overloaded()) return;
+    attempt([&] {
+        triage*& overload = actor.cold(held).overload;
+        if (overload == nullptr) overload = std::make_unique<triage>().release();
+        const time_point now = home().now();
+        overload->learn(now, place_.index);
+        if (is_wasted) overload->renew(now);
+        if (overload->is_over(now)) delete std::exchange(overload, nullptr);
+        actor.active().set_overloaded(overload != nullptr);
+    });
+}
+
+/// An actor that is ending may be joining this very thread.
+[[gnu::cold]] COPPICE_INLINE void request::look_in(control_lock& held) noexcept {
+    const actor_cell& actor = actor_cell::of(*subject);
+    if (needs != need::reply || !actor.is_busy_ending(held)) return;
+    if (actor.ends_for_good(held) && !is_claimed()) return complete(held, errc::not_running);
+    if (is_open_ended && actor.status(held).is_out_of_time) complete(held, errc::stopping);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void request::answer() noexcept {
@@ -32,6 +92,8 @@ COPPICE_INLINE void request::handler_returned() noexcept {
     const bool has_failed = actor.active().has_failed();
     control_lock held(home());
     has_handler_returned_ = true;
+    if (done() || actor.active().is_overloaded()) [[unlikely]]
+        review_overload(held);
     if (has_failed && verdict == exit_kind::crashed) {
         complete(held, errc::crashed, verdict.text);
     } else if (has_failed) {
@@ -40,9 +102,8 @@ COPPICE_INLINE void request::handler_returned() noexcept {
         complete(held, success);
     } else if (is_reply_dropped_) {
         complete(held, errc::no_reply);
-    } else if (!done()) {
-        is_owed_ = true;
-        actor.count_open_ask(held, true);
+    } else {
+        owe(held);
     }
 }
 
@@ -52,8 +113,22 @@ COPPICE_INLINE edge_kind request::as_edge(const shard_lock& /*held*/) const noex
 }
 
 COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
-    if (asker_ != nullptr) asker_->count_open_ask(held, false);
-    if (is_owed_) actor_cell::of(*subject).count_open_ask(held, false);
+    if (asker_ != nullptr) asker_->count_under_way(held, false);
+    if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
+    if (!is_claimed()) [[unlikely]]
+        withdraw(held);
+}
+
+/// Short of memory, or in a mailbox that has been emptied, its message goes with its place.
+[[gnu::noinline]] COPPICE_INLINE void request::withdraw(shard_lock& held) noexcept {
+    actor_cell& actor = actor_cell::of(*subject);
+    if (!attempt([&] { actor.cold(held); }) || actor.cold_if_any(held)->disposals != disposals_)
+        return;
+    envelope* const message = claim();
+    if (message == nullptr) return;
+    message->attachment = nullptr;
+    actor.withdraw(held, *message,
+                   status() == errc::not_running ? loss::not_running : loss::expired);
 }
 
 }  // namespace coppice::detail

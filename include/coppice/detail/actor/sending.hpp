@@ -63,9 +63,6 @@ inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outb
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
 errc wait_for_room(actor_cell& to, ref<operation>& wait);
 
-/// The actor of `home` whose turn the calling thread is running, if any.
-actor_cell* calling_actor(const kernel& home) noexcept;
-
 // The quick way.
 
 /// The calling thread's context, if a send from it to `to` can go through its outbox.

@@ -13,6 +13,9 @@ namespace coppice::detail {
 /// Returns whether it stays suspended.
 bool await(actor_cell& actor, frame awaiting, operation* wait);
 
+/// Where `actor` lists the message of this hash and name. Throws if it does not.
+message_index index_in(const actor_cell& actor, std::uint64_t hash, std::string_view name);
+
 std::stop_token stop_token_of(actor_cell& actor);
 std::uint64_t random_for(actor_cell& actor) noexcept;
 

@@ -2,18 +2,23 @@
 #pragma once
 
 #include <coppice/detail/actor/services.hpp>
+#include <coppice/detail/base/text.hpp>
 
+#include <stdexcept>
 #include <utility>
 
 namespace coppice::detail {
 
 COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
-    // A handler that ignores this many refusals is in an endless loop, and is destroyed.
-    constexpr std::uint32_t max_refusals = 10'000;
+    // A handler that goes on waiting when it is told to stop is in a loop, and is destroyed. A loop
+    // that is paced by a sleep would do harm soonest.
+    constexpr std::uint32_t max_refusals = 19;
+    const std::uint32_t weight = wait != nullptr && wait->needs == need::time ? 10 : 1;
     coroutine_state& frames = actor.active().coroutine();
     ref<operation> stand_in;
     if (wait != nullptr && &wait->home() != &actor.home) [[unlikely]] {
         stand_in = make_ref<valued<void>>(actor, need::nothing);
+        stand_in->is_open_ended = wait->is_open_ended;
         stand_in->tie_to(*std::exchange(wait, stand_in.get()));
     }
     bool is_stopping = false;
@@ -31,7 +36,18 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     }
     // A handler that is told `stopping` finds its token fired.
     if (is_stopping) actor.active().fire_stop_token();
-    return ++frames.refusals > max_refusals;
+    return (frames.refusals += weight) > max_refusals;
+}
+
+[[gnu::noinline]] COPPICE_INLINE message_index index_in(const actor_cell& actor, std::uint64_t hash,
+                                                        std::string_view name) {
+    for (message_index at = 0; at < actor.vtable.message_count; ++at) {
+        if (actor.vtable.messages[at].hash == hash) return at;
+    }
+    std::string complaint;
+    append(complaint, {"a context was given the `this` of another kind of actor: ", actor.spec.type,
+                       " does not list ", name});
+    throw_or_abort(std::logic_error(complaint));
 }
 
 [[gnu::cold]] COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
@@ -53,7 +69,8 @@ COPPICE_INLINE std::uint64_t random_for(actor_cell& actor) noexcept {
 }
 
 COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
-    ref<operation> wait = make_ref<valued<void>>(actor, need::nothing);
+    ref<operation> wait = make_ref<valued<void>>(actor, need::time);
+    wait->is_open_ended = delay == forever;
     const time_point due = later(actor.home.now(), delay);
     control_lock held(actor.home);
     wait->expire_at(held, due, success);
@@ -66,7 +83,7 @@ COPPICE_INLINE void begin_wait_for_callback(request& wait, duration timeout) {
     control_lock held(actor.home);
     actor.cold(held);
     wait.expire_at(held, due, errc::timeout);
-    actor.own(held, wait);
+    wait.set_asker(held, actor);
 }
 
 COPPICE_INLINE ref<valued<exit_reason>> begin_monitor(node& peer) {

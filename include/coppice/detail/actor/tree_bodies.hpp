@@ -7,3 +7,4 @@
 #include <coppice/detail/control/dynamic_supervisor.ipp>
 #include <coppice/detail/control/inspection.ipp>
 #include <coppice/detail/control/static_supervisor.ipp>
+#include <coppice/detail/control/tree_drain.ipp>

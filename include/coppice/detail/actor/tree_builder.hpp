@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <span>
+#include <string>
 
 namespace coppice::detail {
 
@@ -44,11 +45,13 @@ public:
 
 private:
     node& make(const outline& plan, node& parent, std::size_t depth);
+    void dedicate_thread(actor_cell& actor);
     void complete(node& made, const outline& plan, std::size_t depth);
 
     node& parent_;
     std::span<binding> bindings_;
     node* top_ = nullptr;
+    std::string failure_;  // If it is not empty, the tree cannot start.
 };
 
 }  // namespace coppice::detail

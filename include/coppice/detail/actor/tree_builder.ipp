@@ -1,10 +1,13 @@
 // Builds a tree, and finds the nodes on a route through it.
 #pragma once
 
-#include <coppice/detail/actor/sending.hpp>
+#include <coppice/detail/actor/caller.hpp>
 #include <coppice/detail/actor/tree_builder.hpp>
+#include <coppice/detail/base/text.hpp>
 #include <coppice/detail/control/dynamic_supervisor.hpp>
 #include <coppice/detail/control/static_supervisor.hpp>
+
+#include <system_error>
 
 namespace coppice::detail {
 
@@ -31,6 +34,40 @@ COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
     return at->spec.replicated ? static_cast<std::size_t>(at->number()) : 0;
 }
 
+/// It holds back whoever adds children to a supervisor that is paused.
+class starter_wait final : public operation {
+public:
+    starter_wait(node& supervisor, bool is_pause) noexcept
+        : operation(supervisor, need::room), is_pause_(is_pause) {}
+
+    [[nodiscard]] edge_kind as_edge(const shard_lock& /*held*/) const noexcept override {
+        return is_pause_ ? edge_kind::pause : edge_kind::certain;
+    }
+    void break_off(control_lock& held, std::string_view /*chain*/) override {
+        complete(held, success);
+    }
+
+private:
+    bool is_pause_;
+};
+
+/// Short of memory, the caller goes on.
+[[gnu::noinline, gnu::cold]] inline void hold_back_starter(
+    dynamic_supervisor_node& parent) noexcept {
+    attempt([&] {
+        const caller starter(parent.home);
+        const ref<operation> wait = make_ref<starter_wait>(parent, starter.actor() != nullptr);
+        bool blocks = false;
+        {
+            control_lock held(parent.home);
+            blocks = starter.blocks(held, 0);
+            if (!parent.holds_children(held) || (!blocks && starter.actor() == nullptr)) return;
+            parent.hold_starter(held, *wait);
+        }
+        blocks ? static_cast<void>(starter.block(*wait, nullptr)) : starter.pause(*wait);
+    });
+}
+
 COPPICE_INLINE tree_builder::~tree_builder() {
     if (top_ == nullptr) return;
     for (dismantler unwanted(*top_); !unwanted.is_done();) unwanted.step();
@@ -49,19 +86,25 @@ COPPICE_INLINE node& tree_builder::build(const outline& top) {
 }
 
 COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
-    kernel& home = parent_.home;
-    control_lock held(home);
+    auto& parent = downcast<dynamic_supervisor_node>(parent_);
+    std::string_view failure = failure_;
     // The linker cannot check a library that is loaded at run time.
-    if (home.catches_exceptions() != has_exceptions) [[unlikely]] {
-        started.complete(
-            held, errc::start_failed,
-            "the tree and its runtime were compiled with different exception settings");
-        return success;
+    if (parent.home.catches_exceptions() != has_exceptions) {
+        failure = "the tree and its runtime were compiled with different exception settings";
     }
-    const errc refusal =
-        downcast<dynamic_supervisor_node>(parent_).adopt(held, *top_, started, calling_actor(home));
-    if (refusal == success) top_ = nullptr;
-    return refusal;
+    {
+        control_lock held(parent.home);
+        if (!failure.empty()) [[unlikely]] {
+            started.complete(held, errc::start_failed, failure);
+            return success;
+        }
+        const errc refusal = parent.adopt(held, *top_, started, caller(parent.home).local_actor());
+        if (refusal != success) return refusal;
+        top_ = nullptr;
+        if (!parent.holds_children(held)) return success;
+    }
+    hold_back_starter(parent);
+    return success;
 }
 
 COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::size_t depth) {
@@ -79,11 +122,19 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
     return actor_cell::make(above, plan.spec, *plan.vtable);
 }
 
+[[gnu::cold, gnu::noinline]] COPPICE_INLINE void tree_builder::dedicate_thread(actor_cell& actor) {
+    catch_only<std::system_error>([&] { actor.dedicate_thread(); },
+                                  [&](const std::system_error& error) {
+                                      append(failure_,
+                                             {actor.spec.name, ": ", no_thread, error.what()});
+                                  });
+}
+
 /// `made` is in the tree by now, so it is dismantled with the rest if this throws. The recursion is
 /// as deep as the tree's type, and no deeper.
 COPPICE_INLINE void tree_builder::complete(node& made, const outline& plan, std::size_t depth) {
     if (plan.spec.backoff.enabled()) made.prepare_cold();
-    if (plan.spec.dedicated_thread) actor_cell::of(made).dedicate_thread();
+    if (plan.spec.dedicated_thread && failure_.empty()) dedicate_thread(actor_cell::of(made));
     if (!plan.spec.is_supervisor || plan.rules.is_dynamic) return;
     const std::span<const outline> declared = plan.children();
     for (std::size_t index = 0; index < declared.size(); ++index) {

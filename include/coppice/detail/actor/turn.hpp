@@ -34,7 +34,7 @@ void finish_message(actor_cell& actor, envelope& message) noexcept;
 
 /// Serves an ask, a notice or a message from the actor itself. Returns whether it counts as
 /// handled.
-bool serve_special(actor_cell& actor, envelope& message) noexcept;
+bool serve_special(actor_cell& actor, envelope& place) noexcept;
 
 /// Returns how many messages count as handled.
 inline std::uint32_t serve(actor_cell& actor, thread_context& on, chain<envelope>& batch,

@@ -44,6 +44,7 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     const std::int64_t until_room =
         actor.cold_if_any(held)->flow.release_senders(held, about_to_take);
     react_if_dedicated(held, on);
+    actor.cold_if_any(held)->tidied_up_to = nullptr;
     return until_room < on.budget ? static_cast<std::uint32_t>(until_room) : on.budget;
 }
 
@@ -68,25 +69,43 @@ inline void serve_notice(actor_cell& actor, notice& due) noexcept {
     finish_message(actor, *made);
 }
 
-[[gnu::noinline]] COPPICE_INLINE bool serve_special(actor_cell& actor, envelope& message) noexcept {
-    if (message.kind == mail::notice) {
-        serve_notice(actor, downcast<notice>(*message.attachment));
+/// Null if the ask has been withdrawn, which leaves just its place to let go of.
+inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
+    actor.active().set_activity(ask.message_type());
+    if (actor.active().is_overloaded() && !ask.done()) [[unlikely]]
+        ask.go_through_triage();
+    envelope* const message = ask.claim();
+    if (message == nullptr) ask.release();
+    return message;
+}
+
+[[gnu::noinline]] COPPICE_INLINE bool serve_special(actor_cell& actor, envelope& place) noexcept {
+    if (place.kind == mail::notice) {
+        serve_notice(actor, downcast<notice>(*place.attachment));
         return false;
     }
-    const bool is_ask = message.kind == mail::ask;
+    const bool is_ask = place.kind == mail::ask;
+    envelope* const claimed =
+        is_ask ? claim_ask(actor, downcast<request>(*place.attachment)) : &place;
+    if (claimed == nullptr) return false;
+    envelope& message = *claimed;
     const bool is_void = is_ask ? downcast<request>(*message.attachment).done()
                                 : message.generation != actor.generation();
     if (is_void) {
         actor.active().set_activity(message.index);
-        control_lock held(actor.home);
-        actor.box.count_taken();
-        actor.count_undelivered(held, message.index, is_ask ? loss::expired : loss::instance_ended);
-    } else {
-        actor.box.count_taken();
-        call_handler(actor, message);
+        {
+            control_lock held(actor.home);
+            actor.box.count_taken();
+            actor.count_undelivered(held, message.index,
+                                    is_ask ? loss::expired : loss::instance_ended);
+        }
+        dispose(message, actor.thread().blocks);
+        return false;
     }
+    actor.box.count_taken();
+    call_handler(actor, message);
     finish_message(actor, message);
-    return !is_void;
+    return true;
 }
 
 // The life of an instance.

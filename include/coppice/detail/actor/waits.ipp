@@ -17,7 +17,7 @@ COPPICE_INLINE void actor_cell::wait_on(control_lock& held, operation& wait) noe
     wait.hold(held);
     wait.set_waiter(held, *this);
     awaited_ = &wait;
-    if (wait.as_edge(held) != edge_kind::none) held.waits().mark(held, wait);
+    if (wait.edge(held).via != nullptr) held.waits().mark(held, wait);
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
 }
 
@@ -27,8 +27,8 @@ COPPICE_INLINE bool actor_cell::fire_at_stop(shard_lock& held, const std::stop_s
     return true;
 }
 
-COPPICE_INLINE void actor_cell::count_open_ask(shard_lock& held, bool is_open) noexcept {
-    is_open ? ++open_asks_ : --open_asks_;
+COPPICE_INLINE void actor_cell::count_under_way(shard_lock& held, bool begins) noexcept {
+    begins ? ++under_way_ : --under_way_;
     review_idleness(held);
 }
 
@@ -56,13 +56,11 @@ COPPICE_INLINE wait_edge actor_cell::blocker(const shard_lock& held) const noexc
     const node_status& mine = status(held);
     if (mine.now == phase::down)
         return {mine.is_open ? parent->start_blocker(held, *this) : nullptr};
-    if (awaited_ != nullptr && awaited_->as_edge(held) != edge_kind::none) {
-        return {awaited_->subject.get(), awaited_};
-    }
+    if (const wait_edge awaited = awaited_ != nullptr ? awaited_->edge(held) : wait_edge{};
+        awaited.via != nullptr)
+        return awaited;
     if (mine.now != phase::running || !is_paused(held)) return {};
-    operation& pause = *cold_if_any(held)->flow.pauses(held).front();
-    if (pause.as_edge(held) == edge_kind::none) return {};
-    return {pause.subject.get(), &pause};
+    return cold_if_any(held)->flow.pauses(held).front()->edge(held);
 }
 
 void actor_cell::mark_wait(control_lock& held) noexcept {

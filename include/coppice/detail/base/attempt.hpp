@@ -44,6 +44,20 @@ void attempt_and_catch(Body&& body, [[maybe_unused]] Caught&& caught) noexcept {
 #endif
 }
 
+/// Runs `body`. If it throws an `Exception`, calls `caught` with that. Any other goes on its way.
+template <class Exception, class Body, class Caught>
+void catch_only(Body&& body, [[maybe_unused]] Caught&& caught) {
+#if defined(__cpp_exceptions)
+    try {
+        body();
+    } catch (const Exception& error) {
+        caught(error);
+    }
+#else
+    body();
+#endif
+}
+
 /// Without exceptions it prints `error` and aborts.
 template <class Exception>
 [[noreturn]] void throw_or_abort(const Exception& error) {

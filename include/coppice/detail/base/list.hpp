@@ -92,11 +92,25 @@ class chain {
 public:
     [[nodiscard]] bool empty() const noexcept { return first_ == nullptr; }
     [[nodiscard]] T* front() const noexcept { return first_; }
+    [[nodiscard]] T* back() const noexcept { return empty() ? nullptr : last_; }
 
     void push_back(T& item) noexcept {
         item.behind = nullptr;
         (empty() ? first_ : last_->behind) = &item;
         last_ = &item;
+    }
+
+    /// Puts `item` behind `earlier`, or at the front if that is null.
+    void insert_after(T* earlier, T& item) noexcept {
+        item.behind = std::exchange(earlier != nullptr ? earlier->behind : first_, &item);
+        if (item.behind == nullptr) last_ = &item;
+    }
+
+    /// Takes out the item behind `earlier`, or the first if that is null.
+    void remove_after(T* earlier) noexcept {
+        T*& gap = earlier != nullptr ? earlier->behind : first_;
+        gap = gap->behind;
+        if (gap == nullptr) last_ = earlier;
     }
 
     T* pop_front() noexcept { return empty() ? nullptr : std::exchange(first_, first_->behind); }

@@ -18,8 +18,12 @@ class parker final : public wakeup {
 public:
     /// Polls briefly before it sleeps, as a sleep and a wakeup cost some ten microseconds.
     void park() noexcept {
-        for (int polls = 0; polls < 64 && !is_woken(); ++polls) std::this_thread::yield();
+        poll();
         park_until(end_of_time);
+    }
+
+    void poll() const noexcept {
+        for (int polls = 0; polls < 64 && !is_woken(); ++polls) std::this_thread::yield();
     }
 
     [[gnu::noinline]] void park_until(time_point deadline) noexcept {

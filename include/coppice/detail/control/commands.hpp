@@ -3,7 +3,6 @@
 
 #include <coppice/detail/control/operation.hpp>
 #include <coppice/exit_reason.hpp>
-#include <coppice/result.hpp>
 
 #include <string_view>
 
@@ -23,7 +22,7 @@ exit_reason last_reason(node& supervisor);
 
 void crash(node& victim, std::string_view why) noexcept;
 
-/// Returns when the supervisor has been drained and stopped.
-result<void> drain(node& supervisor, duration limit);
+/// Completes when the supervisor has been drained and stopped.
+ref<operation> begin_drain(node& supervisor, duration limit);
 
 }  // namespace coppice::detail

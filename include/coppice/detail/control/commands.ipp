@@ -4,9 +4,9 @@
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/base/downcast.hpp>
 #include <coppice/detail/control/commands.hpp>
-#include <coppice/detail/control/idle_wait.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/control/static_supervisor.hpp>
+#include <coppice/detail/control/tree_drain.hpp>
 
 namespace coppice::detail {
 
@@ -22,13 +22,8 @@ ref<operation> command(node& subject, need needs, Issue issue) {
 }
 
 COPPICE_INLINE ref<operation> request_stop(node& supervisor) {
-    return command(supervisor, need::end, [&it = supervisor](control_lock& held, operation& done) {
-        if (!it.status(held).is_open) return done.complete_after_reaping(held, success);
-        if (!it.is_static_child() || it.parent->status(held).is_active()) {
-            return it.parent->terminate(held, it, done);
-        }
-        if (it.status(held).now == phase::down) return done.complete(held, errc::restarting);
-        it.watch_end(held, done);
+    return command(supervisor, need::end, [&](control_lock& held, operation& done) {
+        stop_supervisor(held, supervisor, done);
     });
 }
 
@@ -36,6 +31,7 @@ COPPICE_INLINE ref<operation> await_end(node& supervisor, duration limit) {
     return command(supervisor, need::end, [&](control_lock& held, operation& done) {
         if (!supervisor.status(held).is_open) return done.complete_after_reaping(held, success);
         supervisor.watch_end(held, done);
+        done.is_open_ended = limit == forever;
         if (limit != forever)
             done.expire_at(held, later(supervisor.home.now(), limit), errc::timeout);
     });
@@ -64,24 +60,32 @@ COPPICE_INLINE void crash(node& victim, std::string_view why) noexcept {
     victim.home.host().after_command(held);
 }
 
-COPPICE_INLINE result<void> drain(node& supervisor, duration limit) {
-    auto& top = downcast<supervisor_node>(supervisor);
-    const ref<idle_wait> idle = make_ref<idle_wait>(top, limit);
-    {
-        control_lock held(top.home);
-        if (!top.status(held).is_open) return errc::not_running;
-        top.begin_drain(held);
-        idle->expire(held);
+/// What whoever drains waits for. Its limit holds though nobody runs the stop that follows it.
+class drain_outcome final : public operation {
+public:
+    drain_outcome(node& top, time_point deadline) noexcept
+        : operation(top, need::end), deadline_(deadline) {}
+
+    void bear_neglect(control_lock& held, duration how_long) noexcept override {
+        if (deadline_ == end_of_time) return operation::bear_neglect(held, how_long);
+        const bool is_late =
+            how_long >= std::chrono::milliseconds{100} && home().now() >= deadline_;
+        if (is_late) complete(held, errc::timeout, neglected_loop);
     }
-    const rollback end_drain([&] {
-        control_lock held(top.home);
-        idle->complete(held, errc::stopping);
-        top.end_drain(held);
-    });
-    idle->block_until_done();
-    request_stop(top)->block_until_done();
-    if (idle->status() != success) return idle->status();
-    return {};
+
+private:
+    time_point deadline_;
+};
+
+COPPICE_INLINE ref<operation> begin_drain(node& supervisor, duration limit) {
+    auto& top = downcast<supervisor_node>(supervisor);
+    const time_point deadline = later(top.home.now(), limit);
+    ref<operation> outcome = make_ref<drain_outcome>(top, deadline);
+    const ref<tree_drain> drain = make_ref<tree_drain>(top, deadline, *outcome);
+    control_lock held(top.home);
+    top.cold(held);
+    top.status(held).is_open ? drain->begin(held) : outcome->complete(held, errc::not_running);
+    return outcome;
 }
 
 }  // namespace coppice::detail

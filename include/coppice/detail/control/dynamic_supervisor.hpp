@@ -11,6 +11,9 @@ namespace coppice::detail {
 
 /// Its children are listed in the order of their numbers. When it stops or closes, all that it has
 /// by then are *doomed*, in one store; its sweep then gets round to each.
+///
+/// It is paused in place of children that have overfilled a mailbox. Meanwhile new children wait to
+/// start, and whoever adds them is held back in turn.
 class dynamic_supervisor_node : public supervisor_node {
 public:
     dynamic_supervisor_node(kernel& owner, supervisor_node* supervisor, const child_spec& declared,
@@ -22,6 +25,22 @@ public:
     [[nodiscard]] errc adopt(control_lock& held, node& child, operation& started,
                              const node* asker) noexcept;
 
+    /// Whether whoever has just added a child is to be held back.
+    [[nodiscard]] bool holds_children(const shard_lock& /*held*/) const noexcept {
+        return first_held_ != nullptr;
+    }
+
+    /// `starter` completes when the children that it holds are started.
+    void hold_starter(control_lock& held, operation& starter) noexcept;
+
+    [[nodiscard]] bool is_paused(const shard_lock& /*held*/) const noexcept {
+        return !pauses_.empty();
+    }
+
+    /// It starts no new child until `room` completes. Its cold state must exist.
+    void pause_until(control_lock& held, operation& room) noexcept;
+
+    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept final;
     COPPICE_INLINE void terminate(control_lock& held, node& child, operation& done) noexcept final;
     COPPICE_INLINE void child_ended(control_lock& held, node& child,
                                     const exit_reason& exit) noexcept final;
@@ -49,6 +68,7 @@ protected:
     void refuse_children(control_lock& /*held*/) noexcept { refuses_children_ = true; }
 
 private:
+    COPPICE_INLINE void retired(control_lock& held) noexcept final;
     COPPICE_INLINE void start_children(control_lock& held) noexcept final;
     COPPICE_INLINE void stop_children(control_lock& held) noexcept final;
     COPPICE_INLINE void pass_down(control_lock& held, bool of_openness) noexcept final;
@@ -60,12 +80,20 @@ private:
         return child.number() <= last_doomed_;
     }
 
+    [[nodiscard]] bool is_held(const node& child) const noexcept {
+        return first_held_ != nullptr && child.number() >= first_held_->number();
+    }
+
+    void start_held_children(control_lock& held) noexcept;
     void sweep_from_first(control_lock& held) noexcept;
     void dismiss(control_lock& held, node& child) noexcept;
     void remove(control_lock& held, node& child) noexcept;
 
     list<node, sibling_tag> children_;
     list<bookmark> bookmarks_;
+    list<operation, owner_tag> pauses_;
+    list<operation, subject_tag> starters_;
+    node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
     node* next_to_visit_ = nullptr;
     std::size_t count_ = 0;
     std::size_t doomed_count_ = 0;
@@ -73,5 +101,10 @@ private:
     std::uint64_t last_doomed_ = 0;
     bool refuses_children_ = false;
 };
+
+/// Hands `pauses`, those of a node that has left its tree, to the nearest dynamic supervisor that
+/// is still in it. With none they end.
+void bequeath_pauses(control_lock& held, node& retired,
+                     list<operation, owner_tag>& pauses) noexcept;
 
 }  // namespace coppice::detail

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/control/dynamic_supervisor.hpp>
 #include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/control/mass_completion.hpp>
 #include <coppice/detail/control/node_record.hpp>
 
 #include <utility>
@@ -23,7 +24,8 @@ COPPICE_INLINE errc dynamic_supervisor_node::adopt(control_lock& held, node& chi
     children_.push_back(child);
     if (mine.drain != drain_stage::none) child.inherit(held);
     child.watch_start(held, started);
-    if (mine.now == phase::running) child.start(held);
+    if (first_held_ == nullptr && !pauses_.empty()) first_held_ = &child;
+    if (mine.now == phase::running && first_held_ == nullptr) child.start(held);
     return success;
 }
 
@@ -44,6 +46,7 @@ COPPICE_INLINE void dynamic_supervisor_node::dismiss(control_lock& held, node& c
                                                                       node& child) noexcept {
     node* const next = children_.after(child);
     if (next_to_visit_ == &child) next_to_visit_ = next;
+    if (first_held_ == &child) first_held_ = next;
     bookmarks_.for_each([&](bookmark& place) {
         if (place.next == &child) place.next = next;
     });
@@ -61,11 +64,15 @@ COPPICE_INLINE void dynamic_supervisor_node::dismiss(control_lock& held, node& c
 COPPICE_INLINE void dynamic_supervisor_node::decide(control_lock& held) noexcept {
     const phase mine = status(held).now;
     if (mine == phase::stopping) {
-        if (doomed_count_ == 0) return announce_end(held, reason(held));
+        if (doomed_count_ == 0) return end(held);
         children_.front()->mark_wait(held);
     } else if (mine == phase::starting) {
         announce_start(held);
         sweep_from_first(held);
+    } else if (mine == phase::running && pauses_.empty()) {
+        start_held_children(held);
+    } else if (operation* const pause = blocker(held).via) {
+        held.waits().mark(held, *pause);
     }
 }
 
@@ -95,6 +102,31 @@ COPPICE_INLINE void dynamic_supervisor_node::backoff_ended(control_lock& held,
     is_doomed(child) ? remove(held, child) : child.start(held);
 }
 
+// Pressure.
+
+COPPICE_INLINE void dynamic_supervisor_node::hold_starter(control_lock& held,
+                                                          operation& starter) noexcept {
+    starter.hold(held);
+    starters_.push_back(starter);
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::start_held_children(control_lock& held) noexcept {
+    complete_all(held, *this, starters_, &end_with<success>);
+    if (first_held_ == nullptr) return;
+    next_to_visit_ = std::exchange(first_held_, nullptr);
+    queue_sweep(held);
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::retired(control_lock& held) noexcept {
+    bequeath_pauses(held, *this, pauses_);
+}
+
+COPPICE_INLINE wait_edge dynamic_supervisor_node::blocker(const shard_lock& held) const noexcept {
+    if (status(held).now != phase::running || pauses_.empty())
+        return supervisor_node::blocker(held);
+    return pauses_.front()->edge(held);
+}
+
 // Sweeps.
 
 /// Those that were added while it was down start only once it has, so this finds none to start.
@@ -103,6 +135,8 @@ COPPICE_INLINE void dynamic_supervisor_node::start_children(control_lock& /*held
 COPPICE_INLINE void dynamic_supervisor_node::stop_children(control_lock& held) noexcept {
     last_doomed_ = last_added_;
     doomed_count_ = count_;
+    first_held_ = nullptr;
+    complete_all(held, *this, starters_, &end_with<success>);
     sweep_from_first(held);
 }
 
@@ -123,8 +157,13 @@ COPPICE_INLINE void dynamic_supervisor_node::sweep_from_first(control_lock& held
 COPPICE_INLINE bool dynamic_supervisor_node::visit_children(control_lock& held) noexcept {
     while (next_to_visit_ != nullptr) {
         if (!held.spend()) return false;
-        node& child = *std::exchange(next_to_visit_, children_.after(*next_to_visit_));
+        node& child = *next_to_visit_;
         const bool is_down = child.status(held).now == phase::down;
+        // Its children stop together, so in a drain only one that has work makes it wait.
+        const bool has_work = child.status(held).holds_up_drain && child.status(held).is_active() &&
+                              !child.spec.is_supervisor;
+        if (has_work && is_doomed(child) && !may_stop(held, child)) return false;
+        next_to_visit_ = children_.after(child);
         if (is_doomed(child) && is_down) {
             remove(held, child);
             continue;
@@ -133,7 +172,7 @@ COPPICE_INLINE bool dynamic_supervisor_node::visit_children(control_lock& held) 
         child.inherit(held);
         // A child that is down for any other cause than its backoff has never been started.
         const bool is_waiting = is_down && child.record(held).restarts == 0;
-        if (is_waiting && status(held).now == phase::running) child.start(held);
+        if (is_waiting && !is_held(child) && status(held).now == phase::running) child.start(held);
     }
     return true;
 }
@@ -145,8 +184,8 @@ COPPICE_INLINE node* dynamic_supervisor_node::awaited_child(const shard_lock& he
 }
 
 COPPICE_INLINE node* dynamic_supervisor_node::start_blocker(const shard_lock& held,
-                                                            const node& /*child*/) noexcept {
-    return status(held).now != phase::running ? this : nullptr;
+                                                            const node& child) noexcept {
+    return status(held).now != phase::running || is_held(child) ? this : nullptr;
 }
 
 COPPICE_INLINE void dynamic_supervisor_node::place_bookmark(control_lock& /*held*/,
@@ -173,7 +212,8 @@ COPPICE_INLINE void dynamic_supervisor_node::describe(control_lock& held, node_r
 
 COPPICE_INLINE void dynamic_supervisor_node::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
-    COPPICE_ASSERT(is_settled(held));
+    COPPICE_ASSERT(is_settled(held) || is_finishing(held));
+    COPPICE_ASSERT(first_held_ == nullptr || is_paused(held) || status(held).now != phase::running);
     COPPICE_ASSERT(children_.empty() == (count_ == 0));
     COPPICE_ASSERT((doomed_count_ > 0) == (status(held).now == phase::stopping));
     COPPICE_ASSERT(status(held).is_open || count_ == 0);

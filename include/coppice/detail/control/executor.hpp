@@ -6,6 +6,8 @@
 
 namespace coppice::detail {
 
+inline constexpr std::string_view no_thread = "a thread could not be made: ";
+
 /// A thread that runs one job only. Destroying it joins it.
 class private_thread {
 public:
@@ -37,11 +39,13 @@ public:
     /// The calling thread has given a command, which may have stopped an actor.
     virtual void after_command(control_lock& held) noexcept = 0;
 
-    /// Whether nothing runs unless the calling thread runs it.
-    [[nodiscard]] virtual bool is_driven_by_caller(const shard_lock& held) const noexcept = 0;
+    /// Whether the calling thread, which takes no turns, should wait for room in a mailbox that is
+    /// `excess` messages past its limit. It must not if it is the one to make that room.
+    [[nodiscard]] virtual bool lets_caller_wait(const shard_lock& held,
+                                                std::int64_t excess) const noexcept = 0;
 
-    /// If it is driven by the caller: takes turns until `awaited` has completed.
-    virtual void drive_until(control_lock& held, operation& awaited) noexcept = 0;
+    /// Returns when `awaited` has completed. The caller holds no lock.
+    virtual void block_until(operation& awaited) = 0;
 
     /// The caller owns the thread, and holds no lock. Null if such jobs run with all the others.
     [[nodiscard]] virtual private_thread* make_private_thread() = 0;

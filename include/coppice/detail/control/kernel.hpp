@@ -23,8 +23,9 @@ struct stop_request : link<stop_request> {
 
 enum class kernel_life : std::uint8_t {
     open,
-    closing,  ///< Every tree has ended, and the last waits are being ended.
-    closed,   ///< No job will run again.
+    closing,    ///< Every tree has ended, and the last waits are being ended.
+    closed,     ///< No job will run again.
+    abandoned,  ///< It was destroyed from one of its own threads, and takes no more turns.
 };
 
 /// The state of the tree that belongs to no one node. It is reached through a `control_lock`.
@@ -35,6 +36,7 @@ class control {
     std::array<bool, event_kinds> is_reported_{};
     kernel_life life_ = kernel_life::open;
     list<chore> postponed_;
+    list<chore> unhurried_;
     list<stop_request> stop_requests_;
     wait_graph waits_;
     reaper reaper_;
@@ -109,6 +111,14 @@ public:
 
     /// Has `unfinished` go on in a turn of the upkeep.
     void postpone(chore& unfinished) const noexcept;
+
+    /// Has `due` run when the upkeep has waited its turn behind the actors. It is no part of any
+    /// change to the tree.
+    void queue_unhurried(chore& due) const noexcept {
+        state().unhurried_.push_back(due);
+        call_upkeep();
+    }
+    [[nodiscard]] bool has_unhurried_chores() const noexcept { return !state().unhurried_.empty(); }
 
     void run_chores() noexcept {
         if (has_new_chores()) [[unlikely]]

@@ -28,7 +28,12 @@ enum class phase : std::uint8_t { down, starting, running, stopping };
 
 /// A drain first marks every node of its tree, and only then seals them against outsiders. So no
 /// actor in the tree is ever taken for an outsider.
-enum class drain_stage : std::uint8_t { none, marked, sealed };
+enum class drain_stage : std::uint8_t {
+    none,
+    marked,
+    sealed,
+    finished,  ///< The drain is stopping this actor, which takes no more mail.
+};
 
 /// Where a node is in its life. Only the node itself changes it.
 struct node_status {
@@ -63,7 +68,7 @@ struct backoff_history {
 };
 
 /// What a node waits for, if anything. `via` is null where the order of starts and stops is the
-/// cause.
+/// cause. `to` is null, and `via` is not, where the wait leads to another runtime.
 struct wait_edge {
     node* to = nullptr;
     operation* via = nullptr;
@@ -200,6 +205,22 @@ public:
     /// stopping.
     [[nodiscard]] virtual wait_edge blocker(const shard_lock& held) const noexcept = 0;
 
+    /// Something that it awaited, or was paused on, has completed.
+    virtual void wait_ended(shard_lock& held, operation& wait) noexcept = 0;
+
+    /// How much it has to do, where 1 is a full mailbox.
+    [[nodiscard]] virtual double pressure(const shard_lock& held) const noexcept = 0;
+
+    /// A wait for it begins or ends. A count that reaches its limit stays there.
+    void count_waiter(shard_lock& /*held*/, bool begins) noexcept {
+        if (waiters_ != UINT8_MAX) begins ? ++waiters_ : --waiters_;
+    }
+
+    /// If nothing waits for it, no wait of its own can close a cycle.
+    [[nodiscard]] bool may_be_awaited(const shard_lock& /*held*/) const noexcept {
+        return waiters_ > 0 || status_.now != phase::running || spec.is_supervisor;
+    }
+
     /// Something has begun to wait for it by the order of starts and stops, which may close a
     /// cycle. It marks its own wait in the wait graph.
     virtual void mark_wait(control_lock& held) noexcept = 0;
@@ -224,6 +245,10 @@ protected:
     /// Its status has changed in a way that those below it, or its mailbox, must follow.
     virtual void status_changed(control_lock& held, bool of_openness) noexcept = 0;
 
+    /// It has left its tree for ever. One with no cold state has nothing to hand on, and is not
+    /// told.
+    virtual void retired(control_lock& held) noexcept = 0;
+
     /// The last of its chores has ended.
     virtual void chores_ended(control_lock& held) noexcept = 0;
 
@@ -245,6 +270,12 @@ protected:
     void count_as_started(control_lock& held) noexcept;
 
     void run_out_of_time(control_lock& held) noexcept;
+
+    /// Moves between `sealed` and `finished`.
+    void enter_drain_stage(shard_lock& held, drain_stage next) noexcept {
+        status_.drain = next;
+        report_idleness(held);
+    }
 
     /// How long the start or stop that is under way may take.
     [[nodiscard]] duration time_limit(const shard_lock& /*held*/) const noexcept {
@@ -276,7 +307,8 @@ private:
     std::uint64_t place_ = 0;
     list<operation, subject_tag> watchers_;  // That of its start comes first, then the monitors.
     cold_state* cold_ = nullptr;
-    child_record record_;
+    [[no_unique_address]] child_record record_;
+    std::uint8_t waiters_ = 0;
     node_status status_;
     bool is_static_child_ = false;
 };
@@ -284,12 +316,6 @@ private:
 /// An actor, as the tree and its operations see it.
 class leaf_node : public node {
 public:
-    /// Something that it awaited, or was paused on, has completed.
-    virtual void wait_ended(shard_lock& held, operation& wait) noexcept = 0;
-
-    /// How full its mailbox is, as a fraction of its limit.
-    [[nodiscard]] virtual double pressure() const noexcept = 0;
-
     /// Counts all of its mailbox as undelivered, for the cause `why`. It is down.
     virtual void empty_mailbox(control_lock& held, std::string_view why) noexcept = 0;
 
@@ -306,6 +332,7 @@ namespace loss {
 inline constexpr std::string_view not_running = "not_running";
 inline constexpr std::string_view gave_up = "gave_up";
 inline constexpr std::string_view fresh_mailbox = "fresh_mailbox";
+inline constexpr std::string_view overrun = "overrun";
 inline constexpr std::string_view expired = "expired";
 inline constexpr std::string_view instance_ended = "instance_ended";
 }  // namespace loss

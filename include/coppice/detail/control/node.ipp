@@ -183,6 +183,7 @@ COPPICE_INLINE void node::announce_end(control_lock& held, const exit_reason& re
         const drain_stage own = downcast<supervisor_node>(*this).own_drain(held);
         if (own > drain) drain = own;
     }
+    if (status_.drain == drain_stage::finished) drain = drain_stage::finished;
     bool has_changed = std::exchange(status_.drain, drain) != drain;
     if (above.is_retired && !status_.is_retired) {
         mark_retired(held);
@@ -208,6 +209,7 @@ COPPICE_INLINE void node::retire(control_lock& held) noexcept {
 
 COPPICE_INLINE void node::mark_retired(control_lock& held) noexcept {
     status_.is_retired = true;
+    if (cold_ != nullptr) retired(held);
     if (!watchers_.empty())
         complete_all(held, *this, watchers_, &tell_exit, {exit_kind::not_running});
 }

@@ -17,8 +17,13 @@ namespace coppice::detail {
 struct owner_tag;
 struct suspect_tag;
 
+inline constexpr std::string_view neglected_loop = "no thread is running the event loop";
+
 /// What an operation needs of its subject.
-enum class need : std::uint8_t { reply, room, start, end, exit, nothing };
+enum class need : std::uint8_t { reply, room, start, end, exit, time, nothing };
+
+/// Whether an operation that needs this may depend on its subject's taking a turn.
+constexpr bool needs_turn(need what) noexcept { return what <= need::end; }
 
 /// How an operation that an actor waits for counts in the wait graph.
 enum class edge_kind : std::uint8_t {
@@ -66,9 +71,24 @@ public:
     /// Completes it with the outcome that it has, which at first is success.
     void publish(shard_lock& held) noexcept;
 
-    /// The actor that is suspended or paused on it, and hears when it completes.
-    [[nodiscard]] leaf_node* waiter(const shard_lock& /*held*/) const noexcept { return waiter_; }
-    void set_waiter(shard_lock& /*held*/, leaf_node& actor) noexcept { waiter_ = &actor; }
+    /// The node that is suspended or paused on it, and hears when it completes.
+    [[nodiscard]] node* waiter(const shard_lock& /*held*/) const noexcept { return waiter_; }
+    void set_waiter(shard_lock& held, node& waiting) noexcept {
+        waiter_ = &waiting;
+        count_as_wait(held);
+    }
+
+    /// What it stands in for, if that is of another runtime and may be an edge there.
+    [[nodiscard]] operation* abroad(const shard_lock& /*held*/) const noexcept {
+        return needs == need::nothing && partner_ && needs_turn(partner_->needs) ? partner_.get()
+                                                                                 : nullptr;
+    }
+
+    /// The edge that it is for its waiter, if any.
+    [[nodiscard]] wait_edge edge(const shard_lock& held) noexcept {
+        if (as_edge(held) != edge_kind::none) return {subject.get(), this};
+        return {nullptr, abroad(held) != nullptr ? this : nullptr};
+    }
 
     /// Has `thread` woken when it completes.
     void set_sleeper(shard_lock& /*held*/, wakeup& thread) noexcept {
@@ -84,8 +104,14 @@ public:
 
     [[nodiscard]] COPPICE_INLINE virtual edge_kind as_edge(const shard_lock& held) const noexcept;
 
-    /// Ends it to break a cycle in the wait graph.
-    COPPICE_INLINE virtual void break_off(control_lock& held);
+    /// Ends it to break a cycle in the wait graph. `chain` names the cycle if that spans runtimes.
+    COPPICE_INLINE virtual void break_off(control_lock& held, std::string_view chain);
+
+    /// A thread has been blocked on it for a while, and may be what its subject is waiting for.
+    virtual void look_in(control_lock& /*held*/) noexcept {}
+
+    /// A thread is blocked on it, and nobody has run its event loop for `how_long`.
+    COPPICE_INLINE virtual void bear_neglect(control_lock& held, duration how_long) noexcept;
 
     COPPICE_INLINE void expire(shard_lock& held) noexcept override;
 
@@ -98,6 +124,7 @@ public:
 
     const ref<node> subject;
     const need needs;
+    bool is_open_ended = false;  ///< It has no deadline, on purpose. Only its maker sets this.
 
 protected:
     [[gnu::noinline]] COPPICE_INLINE ~operation() override;
@@ -108,17 +135,23 @@ protected:
 private:
     friend class wait_graph;
 
+    void count_as_wait(shard_lock& held) noexcept {
+        if (needs_turn(needs) && !std::exchange(is_counted_, true))
+            subject->count_waiter(held, true);
+    }
+
     /// Passes the outcome to a partner in another runtime.
     COPPICE_INLINE void fire_and_release() noexcept final;
 
     errc status_ = success;
     errc on_expiry_ = errc::timeout;
     bool is_held_ = false;
+    bool is_counted_ = false;
     bool is_in_line_ = false;
     std::atomic<bool> done_{false};
     std::uint64_t marked_at_ = 0;  // The wait graph's count of marks when it last became an edge.
     std::string cause_;
-    leaf_node* waiter_ = nullptr;
+    node* waiter_ = nullptr;
     ref<wakeup> sleeper_;
     ref<operation> partner_;
 };

@@ -1,7 +1,6 @@
 // How an operation completes, and who hears of it.
 #pragma once
 
-#include <coppice/detail/base/parker.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/control/operation.hpp>
 
@@ -48,6 +47,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     list<operation, suspect_tag>::remove(*this);
     held.timers().disarm(*this);
     done_.store(true, std::memory_order_release);
+    if (is_counted_) subject->count_waiter(held, false);
     completed(held);
     if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wait_ended(held, *this);
     if (partner_ && &partner_->home() == &home()) {
@@ -72,12 +72,19 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
 }
 
 COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const noexcept {
-    const bool is_edge = needs != need::exit && needs != need::nothing && !is_in_line_;
-    return is_edge ? edge_kind::certain : edge_kind::none;
+    return needs_turn(needs) && !is_in_line_ ? edge_kind::certain : edge_kind::none;
 }
 
-[[gnu::cold]] COPPICE_INLINE void operation::break_off(control_lock& held) {
+[[gnu::cold]] COPPICE_INLINE void operation::break_off(control_lock& held, std::string_view chain) {
+    if (!chain.empty()) return complete(held, errc::deadlock, chain);
     complete(held, errc::deadlock, describe_chain(held, *waiter_));
+}
+
+/// A wait with a limit has its timer, and one that is open-ended was asked to go on.
+[[gnu::cold]] COPPICE_INLINE void operation::bear_neglect(control_lock& held,
+                                                          duration how_long) noexcept {
+    if (is_armed() || is_open_ended || how_long < std::chrono::seconds{3}) return;
+    complete(held, errc::timeout, neglected_loop);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void operation::tie_to(operation& source) noexcept {
@@ -87,6 +94,7 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
         if (done()) source.complete(held, errc::stopping);
         if (!source.done()) {
             source.partner_ = ref<operation>(*this);
+            if (needs == need::nothing && &source.home() != &home()) source.count_as_wait(held);
             return;
         }
     }
@@ -96,14 +104,7 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
 
 [[gnu::noinline]] COPPICE_INLINE void operation::block_until_done() {
     if (done()) return;
-    const ref<parker> thread = make_ref<parker>();
-    {
-        control_lock held(home());
-        if (done()) return;
-        if (home().host().is_driven_by_caller(held)) return home().host().drive_until(held, *this);
-        set_sleeper(held, *thread);
-    }
-    while (!done()) thread->park();
+    home().host().block_until(*this);
 }
 
 }  // namespace coppice::detail

@@ -62,6 +62,7 @@ private:
                       const supervisor_spec& options, parts made) noexcept;
     COPPICE_INLINE ~static_supervisor() override;
 
+    void retired(control_lock& /*held*/) noexcept override {}
     COPPICE_INLINE void start_children(control_lock& held) noexcept override;
     COPPICE_INLINE void stop_children(control_lock& held) noexcept override;
     COPPICE_INLINE void pass_down(control_lock& held, bool of_openness) noexcept override;

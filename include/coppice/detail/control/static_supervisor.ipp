@@ -63,10 +63,11 @@ COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) n
     if (!to_stop_.empty()) {
         const slot& last = slots_[to_stop_.last()];
         const bool was_stopping = last.child->status(held).now == phase::stopping;
+        if (!was_stopping && !may_stop(held, *last.child)) return;
         last.child->stop(held, mine == phase::stopping ? stops_for_good(held) : !last.is_due);
         if (was_stopping) last.child->mark_wait(held);
     } else if (mine == phase::stopping) {
-        announce_end(held, reason(held));
+        end(held);
     } else if (!to_start_.empty()) {
         slot& first = slots_[to_start_.first()];
         if (first.child->status(held).now != phase::down) return first.child->mark_wait(held);
@@ -393,6 +394,7 @@ COPPICE_INLINE bool static_supervisor::remembers(const control_lock& /*held*/,
 
 COPPICE_INLINE void static_supervisor::check_invariants(control_lock& held) const noexcept {
     node::check_invariants(held);
+    if (is_finishing(held)) return;
     COPPICE_ASSERT(is_settled(held) && !must_wait_in_line(held));
     // Whatever it waits for is under way.
     COPPICE_ASSERT(to_stop_.empty() || awaited_child(held)->status(held).now == phase::stopping);

@@ -22,13 +22,18 @@ struct bookmark : link<bookmark> {
     std::uint64_t last = 0;  ///< Dynamic children with later numbers came after it was placed.
 };
 
-class supervisor_node : public node {
+class tree_drain;
+struct drain_tag;
+
+class supervisor_node : public node, public link<drain_tag> {
 public:
     COPPICE_INLINE void start(control_lock& held) noexcept final;
     COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept final;
     COPPICE_INLINE void crash(control_lock& held, std::string_view why) noexcept final;
-    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept final;
+    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
     void mark_wait(control_lock& held) noexcept final { queue_step(held); }
+    COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept final;
+    [[nodiscard]] double pressure(const shard_lock& /*held*/) const noexcept final { return 0; }
     COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
 
     // What its children tell it and ask of it.
@@ -47,6 +52,14 @@ public:
     /// A child, or something below it, has begun or finished work that takes more than a slice.
     void count_unsettled_child(control_lock& held, bool is_unsettled) noexcept;
 
+    /// Messages for a child, or for something below it, were lost during a drain.
+    void count_lost(control_lock& held, std::uint64_t count) noexcept;
+
+    /// Whether a drain is stopping it.
+    [[nodiscard]] bool is_finishing(const shard_lock& /*held*/) const noexcept {
+        return finishing_ != nullptr;
+    }
+
     // Commands.
 
     /// Stops `child` without a restart. `done` completes when it is down. The child's cold state
@@ -57,6 +70,17 @@ public:
     void begin_drain(control_lock& held) noexcept;
     void seal(control_lock& held) noexcept;
     void end_drain(control_lock& held) noexcept;
+
+    /// Its next stop is the end of `drain`, or with null it is not.
+    void set_finishing(control_lock& held, tree_drain* drain) noexcept;
+
+    /// The drain that it was waiting for lets it stop its next child.
+    void get_leave(control_lock& held) noexcept;
+
+    [[nodiscard]] bool has_busy_children(const control_lock& /*held*/) const noexcept {
+        return busy_children_ > 0;
+    }
+    [[nodiscard]] std::uint64_t lost(const control_lock& /*held*/) const noexcept { return lost_; }
     [[nodiscard]] drain_stage own_drain(const control_lock& /*held*/) const noexcept {
         return own_drain_;
     }
@@ -134,6 +158,15 @@ protected:
 
     void end_cleanly(control_lock& held) noexcept;
 
+    /// Its last child is down, so it is too.
+    void end(control_lock& held) noexcept;
+
+    /// In a drain, a child is stopped only when the whole tree has handled what earlier stop hooks
+    /// sent. If that is not yet, `get_leave` follows.
+    [[nodiscard]] bool may_stop(control_lock& held, const node& child) noexcept {
+        return finishing_ == nullptr || has_leave_to_stop(held, child);
+    }
+
     /// Its own start fails because that of `child` has.
     void fail_start(control_lock& held, const node& child, const exit_reason& exit) noexcept;
 
@@ -156,6 +189,8 @@ private:
     void chores_ended(control_lock& held) noexcept final { queue_step(held); }
     [[nodiscard]] COPPICE_INLINE cold_state* make_cold() final;
 
+    [[nodiscard]] bool has_leave_to_stop(control_lock& held, const node& child) noexcept;
+    void report_to_drain(control_lock& held) noexcept;
     void resume_sweep(control_lock& held) noexcept;
     void end_by_itself(control_lock& held) noexcept;
     void begin_stop(control_lock& held, bool for_good) noexcept;
@@ -166,10 +201,14 @@ private:
     own_chore<&supervisor_node::resume_sweep> sweep_{*this};
     exit_reason reason_;
     restart_window window_;
+    tree_drain* finishing_ = nullptr;  // It has a reference to this.
+    std::uint64_t lost_ = 0;
+    std::uint64_t lost_and_reported_ = 0;
     std::uint32_t busy_children_ = 0;
     std::uint32_t unsettled_children_ = 0;
     std::uint32_t drains_ = 0;
     drain_stage own_drain_ = drain_stage::none;
+    bool has_leave_ = false;
     bool is_for_good_ = false;
     bool is_sweeping_ = false;
     bool is_counted_unsettled_ = false;  // Its parent waits for it to settle.

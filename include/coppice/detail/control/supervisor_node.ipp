@@ -8,6 +8,7 @@
 #include <coppice/detail/control/node_record.hpp>
 #include <coppice/detail/control/path.hpp>
 #include <coppice/detail/control/supervisor_node.hpp>
+#include <coppice/detail/control/tree_drain.hpp>
 
 #include <utility>
 
@@ -32,6 +33,8 @@ COPPICE_INLINE void supervisor_node::start(control_lock& held) noexcept {
 
 COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noexcept {
     if (status(held).is_active()) {
+        if (parent->finishing_ != nullptr && finishing_ == nullptr)
+            set_finishing(held, parent->finishing_);
         assign(reason_, exit_kind::shutdown);
         return begin_stop(held, for_good);
     }
@@ -92,12 +95,22 @@ COPPICE_INLINE bool supervisor_node::stops_for_good(const control_lock& held) co
 
 COPPICE_INLINE cold_state* supervisor_node::make_cold() { return new cold_state(*this); }
 
+COPPICE_INLINE void supervisor_node::end(control_lock& held) noexcept {
+    if (finishing_ != nullptr) set_finishing(held, nullptr);
+    announce_end(held, reason_);
+}
+
+COPPICE_INLINE void supervisor_node::wait_ended(shard_lock& held, operation& /*wait*/) noexcept {
+    queue_step(with_control(held));
+}
+
 // Its two chores.
 
 COPPICE_INLINE void supervisor_node::queue_step(control_lock& held) noexcept { held.queue(step_); }
 
 [[gnu::noinline]] COPPICE_INLINE void supervisor_node::step(control_lock& held) noexcept {
-    review_idleness(held);
+    if (status(held).drain != drain_stage::none) [[unlikely]]
+        report_to_drain(held);
     if (cold_if_any(held) != nullptr) [[unlikely]]
         enforce_deadline(held);
     if (!is_settled(held)) return;
@@ -120,7 +133,10 @@ COPPICE_INLINE void supervisor_node::queue_sweep(control_lock& held) noexcept {
 }
 
 [[gnu::cold]] COPPICE_INLINE void supervisor_node::resume_sweep(control_lock& held) noexcept {
-    if (!visit_children(held)) return held.postpone(sweep_);
+    if (!visit_children(held)) {
+        if (!list<supervisor_node, drain_tag>::is_linked(*this)) held.postpone(sweep_);
+        return;
+    }
     is_sweeping_ = false;
     queue_step(held);
 }
@@ -128,6 +144,10 @@ COPPICE_INLINE void supervisor_node::queue_sweep(control_lock& held) noexcept {
 /// Its parent makes no decision until the change has reached the bottom. So no child starts beside
 /// a mailbox that is yet to open, and no end is announced above one that is yet to close.
 COPPICE_INLINE void supervisor_node::status_changed(control_lock& held, bool of_openness) noexcept {
+    if (list<supervisor_node, drain_tag>::is_linked(*this)) [[unlikely]] {
+        list<supervisor_node, drain_tag>::remove(*this);
+        queue_step(held);
+    }
     pass_down(held, of_openness);
     if (is_settled(held) || std::exchange(is_counted_unsettled_, true)) return;
     parent->count_unsettled_child(held, true);
@@ -154,6 +174,8 @@ COPPICE_INLINE void supervisor_node::seal(control_lock& held) noexcept {
 
 COPPICE_INLINE void supervisor_node::end_drain(control_lock& held) noexcept {
     if (--drains_ == 0) own_drain_ = drain_stage::none;
+    if (finishing_ != nullptr && finishing_->done() && status(held).now != phase::stopping)
+        set_finishing(held, nullptr);
     // The reaper may be at work on a retired tree, which must then get no more chores.
     if (!status(held).is_retired) inherit(held);
 }
@@ -165,8 +187,52 @@ COPPICE_INLINE void supervisor_node::count_busy_child(control_lock& held, bool i
 
 COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexcept {
     const node_status& mine = status(held);
-    return busy_children_ == 0 && unsettled_children_ == 0 &&
-           (mine.now == phase::running || !mine.is_open);
+    const bool is_steady = mine.now == phase::running || !mine.is_open || finishing_ != nullptr;
+    return is_steady && busy_children_ == 0 && unsettled_children_ == 0;
+}
+
+/// News of idleness and of losses travels up by these steps, so that no hold grows with the depth.
+[[gnu::noinline]] COPPICE_INLINE void supervisor_node::report_to_drain(
+    control_lock& held) noexcept {
+    review_idleness(held);
+    if (lost_ != lost_and_reported_) {
+        const std::uint64_t news = lost_ - lost_and_reported_;
+        lost_and_reported_ = lost_;
+        parent->count_lost(held, news);
+    }
+    if (finishing_ != nullptr && busy_children_ == 0) finishing_->look_again(held);
+}
+
+[[gnu::cold]] COPPICE_INLINE void supervisor_node::count_lost(control_lock& held,
+                                                              std::uint64_t count) noexcept {
+    if (status(held).drain == drain_stage::none) return;
+    lost_ += count;
+    // A retired one may be with the reaper by now, and must get no more chores.
+    if (!status(held).is_retired) return queue_step(held);
+    lost_and_reported_ += count;
+    parent->count_lost(held, count);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void supervisor_node::set_finishing(control_lock& held,
+                                                                     tree_drain* drain) noexcept {
+    list<supervisor_node, drain_tag>::remove(*this);
+    if (drain != nullptr) drain->retain();
+    if (tree_drain* const before = std::exchange(finishing_, drain)) held.let_go(*before);
+    has_leave_ = false;
+    review_idleness(held);
+}
+
+[[gnu::noinline]] COPPICE_INLINE bool supervisor_node::has_leave_to_stop(
+    control_lock& held, const node& child) noexcept {
+    if (status(held).is_out_of_time || finishing_->is_cut_short(held)) return true;
+    if (std::exchange(has_leave_, false) && !child.status(held).holds_up_drain) return true;
+    finishing_->wait_for_quiet(held, *this);
+    return false;
+}
+
+COPPICE_INLINE void supervisor_node::get_leave(control_lock& held) noexcept {
+    has_leave_ = true;
+    is_sweeping_ ? queue_sweep(held) : queue_step(held);
 }
 
 // Restarts.

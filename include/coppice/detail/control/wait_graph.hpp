@@ -22,10 +22,18 @@ public:
 
     COPPICE_INLINE void run(control_lock& held) noexcept override;
 
+    [[nodiscard]] bool leads_abroad(const control_lock& /*held*/) const noexcept {
+        return !abroad_.empty();
+    }
+
+    /// Follows one chain that leads to another runtime, whose lock it takes in place of this one.
+    void search_abroad(control_lock& held) noexcept;
+
 private:
     void follow_chain(control_lock& held, wait_edge edge) noexcept;
     void follow_cycle(control_lock& held, wait_edge edge) noexcept;
     void weigh(const control_lock& held, operation& wait) noexcept;
+    void suspect_abroad(control_lock& held, operation& stand_in) noexcept;
     void pin(control_lock& held) noexcept;
 
     /// It is Brent's algorithm: `anchor` moves up to `at` whenever `length` reaches `stride`, so
@@ -41,6 +49,7 @@ private:
     };
 
     list<operation, suspect_tag> suspects_;
+    list<operation, suspect_tag> abroad_;  // These stand in for waits in other runtimes.
     std::uint64_t marks_ = 0;
     search search_;
     search pinned_;  // Between holds, it has references to what the search points to.

@@ -14,11 +14,21 @@ namespace coppice::detail {
 [[gnu::noinline]] COPPICE_INLINE void wait_graph::mark(control_lock& held,
                                                        operation& wait) noexcept {
     wait.marked_at_ = ++marks_;
+    if (!wait.waiter_->may_be_awaited(held)) return;
+    if (wait.abroad(held) != nullptr) return suspect_abroad(held, wait);
     // Most waits are for an actor that itself waits for nothing. If it comes to, that is marked.
-    if (wait.subject->blocker(held).to == nullptr) return;
+    const wait_edge onward = wait.subject->blocker(held);
+    if (onward.to == nullptr && onward.via == nullptr) return;
     list<operation, suspect_tag>::remove(wait);
     suspects_.push_back(wait);
     held.queue(*this);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void wait_graph::suspect_abroad(control_lock& held,
+                                                                 operation& stand_in) noexcept {
+    list<operation, suspect_tag>::remove(stand_in);
+    abroad_.push_back(stand_in);
+    held.call_upkeep();
 }
 
 COPPICE_INLINE void wait_graph::run(control_lock& held) noexcept {
@@ -35,6 +45,7 @@ COPPICE_INLINE void wait_graph::run(control_lock& held) noexcept {
         }
         const wait_edge edge = search_.at->blocker(held);
         if (edge.to == nullptr) {
+            if (edge.via != nullptr) suspect_abroad(held, *edge.via);
             search_ = {};
         } else if (search_.lap_began == 0) {
             follow_chain(held, edge);
@@ -72,7 +83,8 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
     if (lap.at != lap.anchor || lap.victim == nullptr || lap.victim->done()) return;
     // An ask that someone else may answer is cause enough to release a pause, but no deadlock.
     if (lap.is_doubtful && lap.victim->as_edge(held) != edge_kind::pause) return;
-    if (!attempt([&] { lap.victim->break_off(held); })) lap.victim->complete(held, errc::deadlock);
+    if (!attempt([&] { lap.victim->break_off(held, {}); }))
+        lap.victim->complete(held, errc::deadlock);
 }
 
 /// Of the pauses it picks that of the actor with most to do, as its work is what drains the cycle.
@@ -81,7 +93,7 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
                                                     operation& wait) noexcept {
     const auto weight = [&held](const operation& each) {
         const bool is_pause = !each.done() && each.as_edge(held) == edge_kind::pause;
-        return is_pause ? each.waiter_->pressure() : -1.0;
+        return is_pause ? each.waiter_->pressure(held) : -1.0;
     };
     search_.is_doubtful |= wait.as_edge(held) == edge_kind::doubtful;
     const operation* const best = search_.victim;

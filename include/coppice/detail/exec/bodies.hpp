@@ -3,5 +3,6 @@
 
 #include <coppice/detail/actor/tree_bodies.hpp>
 #include <coppice/detail/actor/turn.ipp>
+#include <coppice/detail/control/search_abroad.ipp>
 #include <coppice/detail/exec/engine.ipp>
 #include <coppice/detail/exec/reporter.ipp>

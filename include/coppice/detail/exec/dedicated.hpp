@@ -33,7 +33,7 @@ private:
         const context_scope scope(context_);
         control_lock held(home_, context_);
         while (!is_ending_) {
-            if (job* const next = ready_.pop_front()) {
+            if (job* const next = held.life() == kernel_life::open ? ready_.pop_front() : nullptr) {
                 run_one_job(held, *next, context_);
                 continue;
             }

@@ -40,6 +40,13 @@ protected:
     /// Every tree has ended. It joins whatever threads it has started, and holds no lock.
     virtual void join() noexcept = 0;
 
+    /// Whether the calling thread is in the middle of running something for this runtime.
+    [[nodiscard]] virtual bool is_inside(const control_lock& held) const noexcept = 0;
+
+    /// The calling thread is inside, and so can stop nothing in order. Other threads are to take no
+    /// more turns.
+    virtual void abandon(control_lock& held) noexcept = 0;
+
     kernel& home;
     reporter events;
     forest* trees = nullptr;
@@ -75,6 +82,13 @@ void run_one_job(control_lock& held, job& next, thread_context& mine) noexcept;
 /// Fires one of the stop tokens that are due, outside the lock. The calling thread has a context,
 /// so that no callback blocks in a send.
 void fire(control_lock& held, stop_request& due) noexcept;
+
+/// How long a blocked thread sleeps before it looks in on what it waits for, after a sleep of
+/// `before`.
+constexpr duration next_nap(duration before) noexcept {
+    constexpr duration shortest = std::chrono::milliseconds{10};
+    return before < shortest ? shortest : (before < 8 * shortest ? 2 * before : before);
+}
 
 /// A runtime with no thread of its own calls this after a command, which may have stopped the actor
 /// whose turn is running on `only`. That may be blocked until its token fires, and nobody else is

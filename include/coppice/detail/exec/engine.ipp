@@ -19,6 +19,12 @@ namespace coppice::detail {
 }
 
 [[gnu::cold]] COPPICE_INLINE void engine::shut_down() noexcept {
+    if (control_lock held(home); is_inside(held)) {
+        // A handler has called std::exit, say. What the threads still use is never freed.
+        trees->retain();
+        held.life() = kernel_life::abandoned;
+        return abandon(held);
+    }
     trees->stop_trees();
     join();
 
@@ -64,9 +70,17 @@ COPPICE_INLINE statistics totals_of(node& root) noexcept {
         held.yield();
         held.run_all_chores();
     }
-    actor_cold* const cold =
-        only.actor != nullptr ? actor_cell::of(*only.actor).cold_if_any(held) : nullptr;
-    if (cold == nullptr || !list<stop_request>::is_linked(cold->stop)) return;
+    if (only.actor == nullptr) return;
+    actor_cell& actor = actor_cell::of(*only.actor);
+    actor_cold* const cold = actor.cold_if_any(held);
+    if (cold == nullptr || !cold->stop.source.stop_possible()) return;
+    // Its later siblings must stop before it is told to, and they need its thread for that.
+    const node* above = &actor;
+    for (int left = shard_lock::slice;
+         left > 0 && above != nullptr && above->status(held).now != phase::stopping; --left) {
+        above = above->parent;
+    }
+    if (above == nullptr || above->status(held).now != phase::stopping) return;
     if (held.home().this_thread() != nullptr) return fire(held, cold->stop);
     actor_thread guest(held.home(), thread_role::lone);
     const context_scope scope(guest);

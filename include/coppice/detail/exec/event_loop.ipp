@@ -3,13 +3,13 @@
 
 #include <coppice/detail/base/parker.hpp>
 #include <coppice/detail/exec/engine.hpp>
+#include <coppice/detail/exec/loop_attendance.hpp>
 #include <coppice/detail/exec/runtimes.hpp>
 #include <coppice/detail/exec/trimmer.hpp>
 
 #include <algorithm>
 #include <functional>
 #include <mutex>
-#include <thread>
 #include <utility>
 
 namespace coppice::detail {
@@ -44,7 +44,7 @@ public:
 
     void react(control_lock& held) noexcept override {
         if (is_running_ || !(has_work(held) || held.timers().earliest() < announced_)) return;
-        if (is_waiting_) return held.wake(*parker_);
+        if (driver_ != nullptr) return held.wake(*driver_);
         if (!std::exchange(is_woken_, true)) held.wake(*host_);
     }
 
@@ -54,29 +54,47 @@ public:
         interrupt_lone_thread(held, context_);
     }
 
-    [[nodiscard]] bool is_driven_by_caller(const shard_lock& /*held*/) const noexcept override {
-        return owner_ == std::this_thread::get_id();
+    [[nodiscard]] bool lets_caller_wait(const shard_lock& /*held*/,
+                                        std::int64_t excess) const noexcept override {
+        if (attendance_.is_owner()) return false;
+        return is_running_ || (excess >= allowance_ && !attendance_.shares_it());
     }
 
-    void drive_until(control_lock& held, operation& awaited) noexcept override {
-        awaited.set_sleeper(held, *parker_);
-        is_waiting_ = true;
-        {
-            const unlocked meanwhile(held);
-            while (!awaited.done()) {
-                if (!run(1) && !awaited.done()) parker_->park_until(next_deadline());
+    /// The owner runs the loop. Any other thread waits for that, and meanwhile sees to the limits.
+    void block_until(operation& awaited) override {
+        const ref<parker> thread = make_ref<parker>();
+        control_lock held(home);
+        if (awaited.done()) return;
+        awaited.set_sleeper(held, *thread);
+        time_point attended_at = now();
+        for (duration nap{}; !awaited.done();) {
+            if (may_drive() && awaited.needs != need::room)
+                return drive_until(held, awaited, *thread);
+            const std::uint64_t runs_before = runs_;
+            nap = next_nap(nap);
+            const time_point due =
+                std::min(later(now(), nap), awaited.is_armed() ? awaited.due() : end_of_time);
+            {
+                const unlocked meanwhile(held);
+                thread->park_until(due);
             }
+            const time_point woken_at = now();
+            if (is_running_ || runs_ != runs_before || !has_work(held)) attended_at = woken_at;
+            while (!held.expire_timers(woken_at)) held.yield();
+            interrupt_lone_thread(held, context_);
+            if (!awaited.done()) awaited.look_in(held);
+            if (!awaited.done()) bear_neglect(held, awaited, woken_at - attended_at);
         }
-        is_waiting_ = false;
-        announced_ = end_of_time;  // The host has not heard of the timers that were set meanwhile.
     }
 
     [[nodiscard]] private_thread* make_private_thread() override { return nullptr; }
 
-    bool run(std::size_t max_steps) noexcept {
+    bool run(std::size_t max_steps, bool by_host) noexcept {
         control_lock held(home);
         if (std::exchange(is_running_, true)) return false;
-        owner_ = std::this_thread::get_id();
+        attendance_.note_run(by_host);
+        ++runs_;
+        allowance_ = 0;
         is_woken_ = false;
         const context_scope scope(context_);
         held.senders().push_back(context_);
@@ -101,11 +119,49 @@ private:
 
     void join() noexcept override { host_->disable(); }
 
+    [[nodiscard]] bool is_inside(const control_lock& /*held*/) const noexcept override {
+        return is_running_ && attendance_.is_owner();
+    }
+
+    void abandon(control_lock& held) noexcept override {
+        const unlocked meanwhile(held);
+        host_->disable();
+    }
+
+    [[nodiscard]] bool may_drive() const noexcept {
+        if (driver_ != nullptr || is_running_) return false;
+        return attendance_.is_owner() || attendance_.is_orphaned() || attendance_.shares_it();
+    }
+
+    void drive_until(control_lock& held, operation& awaited, parker& thread) noexcept {
+        driver_ = &thread;
+        {
+            const unlocked meanwhile(held);
+            while (!awaited.done()) {
+                if (run(1, false) || awaited.done()) continue;
+                thread.park_until(next_deadline());
+            }
+        }
+        driver_ = nullptr;
+        announced_ = end_of_time;  // The host has not heard of the timers that were set meanwhile.
+    }
+
+    /// A thread that waits for room may be the very one that would run the loop next. That cannot
+    /// be known, so each spell of neglect lets in twice as much, up to the ceiling.
+    void bear_neglect(control_lock& held, operation& awaited, duration how_long) noexcept {
+        if (awaited.needs != need::room) return awaited.bear_neglect(held, how_long);
+        if (how_long < std::chrono::seconds{1}) return;
+        if (allowance_ >= backpressure::ceiling) return awaited.complete(held, errc::full);
+        allowance_ = std::max<std::int64_t>(2 * allowance_, 4096);
+        awaited.complete(held, success);
+    }
+
     /// A slice of the timers that are due comes before each turn. Returns whether any are left.
     bool take_steps(control_lock& held, time_point began, std::size_t left) noexcept {
         bool has_more_timers = !held.expire_timers(began);
         held.run_chores();
-        while (left > 0 && (has_more_timers || !held.jobs().empty())) {
+        while (left > 0 && held.life() == kernel_life::open &&
+               (has_more_timers || !held.jobs().empty())) {
             const std::uint64_t before = held.totals().handled;
             context_.budget = static_cast<std::uint32_t>(std::min(left, longest_batch));
             while (stop_request* const due = held.stop_requests().front()) fire(held, *due);
@@ -125,15 +181,16 @@ private:
 
     actor_thread context_;
     ref<host_wakeup> host_;
-    ref<parker> parker_ = make_ref<parker>();
     trimmer trimmer_;
 
     // The lock guards these.
-    std::thread::id owner_ = std::this_thread::get_id();
+    loop_attendance attendance_;
+    std::uint64_t runs_ = 0;
+    std::int64_t allowance_ = 0;  // Until the next run, any thread may send so far past a limit.
+    parker* driver_ = nullptr;    // That thread is running the loop from `get()` or `wait()`.
     time_point announced_ = end_of_time;  // This is the earliest timer that the host knows of.
     time_point next_trim_ = end_of_time;
     bool is_running_ = false;
-    bool is_waiting_ = false;  // The owner is inside `get()` or `wait()`, not in its own loop.
     bool is_woken_ = false;
 };
 
@@ -143,7 +200,7 @@ COPPICE_INLINE ref<node> make_event_loop(std::shared_ptr<observer> audience,
 }
 
 COPPICE_INLINE bool run_event_loop(node& root, std::size_t max_steps) noexcept {
-    return engine::of<loop_engine>(root).run(max_steps);
+    return engine::of<loop_engine>(root).run(max_steps, true);
 }
 
 COPPICE_INLINE time_point next_deadline_of(node& root) noexcept {

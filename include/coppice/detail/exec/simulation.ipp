@@ -40,12 +40,14 @@ public:
     void after_command(control_lock& held) noexcept override {
         interrupt_lone_thread(held, context_);
     }
-    [[nodiscard]] bool is_driven_by_caller(const shard_lock& /*held*/) const noexcept override {
-        return true;
+    [[nodiscard]] bool lets_caller_wait(const shard_lock& /*held*/,
+                                        std::int64_t /*excess*/) const noexcept override {
+        return false;
     }
     [[nodiscard]] private_thread* make_private_thread() override { return nullptr; }
 
-    void drive_until(control_lock& held, operation& awaited) noexcept override {
+    void block_until(operation& awaited) override {
+        control_lock held(home);
         run(held, end_of_time, UINT64_MAX, &awaited);
         awaited.complete(held, errc::deadlock, "the simulation has nothing left to do");
     }
@@ -59,6 +61,7 @@ public:
         held.senders().push_back(context_);
         std::uint64_t turns = 0;
         for (;;) {
+            if (held.life() == kernel_life::abandoned) break;
             catch_up(held);
             if (turns == max_turns || (awaited != nullptr && awaited->done())) break;
             if (job* const next = held.jobs().pop_any(held.random())) {
@@ -80,6 +83,11 @@ public:
 
 private:
     void join() noexcept override {}
+    void abandon(control_lock& /*held*/) noexcept override {}
+
+    [[nodiscard]] bool is_inside(const control_lock& /*held*/) const noexcept override {
+        return list<thread_context>::is_linked(context_);
+    }
 
     /// Does all that other runtimes do beside the turns, and in a debug build checks the result.
     void catch_up(control_lock& held) noexcept {

@@ -20,7 +20,7 @@ inline constexpr std::size_t max_messages = 250;
 enum class mail : std::uint8_t {
     plain,
     own,     ///< The receiver sent it to itself. It is void once that instance has ended.
-    ask,     ///< The attachment is a `request`. It is void once that has completed.
+    ask,     ///< The attachment is a `request`, which has the message until its turn comes.
     notice,  ///< The attachment is a `notice`, which makes the message when its turn comes.
 };
 

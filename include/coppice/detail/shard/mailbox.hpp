@@ -70,7 +70,14 @@ public:
         return count - taken();
     }
 
-    void push_notice(shard_lock& /*held*/, envelope& notice) noexcept { queue_.push_back(notice); }
+    /// For the rarer changes to its order. Notices count for nothing, and other messages by
+    /// `count_put`.
+    [[nodiscard]] chain<envelope>& queue(shard_lock& /*held*/) noexcept { return queue_; }
+
+    /// A negative count is of messages that are withdrawn, and will never be taken.
+    void count_put(shard_lock& /*held*/, std::int64_t count) noexcept {
+        put_.store(put() + count, std::memory_order_relaxed);
+    }
 
     chain<envelope> borrow(shard_lock& /*held*/) noexcept { return queue_.take_all(); }
     void give_back(shard_lock& /*held*/, chain<envelope> rest) noexcept { queue_.prepend(rest); }

@@ -27,6 +27,8 @@ public:
     /// The next job comes from the ordinary track, if that has one.
     void give_way() noexcept { urgent_turns_ = urgent_run - 1; }
 
+    [[nodiscard]] const list<job>& urgent() const noexcept { return urgent_; }
+
     job* pop() noexcept {
         if (!urgent_.empty() && (++urgent_turns_ % urgent_run != 0 || ordinary_.empty())) {
             return urgent_.pop_front();

@@ -101,6 +101,8 @@ public:
     /// a later hold.
     [[nodiscard]] bool spend() noexcept { return --units_ >= 0; }
 
+    [[nodiscard]] int units_left() const noexcept { return units_; }
+
     /// Has `sleeper` fired when the lock is next let go.
     [[gnu::noinline]] void wake(wakeup& sleeper) const noexcept {
         sleeper.add_to(state().wakeups_);
@@ -130,6 +132,11 @@ public:
 
     [[nodiscard]] bool is_upkeep(const job& next) const noexcept {
         return &next == &shard_.upkeep_;
+    }
+
+    /// The upkeep, if it is in the run queue.
+    [[nodiscard]] job* queued_upkeep() const noexcept {
+        return list<job>::is_linked(state().upkeep_) ? &shard_.upkeep_ : nullptr;
     }
 
     /// Queues the upkeep behind the waiting actors, so that garbage gathers into batches.

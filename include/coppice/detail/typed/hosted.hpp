@@ -5,6 +5,7 @@
 #include <coppice/context.hpp>
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/base/type_name.hpp>
+#include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
 
 #include <array>
@@ -24,21 +25,13 @@ struct outcome_of<task<T>> {
     using type = T;
 };
 
-template <class Actor, class... Arguments>
-concept handles = requires(Actor& self, Arguments&&... arguments) {
-    self.on(std::forward<Arguments>(arguments)...);
-};
-
-/// A message goes to its handler as an rvalue, unless the handler wants a plain reference.
-template <class Actor, class Message, class... Rest>
-concept handles_somehow = handles<Actor, Message, Rest...> || handles<Actor, Message&, Rest...>;
-
 template <class Returned>
 concept hook_result = std::is_void_v<Returned> || std::is_same_v<Returned, task<>>;
 
 /// To find a member by name whatever its signature: beside these, the name is ambiguous.
 struct hook_names {
     void on_start();
+    void on_drain();
     void on_stop();
 };
 template <class Actor>
@@ -52,6 +45,16 @@ template <class Actor>
 concept names_stop_hook =
     (std::is_final_v<Actor> && requires { &Actor::on_stop; }) ||
     (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_stop; });
+
+template <class Actor>
+concept names_drain_hook =
+    (std::is_final_v<Actor> && requires { &Actor::on_drain; }) ||
+    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_drain; });
+
+template <class Actor, class... Arguments>
+concept drains_with = requires(Actor& self, Arguments... arguments) {
+    { self.on_drain(arguments...) } -> hook_result;
+};
 
 template <class Actor, class Messages = typename Actor::messages>
 class hosted;
@@ -162,10 +165,12 @@ private:
 
     template <class Message, class... Rest>
     decltype(auto) call(Message& message, Rest&&... rest) {
-        if constexpr (handles<Actor, Message, Rest...>) {
-            return self().on(std::move(message), std::forward<Rest>(rest)...);
+        using choice = handler_choice<Actor, Message>;
+        using argument = typename choice::template argument<>;
+        if constexpr (choice::takes_context) {
+            return self().on(static_cast<argument>(message), std::forward<Rest>(rest)..., context_);
         } else {
-            return self().on(message, std::forward<Rest>(rest)...);
+            return self().on(static_cast<argument>(message), std::forward<Rest>(rest)...);
         }
     }
 
@@ -174,23 +179,33 @@ private:
         hosted& me = of(untyped);
         Message& message = layout<Message>::open(sealed);
         using reply = reply_t<Message>;
-        using later = reply_to<reply>;
+        using choice = handler_choice<Actor, Message>;
         if constexpr (!enforce<accepted_message<Message, typename Actor::messages>,
                                rule::a_message_may_be_listed_only_once<Actor, Message>>()) {
-        } else if constexpr (handles_somehow<Actor, Message, context&>) {
-            me.template answer<Message, reply>(
-                sealed, [&]() -> decltype(auto) { return me.call(message, me.context_); });
-        } else if constexpr (handles_somehow<Actor, Message>) {
-            me.template answer<Message, reply>(
-                sealed, [&]() -> decltype(auto) { return me.call(message); });
-        } else if constexpr (handles_somehow<Actor, Message, later, context&>) {
-            me.template answer<Message, void>(
-                sealed, [&] { return me.call(message, defer<reply>(sealed), me.context_); });
-        } else if constexpr (enforce<
-                                 handles_somehow<Actor, Message, later>,
-                                 rule::each_message_needs_a_public_on_handler<Actor, Message>>()) {
+        } else if constexpr (!enforce<choice::exists, rule::each_message_needs_a_public_on_handler<
+                                                          Actor, Message>>()) {
+        } else if constexpr (!enforce<choice::is_unique,
+                                      rule::two_handlers_match_this_message_equally_well<
+                                          Actor, Message>>()) {
+        } else if constexpr (choice::takes_reply_to) {
             me.template answer<Message, void>(
                 sealed, [&] { return me.call(message, defer<reply>(sealed)); });
+        } else {
+            me.template answer<Message, reply>(
+                sealed, [&]() -> decltype(auto) { return me.call(message); });
+        }
+    }
+
+    static void call_drain_hook(actor_cell& cell, envelope& /*empty*/) {
+        hosted& me = of(cell);
+        if constexpr (drains_with<Actor, context&>) {
+            me.run_hook([&] { return me.self().on_drain(me.context_); });
+        } else if constexpr (drains_with<Actor>) {
+            me.run_hook([&] { return me.self().on_drain(); });
+        } else {
+            enforce<!names_drain_hook<Actor>,
+                    rule::on_drain_is_public_takes_an_optional_context_and_returns_void_or_a_task<
+                        Actor>>();
         }
     }
 
@@ -236,8 +251,9 @@ private:
     alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
 
 public:
-    static constexpr std::array<message_entry, sizeof...(Messages)> table{
-        {{&handle<Messages>, type_name<Messages>}...}};
+    static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
+        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>}...,
+         {&call_drain_hook, "on_drain", 0}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
@@ -307,6 +323,8 @@ public:
 
     static constexpr actor_vtable vtable{
         .messages = hosted<Actor>::table.data(),
+        .message_count = hosted<Actor>::table.size() - 1,
+        .has_drain_hook = drains_with<Actor> || drains_with<Actor, context&>,
         .size = has_arguments ? arguments::end : host::end,
         .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
         .prepare = &prepare,

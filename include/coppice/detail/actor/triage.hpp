@@ -1,0 +1,63 @@
+// Tells which asks an overloaded actor should not begin, because it could not answer them in time.
+//
+// Served in order, each ask of a queue that is too long begins just before its deadline, and the
+// work on it is wasted. So once that has happened, the actor times its handlers, and passes over
+// the asks that have too little time left.
+#pragma once
+
+#include <coppice/detail/shard/envelope.hpp>
+#include <coppice/time.hpp>
+
+#include <array>
+
+namespace coppice::detail {
+
+class triage {
+public:
+    /// An ask has been wasted or passed over, so the overload goes on.
+    void renew(time_point now) noexcept { until_ = later(now, std::chrono::seconds{5}); }
+    [[nodiscard]] bool is_over(time_point now) const noexcept { return now > until_; }
+
+    void note_arrival(time_point deadline) noexcept {
+        if (deadline > latest_deadline_) latest_deadline_ = deadline;
+    }
+
+    /// Whether to begin an ask that was given `allowed` until `deadline`.
+    [[nodiscard]] bool admit(time_point now, message_index index, time_point deadline,
+                             duration allowed) noexcept {
+        const duration usual = usual_[index];
+        duration needed = usual;
+        if (allowed > usual) {
+            // Handlers vary, so it leaves a margin if another ask is waiting that has one.
+            const duration margin = smaller(3 * usual, (allowed - usual) / 2);
+            if (latest_deadline_ > later(now, usual + margin)) needed += margin;
+        }
+        // An ask that has hardly waited is always tried, which also keeps the estimate fresh.
+        if (deadline - now < smaller(needed, allowed - allowed / 10)) {
+            renew(now);
+            return false;
+        }
+        began_ = now;
+        return true;
+    }
+
+    /// The handler of an ask has returned.
+    void learn(time_point now, message_index index) noexcept {
+        if (began_ == end_of_time) return;
+        const duration took = now - std::exchange(began_, end_of_time);
+        duration& usual = usual_[index];
+        usual = usual == duration::zero() ? took : usual + (took - usual) / 8;
+    }
+
+private:
+    static duration smaller(duration one, duration other) noexcept {
+        return one < other ? one : other;
+    }
+
+    std::array<duration, max_messages> usual_{};
+    time_point until_{};
+    time_point began_ = end_of_time;
+    time_point latest_deadline_{};
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,34 @@
+// How the pressure on a node outlives it.
+#pragma once
+
+#include <coppice/detail/base/downcast.hpp>
+#include <coppice/detail/control/dynamic_supervisor.hpp>
+#include <coppice/detail/control/mass_completion.hpp>
+
+namespace coppice::detail {
+
+COPPICE_INLINE void dynamic_supervisor_node::pause_until(control_lock& held,
+                                                         operation& room) noexcept {
+    list<operation, owner_tag>::remove(room);
+    pauses_.push_back(room);
+    room.set_waiter(held, *this);
+    room.hold(held);
+    queue_step(held);
+}
+
+/// The runtime's own supervisor inherits nothing, as its trees are unrelated.
+[[gnu::cold]] inline void bequeath(shard_lock& held, operation& pause,
+                                   const exit_reason& /*reason*/) noexcept {
+    supervisor_node* heir = pause.waiter(held)->parent;
+    while (heir->status(held).is_retired) heir = heir->parent;
+    if (heir->parent == nullptr || !attempt([&] { heir->cold(held); }))
+        return pause.complete(held, success);
+    downcast<dynamic_supervisor_node>(*heir).pause_until(with_control(held), pause);
+}
+
+COPPICE_INLINE void bequeath_pauses(control_lock& held, node& retired,
+                                    list<operation, owner_tag>& pauses) noexcept {
+    complete_all(held, retired, pauses, &bequeath);
+}
+
+}  // namespace coppice::detail
