@@ -24,9 +24,9 @@ sources = {
 }
 unit_sources = []
 foreach name : [
-  'arguments', 'backoff', 'backpressure', 'contract', 'coroutine', 'dedicated', 'delivery', 'dispatch',
-  'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'pool', 'scale', 'simulation',
-  'slices', 'structures', 'supervision', 'worker_pool',
+  'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
+  'dispatch', 'drain', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload',
+  'pool', 'scale', 'simulation', 'slices', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
@@ -59,6 +59,8 @@ test(
 
 if has_exceptions
   soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
+  # Each fiftieth program sends two million messages, which is slow under a sanitizer.
+  test('generated', soak, args: ['--simulate', sanitizer == 'none' ? '99' : '20'], suite: 'threads', kwargs: patient)
   foreach threads : ['2', '8']
     test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], suite: 'threads', kwargs: patient)
   endforeach
@@ -66,6 +68,7 @@ endif
 
 programs += {
   'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_separate_dep),
+  'process_ends': executable('process_ends', 'programs/process_ends.cpp', dependencies: coppice_separate_dep),
   'show_tree': executable('show_tree', 'programs/show_tree.cpp', dependencies: coppice_separate_dep),
 }
 foreach name, program : programs

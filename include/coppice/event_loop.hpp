@@ -30,8 +30,8 @@ public:
         : basic_runtime(
               detail::make_event_loop(std::move(options.observer), std::move(options.wake))) {}
 
-    /// Whichever thread destroys it becomes its owner.
-    ~event_loop() { run(0); }
+    /// Whichever thread destroys it runs it until every tree has stopped.
+    ~event_loop() { detail::begin_closing_event_loop(root()); }
 
     /// Fires the timers that are due, then takes at most `max_steps` messages, starts and stops.
     /// Never waits. Returns whether there is more to do, in which case it also calls `wake`.

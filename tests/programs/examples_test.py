@@ -29,6 +29,17 @@ class worker_pool(unittest.TestCase):
         self.assertEqual(run(check=True).stdout, "9592 primes below 100000\n")
 
 
+class process_ends(unittest.TestCase):
+    def test_an_exit_from_within_a_static_runtime_ends_the_process(self):
+        for way in "pool", "dedicated", "observer", "loop":
+            self.assertEqual(run(way, timeout=60).returncode, 7, way)
+
+    def test_a_thread_that_cannot_be_made_is_an_error_value(self):
+        self.assertRegex(run("no_threads", check=True).stdout,
+                         "start_failed: leaver: a thread could not be made: .+\n"
+                         "start_failed: a thread could not be made: .+\n")
+
+
 class seed_sweep(unittest.TestCase):
     def test_finds_the_bug_and_a_new_process_replays_its_trace(self):
         found = run(check=True).stdout

@@ -1,4 +1,5 @@
 // Runs nested trees on the thread pool under every kind of fault, and audits them after each round.
+// A generated program follows each round. With `--simulate` only those run, in virtual time.
 #include <coppice/inspect/drawings.hpp>
 
 #include <cstdlib>
@@ -7,6 +8,7 @@
 
 #include "../../examples/options.hpp"
 #include "gremlin.hpp"
+#include "trial.hpp"
 
 namespace soak {
 namespace {
@@ -129,15 +131,28 @@ void run_round(const std::shared_ptr<Ledger>& books, std::uint64_t seed, std::si
     if (ending == 0) {
         outsiders.clear();
         world.set_calm(true);
-        books->expect(tree.drain(cp::forever).has_value(), "a calm tree runs out of work");
+        const cp::result<void> drained = tree.drain(cp::forever);
+        books->expect(drained || drained == cp::errc::undelivered, "a calm tree runs out of work");
     }
     if (ending == 1) tree.drain(desk.up_to(5000us));
     if (ending == 2) books->expect(tree.stop().has_value(), "a tree stops");
 }
 
+/// Plays every one of the programs, so that one run shows all the promises that are broken.
+int simulate(std::uint64_t first_seed, std::uint64_t programs) {
+    Ledger books;
+    for (std::uint64_t seed = first_seed; seed - first_seed < programs; ++seed) {
+        const program script(seed);
+        Trial(script, books, Simulated()).play();
+    }
+    std::cout << "programs=" << programs << " violations=" << books.violations << '\n';
+    return books.violations == 0 ? 0 : 1;
+}
+
 int run(const example::command_line& given) {
     const std::chrono::seconds length(given.number("--seconds", 1, 1'000'000).value_or(10));
     const std::uint64_t first_seed = given.number("--seed").value_or(1);
+    if (const auto programs = given.number("--simulate")) return simulate(first_seed, *programs);
     const std::size_t threads = given.number("--threads", 1, 1024).value_or(2);
     const auto books = std::make_shared<Ledger>();
     const auto end = std::chrono::steady_clock::now() + length;
@@ -146,8 +161,11 @@ int run(const example::command_line& given) {
         const std::uint64_t seed = first_seed + rounds;
         std::promise<cp::handle<Tree>> planted;
         auto tree = planted.get_future();
-        auto round =
-            std::async(std::launch::async, [&] { run_round(books, seed, threads, planted); });
+        auto round = std::async(std::launch::async, [&] {
+            run_round(books, seed, threads, planted);
+            const program script(seed);
+            Trial(script, *books, Pooled(threads)).play();
+        });
         if (round.wait_for(30s) == std::future_status::timeout) {
             std::cout << "the round of seed " << seed << " hangs" << std::endl;
             if (tree.wait_for(0s) == std::future_status::ready)
@@ -167,6 +185,7 @@ int run(const example::command_line& given) {
 }  // namespace soak
 
 int main(int argc, char** argv) {
-    return example::run_main(argc, argv, {"--seconds", "--seed", "--threads"}, 0,
-                             "soak [--seconds S] [--seed N] [--threads T]", soak::run);
+    return example::run_main(argc, argv, {"--seconds", "--seed", "--threads", "--simulate"}, 0,
+                             "soak [--seconds S] [--seed N] [--threads T] [--simulate PROGRAMS]",
+                             soak::run);
 }

@@ -81,6 +81,17 @@ TEST_CASE("a handler that goes on waiting after it is told to stop is destroyed 
     CHECK(test.elapsed() == 0s);
 }
 
+TEST_CASE("a loop around a sleep goes round once more at a stop") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    int polls = 0;
+    test.at<"a">().send(Await{[&polls](Puppet&, cp::context& context) -> cp::task<> {
+        for (;; ++polls) co_await context.sleep(1s);
+    }});
+    test.sim.advance(3500ms);
+    CHECK(test.tree.stop());
+    CHECK(polls <= 5);
+}
+
 TEST_CASE("after fail() waits are refused, and after stop() they are not") {
     simulated<Pair> test;
     const auto end_then_sleep = [](bool fails) {

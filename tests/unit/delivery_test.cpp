@@ -79,6 +79,21 @@ TEST_CASE("messages to itself end with the instance, and others' do not") {
     CHECK(test.events->undelivered("instance_ended") == 3);
 }
 
+TEST_CASE("what an instance arranges for itself while it starts comes before the kept mail") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    test.on_start["a"] = [](Puppet& me, cp::context& context) -> cp::task<> {
+        context.self(&me).send(Note{1});
+        context.after(&me, 0s, Note{2});
+        context.pipe(&me, context.sleep(1ms), [](auto) { return Note{3}; });
+        co_await context.sleep(2ms);
+        context.self(&me).send(Note{4});
+    };
+    test.at<"a">().send(Crash{});
+    test.at<"a">().send(Note{5});
+    test.sim.advance(1s);
+    CHECK(test.notes("a") == iota(1, 5));
+}
+
 TEST_CASE("what a handler sent before it crashed is delivered, before its successor's") {
     simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
     const auto b = test.at<"b">();

@@ -71,4 +71,54 @@ TEST_CASE_FIXTURE(fixture, "a batch ends at the send that earns a pause") {
     CHECK(notes("a") == iota(1, 4));
 }
 
+TEST_CASE_FIXTURE(fixture, "whoever waits runs a loop whose last thread has ended") {
+    const auto tree = loop.start<cp::supervisor<kid<"b">>>().value();
+    std::thread([this] { loop.run(); }).join();
+    CHECK(a.ask(Echo{1}).get().value() == 1);
+    std::thread([this] { loop.run(); }).join();
+    CHECK(tree.stop());
+}
+
+TEST_CASE_FIXTURE(fixture, "limits hold while the loop's owner never comes to run it") {
+    const auto tree = loop.start<cp::supervisor<kid<"b">>>().value();
+    std::thread([&] {
+        CHECK(a.ask(Echo{}, 1ms).get() == cp::errc::timeout);
+        CHECK(tree.wait_for(1ms) == cp::errc::timeout);
+        CHECK(tree.drain(1ms) == cp::errc::timeout);
+    }).join();
+}
+
+TEST_CASE_FIXTURE(fixture, "a loop that moves between two threads takes a burst from either") {
+    gate done;
+    std::atomic<bool> has_run{false};
+    std::thread other([&] {
+        loop.run();
+        has_run = true;
+        done.pass();
+        for (int sent = 1; sent <= 2000; ++sent) CHECK(a.send(Note{sent}));
+    });
+    CHECK(eventually([&] { return has_run.load(); }));
+    loop.run();
+    done.open();
+    other.join();
+    while (loop.run()) {
+    }
+    CHECK(notes("a") == iota(1, 2000));
+}
+
+TEST_CASE("a loop may be destroyed while another thread runs it from get()") {
+    const world stage;
+    auto loop = std::make_unique<cp::event_loop>(cp::event_loop_options{.observer = stage.events});
+    CHECK(loop->start<cp::supervisor<kid<"first">>>());
+    const puppet a = loop->start<cp::supervisor<kid<"a">>>().value().find<"a">();
+    std::thread closer;
+    const script wait_for_end = [&](Puppet&, cp::context& context) -> cp::task<> {
+        closer = std::thread([&loop] { loop.reset(); });
+        co_await context.sleep(1h);
+    };
+    CHECK(a.ask(Await{wait_for_end}, cp::forever).get());
+    closer.join();
+    CHECK(stage.events->of(cp::event_kind::exited).size() == 4);
+}
+
 }  // namespace test::event_loop

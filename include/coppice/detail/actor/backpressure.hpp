@@ -32,6 +32,9 @@ private:
     /// How many more messages must be taken before it is over.
     [[nodiscard]] std::int64_t ahead(const shard_lock& held) const noexcept;
 
+    /// It is now behind the message that has the number `last`.
+    void take_place(const shard_lock& held, std::int64_t last) noexcept;
+
     void wait_for_progress(shard_lock& held) noexcept;
     void arm(shard_lock& held) noexcept;
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
@@ -40,6 +43,8 @@ private:
     time_point give_up_at_;
     time_point next_look_{};
     std::int64_t last_message_ = 0;
+    std::int64_t taken_at_first_ = 0;
+    std::int64_t withdrawn_at_first_ = 0;
     std::int64_t taken_before_ = 0;
 };
 

@@ -23,8 +23,17 @@ COPPICE_INLINE std::int64_t room_wait::ahead(const shard_lock& held) const noexc
     const mailbox& box = receiver().box;
     // A message for which a place was reserved may never have come.
     const std::int64_t last = box.last_accepted(held);
-    const std::int64_t own = last_message_ - receiver().cold_if_any(held)->flow.withdrawn_;
+    // An ask that is withdrawn may have been behind it, so alone that counts as no progress.
+    const std::int64_t withdrawn = receiver().cold_if_any(held)->flow.withdrawn_;
+    const std::int64_t own =
+        last_message_ - (box.taken() != taken_at_first_ ? withdrawn - withdrawn_at_first_ : 0);
     return (own < last ? own : last) - box.taken() - box.limit / 2;
+}
+
+COPPICE_INLINE void room_wait::take_place(const shard_lock& held, std::int64_t last) noexcept {
+    last_message_ = last;
+    taken_at_first_ = receiver().box.taken();
+    withdrawn_at_first_ = receiver().cold_if_any(held)->flow.withdrawn_;
 }
 
 /// Once there is room, it waits only for the line to get round to it.
@@ -33,10 +42,17 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
     return is_pause_ ? edge_kind::pause : edge_kind::certain;
 }
 
+/// A supervisor starts only the child that the cycle waits for. Were its pause ended, all who add
+/// children would gain a turn for each message that the receiver takes.
 [[gnu::cold]] COPPICE_INLINE void room_wait::break_off(control_lock& held, std::string_view chain) {
     const edge_kind kind = as_edge(held);
     if (kind == edge_kind::certain) return operation::break_off(held, chain);
     if (kind == edge_kind::pause) receiver().cold_if_any(held)->flow.count_release(held, chain);
+    if (const node* const paused = waiter(held); paused != nullptr && paused->spec.is_supervisor) {
+        const auto& supervisor = downcast<const dynamic_supervisor_node>(*paused);
+        if (node* const child = supervisor.held_child_awaited_by(held, receiver()))
+            return child->start(held);
+    }
     complete(held, success);
 }
 
@@ -86,7 +102,7 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
                                                               room_wait& wait) noexcept {
     line_.push_back(wait);
     ++line_length_;
-    wait.last_message_ = owner_.box.last_accepted(held) + withdrawn_;
+    wait.take_place(held, owner_.box.last_accepted(held));
     wait.wait_for_progress(held);
 }
 
@@ -185,9 +201,8 @@ inline time_point deadline_of(const envelope& message) noexcept {
     auto& last = downcast<room_wait>(*theirs->flow.line_.back());
     if (!last.is_pause_ || last.waiter(held) != &sender)
         return begin_pause(held, full, sender, message);
-    const std::int64_t withdrawn = theirs->flow.withdrawn_;
-    const bool was_over = last.last_message_ - withdrawn - full.box.taken() <= full.box.limit / 2;
-    last.last_message_ = full.box.put() + withdrawn;
+    const bool was_over = last.ahead(held) <= 0;
+    last.take_place(held, full.box.put());
     if (deadline_of(message) > last.give_up_at_) last.give_up_at_ = deadline_of(message);
     if (was_over) [[unlikely]]
         sender.mark_wait(with_control(held));

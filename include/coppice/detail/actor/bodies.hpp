@@ -15,6 +15,7 @@
 #include <coppice/detail/base/restart_window.ipp>
 #include <coppice/detail/base/timer_heap.ipp>
 #include <coppice/detail/control/bequest.ipp>
+#include <coppice/detail/control/dynamic_supervisor.ipp>
 #include <coppice/detail/control/journal.ipp>
 #include <coppice/detail/control/kernel.ipp>
 #include <coppice/detail/control/node.ipp>
@@ -22,5 +23,6 @@
 #include <coppice/detail/control/path.ipp>
 #include <coppice/detail/control/reaper.ipp>
 #include <coppice/detail/control/supervisor_node.ipp>
+#include <coppice/detail/control/tree_drain.ipp>
 #include <coppice/detail/control/wait_graph.ipp>
 #include <coppice/detail/shard/shard.ipp>

@@ -4,7 +4,5 @@
 #include <coppice/detail/actor/bodies.hpp>
 #include <coppice/detail/actor/tree_builder.ipp>
 #include <coppice/detail/control/commands.ipp>
-#include <coppice/detail/control/dynamic_supervisor.ipp>
 #include <coppice/detail/control/inspection.ipp>
 #include <coppice/detail/control/static_supervisor.ipp>
-#include <coppice/detail/control/tree_drain.ipp>

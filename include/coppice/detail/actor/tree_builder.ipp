@@ -46,6 +46,9 @@ public:
     void break_off(control_lock& held, std::string_view /*chain*/) override {
         complete(held, success);
     }
+    void look_in(control_lock& held) noexcept override {
+        downcast<supervisor_node>(*subject).look_in(held);
+    }
 
 private:
     bool is_pause_;

@@ -10,10 +10,20 @@ namespace coppice::detail {
 COPPICE_INLINE void dynamic_supervisor_node::pause_until(control_lock& held,
                                                          operation& room) noexcept {
     list<operation, owner_tag>::remove(room);
-    pauses_.push_back(room);
+    (holds_children(held) ? later_pauses_ : pauses_).push_back(room);
     room.set_waiter(held, *this);
     room.hold(held);
     queue_step(held);
+}
+
+[[gnu::cold]] COPPICE_INLINE node* dynamic_supervisor_node::held_child_awaited_by(
+    const shard_lock& held, const node& waiting) const noexcept {
+    node* at = waiting.blocker(held).to;
+    for (int left = shard_lock::slice; left > 0 && at != nullptr && at != this; --left) {
+        if (at->parent == this && is_held(*at) && is_unstarted(held, *at)) return at;
+        at = at->blocker(held).to;
+    }
+    return nullptr;
 }
 
 /// The runtime's own supervisor inherits nothing, as its trees are unrelated.

@@ -23,6 +23,7 @@ ref<operation> command(node& subject, need needs, Issue issue) {
 
 COPPICE_INLINE ref<operation> request_stop(node& supervisor) {
     return command(supervisor, need::end, [&](control_lock& held, operation& done) {
+        downcast<supervisor_node>(supervisor).cut_drain_short(held, errc::not_running);
         stop_supervisor(held, supervisor, done);
     });
 }
@@ -39,6 +40,8 @@ COPPICE_INLINE ref<operation> await_end(node& supervisor, duration limit) {
 
 COPPICE_INLINE ref<operation> terminate_child(node& child) {
     return command(child, need::end, [&child](control_lock& held, operation& done) {
+        if (child.spec.is_supervisor)
+            downcast<supervisor_node>(child).cut_drain_short(held, errc::not_running);
         child.parent->terminate(held, child, done);
     });
 }

@@ -40,6 +40,12 @@ public:
     /// It starts no new child until `room` completes. Its cold state must exist.
     void pause_until(control_lock& held, operation& room) noexcept;
 
+    COPPICE_INLINE void look_in(control_lock& held) noexcept final;
+
+    /// The child that it holds back, and that `waiting` is held up by in turn; or null.
+    [[nodiscard]] node* held_child_awaited_by(const shard_lock& held,
+                                              const node& waiting) const noexcept;
+
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept final;
     COPPICE_INLINE void terminate(control_lock& held, node& child, operation& done) noexcept final;
     COPPICE_INLINE void child_ended(control_lock& held, node& child,
@@ -84,6 +90,11 @@ private:
         return first_held_ != nullptr && child.number() >= first_held_->number();
     }
 
+    /// A child that is down for any other cause than its backoff has never been started.
+    [[nodiscard]] static bool is_unstarted(const shard_lock& held, const node& child) noexcept {
+        return child.status(held).now == phase::down && child.is_on_first_life(held);
+    }
+
     void start_held_children(control_lock& held) noexcept;
     void sweep_from_first(control_lock& held) noexcept;
     void dismiss(control_lock& held, node& child) noexcept;
@@ -92,6 +103,7 @@ private:
     list<node, sibling_tag> children_;
     list<bookmark> bookmarks_;
     list<operation, owner_tag> pauses_;
+    list<operation, owner_tag> later_pauses_;  // These came after the children that it holds.
     list<operation, subject_tag> starters_;
     node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
     node* next_to_visit_ = nullptr;

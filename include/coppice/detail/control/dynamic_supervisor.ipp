@@ -112,12 +112,23 @@ COPPICE_INLINE void dynamic_supervisor_node::hold_starter(control_lock& held,
 
 COPPICE_INLINE void dynamic_supervisor_node::start_held_children(control_lock& held) noexcept {
     complete_all(held, *this, starters_, &end_with<success>);
+    pauses_.splice_back(later_pauses_);
     if (first_held_ == nullptr) return;
-    next_to_visit_ = std::exchange(first_held_, nullptr);
+    node* const first = std::exchange(first_held_, nullptr);
+    if (next_to_visit_ == nullptr || next_to_visit_->number() > first->number())
+        next_to_visit_ = first;
     queue_sweep(held);
 }
 
+/// The actor that it is paused on may be ending, and joining that very thread.
+[[gnu::cold]] COPPICE_INLINE void dynamic_supervisor_node::look_in(control_lock& held) noexcept {
+    if (status(held).now != phase::running || pauses_.empty()) return;
+    const operation& pause = *pauses_.front();
+    if (pause.subject->status(held).now == phase::stopping) start_held_children(held);
+}
+
 COPPICE_INLINE void dynamic_supervisor_node::retired(control_lock& held) noexcept {
+    pauses_.splice_back(later_pauses_);
     bequeath_pauses(held, *this, pauses_);
 }
 
@@ -170,9 +181,8 @@ COPPICE_INLINE bool dynamic_supervisor_node::visit_children(control_lock& held) 
         }
         if (is_doomed(child)) dismiss(held, child);
         child.inherit(held);
-        // A child that is down for any other cause than its backoff has never been started.
-        const bool is_waiting = is_down && child.record(held).restarts == 0;
-        if (is_waiting && !is_held(child) && status(held).now == phase::running) child.start(held);
+        if (is_unstarted(held, child) && !is_held(child) && status(held).now == phase::running)
+            child.start(held);
     }
     return true;
 }
@@ -185,7 +195,8 @@ COPPICE_INLINE node* dynamic_supervisor_node::awaited_child(const shard_lock& he
 
 COPPICE_INLINE node* dynamic_supervisor_node::start_blocker(const shard_lock& held,
                                                             const node& child) noexcept {
-    return status(held).now != phase::running || is_held(child) ? this : nullptr;
+    const bool is_held_back = is_held(child) && is_unstarted(held, child);
+    return status(held).now != phase::running || is_held_back ? this : nullptr;
 }
 
 COPPICE_INLINE void dynamic_supervisor_node::place_bookmark(control_lock& /*held*/,

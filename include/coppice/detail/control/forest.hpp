@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/base/downcast.hpp>
 #include <coppice/detail/control/dynamic_supervisor.hpp>
 #include <coppice/detail/control/kernel.hpp>
 
@@ -39,6 +40,7 @@ private:
             if (newest == nullptr) return false;
             newest->cold(held);
             ended = make_ref<valued<void>>(*newest, need::end);
+            downcast<supervisor_node>(*newest).cut_drain_short(held, errc::not_running);
             terminate(held, *newest, *ended);
         }
         ended->block_until_done();

@@ -116,7 +116,7 @@ public:
     /// change to the tree.
     void queue_unhurried(chore& due) const noexcept {
         state().unhurried_.push_back(due);
-        call_upkeep();
+        queue_upkeep();
     }
     [[nodiscard]] bool has_unhurried_chores() const noexcept { return !state().unhurried_.empty(); }
 

@@ -75,6 +75,7 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
     }
     while (has_unhurried_chores() && spend()) state().unhurried_.pop_front()->run(*this);
     if (waits().leads_abroad(*this)) waits().search_abroad(*this);
+    if (has_unhurried_chores() || waits().leads_abroad(*this)) queue_upkeep();
     if (reaps) {
         graveyard().take_turn(*this, mine);
         end_reaping();
@@ -83,8 +84,7 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
         // Behind a long run queue it would fall behind, so it alternates with the waiting actors.
         hurry_upkeep();
         jobs().give_way();
-    } else if (graveyard().has_next_batch(*this) || waits().leads_abroad(*this) ||
-               has_unhurried_chores()) {
+    } else if (graveyard().has_next_batch(*this)) {
         call_upkeep();
     }
 }

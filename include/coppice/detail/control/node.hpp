@@ -138,6 +138,10 @@ public:
         return record_;
     }
 
+    [[nodiscard]] bool is_on_first_life(const shard_lock& /*held*/) const noexcept {
+        return record_.restarts == 0;
+    }
+
     /// Makes it if need be, which may throw.
     cold_state& cold(shard_lock& held);
     [[nodiscard]] cold_state* cold_if_any(const shard_lock& /*held*/) const noexcept {
@@ -301,6 +305,7 @@ private:
 
     void report_idleness(shard_lock& held) noexcept;
     void mark_retired(control_lock& held) noexcept;
+    void refuse_start(control_lock& held) noexcept;
     void release_end_watchers(control_lock& held) noexcept;
     [[nodiscard]] operation* start_watcher() const noexcept;
 

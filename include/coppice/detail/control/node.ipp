@@ -170,9 +170,7 @@ COPPICE_INLINE void node::announce_end(control_lock& held, const exit_reason& re
     review_idleness(held);
     if (is_open) return;
     disarm_deadline(held);
-    while (operation* const started = start_watcher()) {
-        started->complete_after_reaping(held, errc::not_running);
-    }
+    refuse_start(held);
     release_end_watchers(held);
 }
 
@@ -210,8 +208,9 @@ COPPICE_INLINE void node::retire(control_lock& held) noexcept {
 COPPICE_INLINE void node::mark_retired(control_lock& held) noexcept {
     status_.is_retired = true;
     if (cold_ != nullptr) retired(held);
-    if (!watchers_.empty())
-        complete_all(held, *this, watchers_, &tell_exit, {exit_kind::not_running});
+    if (watchers_.empty()) return;
+    refuse_start(held);
+    complete_all(held, *this, watchers_, &tell_exit, {exit_kind::not_running});
 }
 
 [[gnu::noinline]] COPPICE_INLINE void node::report_idleness(shard_lock& held) noexcept {
@@ -269,6 +268,12 @@ COPPICE_INLINE void node::watch_exit(control_lock& held, operation& monitor) noe
 COPPICE_INLINE operation* node::start_watcher() const noexcept {
     operation* const first = watchers_.front();
     return first != nullptr && first->needs == need::start ? first : nullptr;
+}
+
+[[gnu::noinline]] COPPICE_INLINE void node::refuse_start(control_lock& held) noexcept {
+    while (operation* const started = start_watcher()) {
+        started->complete_after_reaping(held, errc::not_running);
+    }
 }
 
 COPPICE_INLINE void node::release_end_watchers(control_lock& held) noexcept {

@@ -108,7 +108,7 @@ public:
     COPPICE_INLINE virtual void break_off(control_lock& held, std::string_view chain);
 
     /// A thread has been blocked on it for a while, and may be what its subject is waiting for.
-    virtual void look_in(control_lock& /*held*/) noexcept {}
+    COPPICE_INLINE virtual void look_in(control_lock& held) noexcept;
 
     /// A thread is blocked on it, and nobody has run its event loop for `how_long`.
     COPPICE_INLINE virtual void bear_neglect(control_lock& held, duration how_long) noexcept;

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/control/operation.hpp>
+#include <coppice/detail/control/supervisor_node.hpp>
 
 #include <utility>
 
@@ -78,6 +79,10 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
 [[gnu::cold]] COPPICE_INLINE void operation::break_off(control_lock& held, std::string_view chain) {
     if (!chain.empty()) return complete(held, errc::deadlock, chain);
     complete(held, errc::deadlock, describe_chain(held, *waiter_));
+}
+
+[[gnu::cold]] COPPICE_INLINE void operation::look_in(control_lock& held) noexcept {
+    if (needs == need::start) subject->parent->look_in(held);
 }
 
 /// A wait with a limit has its timer, and one that is open-ended was asked to go on.

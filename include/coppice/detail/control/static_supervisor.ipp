@@ -334,7 +334,10 @@ COPPICE_INLINE void static_supervisor::mark_due(control_lock& held, std::size_t 
     if (child.spec.restart == restart_type::temporary) return;
     its.is_due = true;
     if (its.holds == 0) to_start_.insert(position);
-    if (!child.status(held).is_open || child.spec.is_supervisor) set_child_open(held, child, true);
+    // What a drain has stopped stays closed until the next start, or the tree would never be idle.
+    const bool may_hold_closed_children =
+        child.spec.is_supervisor && !downcast<supervisor_node>(child).is_finishing(held);
+    if (!child.status(held).is_open || may_hold_closed_children) set_child_open(held, child, true);
 }
 
 // Questions.

@@ -9,6 +9,7 @@
 #include <coppice/detail/control/chore.hpp>
 #include <coppice/detail/control/node.hpp>
 #include <coppice/detail/control/restart_rules.hpp>
+#include <coppice/error.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -46,6 +47,9 @@ public:
     [[nodiscard]] virtual node* start_blocker(const shard_lock& held,
                                               const node& child) noexcept = 0;
 
+    /// A thread has been blocked for a while on the start of a child.
+    virtual void look_in(control_lock& /*held*/) noexcept {}
+
     /// A child has begun or ceased to hold up a drain.
     void count_busy_child(control_lock& held, bool is_busy) noexcept;
 
@@ -73,6 +77,9 @@ public:
 
     /// Its next stop is the end of `drain`, or with null it is not.
     void set_finishing(control_lock& held, tree_drain* drain) noexcept;
+
+    /// If a drain is pacing its stop, that drain waits for no more work, and fails with `why`.
+    void cut_drain_short(control_lock& held, errc why) noexcept;
 
     /// The drain that it was waiting for lets it stop its next child.
     void get_leave(control_lock& held) noexcept;

@@ -38,6 +38,8 @@ COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noe
         assign(reason_, exit_kind::shutdown);
         return begin_stop(held, for_good);
     }
+    if (parent->status(held).now == phase::stopping && parent->finishing_ == nullptr)
+        cut_drain_short(held, errc::not_running);
     if (status(held).now == phase::down || !for_good || std::exchange(is_for_good_, true)) return;
     stop_children(held);
     queue_step(held);
@@ -146,7 +148,7 @@ COPPICE_INLINE void supervisor_node::queue_sweep(control_lock& held) noexcept {
 COPPICE_INLINE void supervisor_node::status_changed(control_lock& held, bool of_openness) noexcept {
     if (list<supervisor_node, drain_tag>::is_linked(*this)) [[unlikely]] {
         list<supervisor_node, drain_tag>::remove(*this);
-        queue_step(held);
+        is_sweeping_ ? queue_sweep(held) : queue_step(held);
     }
     pass_down(held, of_openness);
     if (is_settled(held) || std::exchange(is_counted_unsettled_, true)) return;
@@ -228,6 +230,11 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
     if (std::exchange(has_leave_, false) && !child.status(held).holds_up_drain) return true;
     finishing_->wait_for_quiet(held, *this);
     return false;
+}
+
+[[gnu::noinline]] COPPICE_INLINE void supervisor_node::cut_drain_short(control_lock& held,
+                                                                       errc why) noexcept {
+    if (finishing_ != nullptr) finishing_->cut_short(held, why);
 }
 
 COPPICE_INLINE void supervisor_node::get_leave(control_lock& held) noexcept {

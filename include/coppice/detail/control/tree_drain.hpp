@@ -25,7 +25,12 @@ public:
 
     /// Whether it has stopped waiting for the tree's work.
     [[nodiscard]] bool is_cut_short(const control_lock& /*held*/) const noexcept {
-        return is_cut_short_ || done();
+        return failure_ != success || done();
+    }
+
+    void cut_short(control_lock& held, errc why) noexcept {
+        if (failure_ == success) failure_ = why;
+        look_again(held);
     }
 
     /// `waiting` gets leave when no actor that is still running has work.
@@ -56,9 +61,9 @@ private:
     const ref<operation> outcome_;
     list<supervisor_node, drain_tag> waiting_;
     std::uint64_t lost_before_ = 0;
+    errc failure_ = success;
     bool is_sealed_ = false;
     bool is_stopping_ = false;
-    bool is_cut_short_ = false;
 };
 
 /// Stops `supervisor` as `terminate_child` would, but succeeds if it has ended already. Its cold

@@ -35,8 +35,11 @@ COPPICE_INLINE void tree_drain::expire(shard_lock& held) noexcept {
     time_point next_look = later(now, interval);
     if (seal(with_control(held))) {
         if (is_idle(with_control(held))) return stop_tree(with_control(held));
-        is_cut_short_ = now >= deadline_;
-        if (is_cut_short_) return stop_tree(with_control(held));
+        if (now >= deadline_) {
+            failure_ = errc::timeout;
+            top_.cut_drain_short(with_control(held), errc::timeout);
+            return stop_tree(with_control(held));
+        }
         if (deadline_ < next_look) next_look = deadline_;
     }
     held.timers().arm(*this, next_look);
@@ -64,7 +67,7 @@ COPPICE_INLINE bool tree_drain::is_idle(control_lock& held) noexcept {
 
 COPPICE_INLINE void tree_drain::stop_tree(control_lock& held) noexcept {
     is_stopping_ = true;
-    if (!is_cut_short_ && !top_.is_finishing(held)) {
+    if (failure_ == success && !top_.is_finishing(held)) {
         top_.set_finishing(held, this);
         if (deadline_ != end_of_time) held.timers().arm(*this, deadline_);
     }
@@ -75,8 +78,9 @@ COPPICE_INLINE void tree_drain::run(control_lock& held) noexcept {
     held.collect_all();
     if (held.has_new_chores()) return held.postpone(*this);
     const bool is_busy = !done() && top_.has_busy_children(held);
-    is_cut_short_ |= is_busy && !waiting_.empty() && home().now() >= deadline_;
-    while ((!is_busy || is_cut_short_) && !waiting_.empty()) {
+    if (failure_ == success && is_busy && !waiting_.empty() && home().now() >= deadline_)
+        failure_ = errc::timeout;
+    while ((!is_busy || failure_ != success) && !waiting_.empty()) {
         if (!held.spend()) return held.postpone(*this);
         waiting_.pop_front()->get_leave(held);
     }
@@ -86,7 +90,7 @@ COPPICE_INLINE void tree_drain::run(control_lock& held) noexcept {
 COPPICE_INLINE void tree_drain::completed(shard_lock& held) noexcept {
     look_again(with_control(held));
     top_.end_drain(with_control(held));
-    if (is_cut_short_) return outcome_->complete(held, errc::timeout);
+    if (failure_ != success) return outcome_->complete(held, failure_);
     if (status() != success) return outcome_->complete(held, errc::not_running);
     const std::uint64_t lost = top_.lost(with_control(held)) - lost_before_;
     std::string words;

@@ -28,7 +28,7 @@ namespace coppice::detail {
                                                                  operation& stand_in) noexcept {
     list<operation, suspect_tag>::remove(stand_in);
     abroad_.push_back(stand_in);
-    held.call_upkeep();
+    held.queue_upkeep();
 }
 
 COPPICE_INLINE void wait_graph::run(control_lock& held) noexcept {

@@ -11,8 +11,12 @@ namespace coppice::detail {
 
 class dedicated final : public private_thread {
 public:
-    explicit dedicated(kernel& home)
-        : context_(home, thread_role::dedicated), home_(home), thread_([this] { run(); }) {}
+    /// It counts itself in `busy` during each turn.
+    dedicated(kernel& home, int& busy)
+        : context_(home, thread_role::dedicated),
+          home_(home),
+          busy_(busy),
+          thread_([this] { run(); }) {}
 
     [[gnu::cold]] ~dedicated() override {
         {
@@ -34,7 +38,9 @@ private:
         control_lock held(home_, context_);
         while (!is_ending_) {
             if (job* const next = held.life() == kernel_life::open ? ready_.pop_front() : nullptr) {
+                ++busy_;
                 run_one_job(held, *next, context_);
+                --busy_;
                 continue;
             }
             is_parked_ = true;
@@ -48,6 +54,7 @@ private:
     ref<parker> parker_ = make_ref<parker>();
 
     // The lock guards these.
+    int& busy_;
     list<job> ready_;
     bool is_parked_ = false;
     bool is_ending_ = false;

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <functional>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 namespace coppice::detail {
@@ -91,7 +92,8 @@ public:
 
     bool run(std::size_t max_steps, bool by_host) noexcept {
         control_lock held(home);
-        if (std::exchange(is_running_, true)) return false;
+        if (is_closed_ || std::exchange(is_running_, true)) return false;
+        runner_ = std::this_thread::get_id();
         attendance_.note_run(by_host);
         ++runs_;
         allowance_ = 0;
@@ -108,6 +110,12 @@ public:
         return has_more_timers || has_work(held);
     }
 
+    /// The calling thread is about to destroy it, and so may run it whoever did last.
+    void begin_closing() noexcept {
+        const control_lock held(home);
+        closer_ = std::this_thread::get_id();
+    }
+
     [[nodiscard]] time_point next_deadline() noexcept {
         control_lock held(home);
         announced_ = held.timers().earliest();
@@ -117,10 +125,19 @@ public:
 private:
     static constexpr std::size_t longest_batch = 64;
 
-    void join() noexcept override { host_->disable(); }
+    /// Another thread may still be running it, from a `get()`.
+    void join() noexcept override {
+        host_->disable();
+        control_lock held(home);
+        is_closed_ = true;
+        while (is_running_) {
+            const unlocked meanwhile(held);
+            std::this_thread::sleep_for(std::chrono::milliseconds{1});
+        }
+    }
 
     [[nodiscard]] bool is_inside(const control_lock& /*held*/) const noexcept override {
-        return is_running_ && attendance_.is_owner();
+        return is_running_ && runner_ == std::this_thread::get_id();
     }
 
     void abandon(control_lock& held) noexcept override {
@@ -130,6 +147,7 @@ private:
 
     [[nodiscard]] bool may_drive() const noexcept {
         if (driver_ != nullptr || is_running_) return false;
+        if (closer_ == std::this_thread::get_id()) return true;
         return attendance_.is_owner() || attendance_.is_orphaned() || attendance_.shares_it();
     }
 
@@ -185,6 +203,8 @@ private:
 
     // The lock guards these.
     loop_attendance attendance_;
+    std::thread::id runner_;
+    std::thread::id closer_;
     std::uint64_t runs_ = 0;
     std::int64_t allowance_ = 0;  // Until the next run, any thread may send so far past a limit.
     parker* driver_ = nullptr;    // That thread is running the loop from `get()` or `wait()`.
@@ -192,6 +212,7 @@ private:
     time_point next_trim_ = end_of_time;
     bool is_running_ = false;
     bool is_woken_ = false;
+    bool is_closed_ = false;
 };
 
 COPPICE_INLINE ref<node> make_event_loop(std::shared_ptr<observer> audience,
@@ -201,6 +222,10 @@ COPPICE_INLINE ref<node> make_event_loop(std::shared_ptr<observer> audience,
 
 COPPICE_INLINE bool run_event_loop(node& root, std::size_t max_steps) noexcept {
     return engine::of<loop_engine>(root).run(max_steps, true);
+}
+
+COPPICE_INLINE void begin_closing_event_loop(node& root) noexcept {
+    engine::of<loop_engine>(root).begin_closing();
 }
 
 COPPICE_INLINE time_point next_deadline_of(node& root) noexcept {

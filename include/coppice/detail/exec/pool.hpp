@@ -90,6 +90,11 @@ private:
         actor_thread context;
     };
 
+    /// A thread of the user's that has been waiting for a while.
+    struct long_wait : link<long_wait> {
+        operation* awaited = nullptr;
+    };
+
     using thread_body = void (*)(pool&, worker*) noexcept;
 
     // The threads. The bodies are in pool.ipp.
@@ -148,6 +153,8 @@ private:
     time_point watcher_due_ = time_point::min();
     time_point next_check_ = time_point::min();
     bool has_worked_ = false;
+    int dedicated_turns_ = 0;  // So many dedicated threads are in mid-turn.
+    list<long_wait> long_waits_;
 
     list<worker> workers_;
     list<worker>

@@ -100,7 +100,7 @@ namespace coppice::detail {
 }
 
 [[gnu::cold]] COPPICE_INLINE private_thread* pool::make_private_thread() {
-    return new dedicated(home);
+    return new dedicated(home, dedicated_turns_);
 }
 
 COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept {
@@ -119,11 +119,16 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
         set_heavy(each, true);
         each.context.set_yield(true);
     });
+    while (const long_wait* const each = long_waits_.pop_front()) {
+        each->awaited->complete(held, errc::not_running);
+    }
+    const thread_context* const mine = home.this_thread();
+    const int own_turns = mine != nullptr && mine->role == thread_role::dedicated ? 1 : 0;
     const bool is_reporter = reporter_.thread.get_id() == std::this_thread::get_id();
     for (int naps = 0; naps < 250; ++naps) {
         bool is_quiet = is_reporter || !events.has_audience() || reporter_.is_parked;
-        held.senders().for_each(
-            [&](const thread_context& each) { is_quiet &= &each == home.this_thread(); });
+        is_quiet &= dedicated_turns_ <= own_turns;
+        held.senders().for_each([&](const thread_context& each) { is_quiet &= &each == mine; });
         if (is_quiet && (is_reporter || held.events().empty())) break;
         const unlocked meanwhile(held);
         std::this_thread::sleep_for(tick);
@@ -141,14 +146,23 @@ COPPICE_INLINE void pool::block_until(operation& awaited) {
         awaited.set_sleeper(held, *thread);
     }
     thread->poll();
-    const bool looks_in = awaited.needs == need::room || awaited.needs == need::reply;
-    for (duration nap{}; !awaited.done();) {
+    duration nap = next_nap({});
+    if (!awaited.done()) thread->park_until(later(now(), nap));
+    if (awaited.done()) return;
+
+    control_lock held(home);
+    if (held.life() == kernel_life::abandoned) return awaited.complete(held, errc::not_running);
+    long_wait listed;
+    listed.awaited = &awaited;
+    long_waits_.push_back(listed);
+    const bool looks_in = needs_turn(awaited.needs) && awaited.needs != need::end;
+    while (!awaited.done()) {
+        awaited.look_in(held);
         nap = next_nap(nap);
-        thread->park_until(looks_in ? later(now(), nap) : end_of_time);
-        if (awaited.done()) return;
-        control_lock held(home);
-        if (!awaited.done()) awaited.look_in(held);
+        const unlocked meanwhile(held);
+        if (!awaited.done()) thread->park_until(looks_in ? later(now(), nap) : end_of_time);
     }
+    list<long_wait>::remove(listed);
 }
 
 // The workers.

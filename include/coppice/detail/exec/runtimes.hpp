@@ -24,6 +24,7 @@ ref<node> make_pool(std::shared_ptr<observer> audience, std::size_t threads, std
 
 ref<node> make_event_loop(std::shared_ptr<observer> audience, std::function<void()> wake);
 bool run_event_loop(node& root, std::size_t max_steps) noexcept;
+void begin_closing_event_loop(node& root) noexcept;
 time_point next_deadline_of(node& root) noexcept;
 
 ref<node> make_simulation(std::shared_ptr<observer> audience, std::uint64_t seed, bool traces);

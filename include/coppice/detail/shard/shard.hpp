@@ -140,9 +140,14 @@ public:
     }
 
     /// Queues the upkeep behind the waiting actors, so that garbage gathers into batches.
-    void call_upkeep() const noexcept {
+    void queue_upkeep() const noexcept {
         shard& it = state();
-        if (!it.is_reaping_ && !list<job>::is_linked(it.upkeep_)) it.jobs_.push(it.upkeep_);
+        if (!list<job>::is_linked(it.upkeep_)) it.jobs_.push(it.upkeep_);
+    }
+
+    /// The same for garbage, which a thread that is reaping looks for by itself.
+    void call_upkeep() const noexcept {
+        if (!state().is_reaping_) queue_upkeep();
     }
 
     /// Queues it on the fast track, where it comes after the starts and stops that it has caused.

@@ -1,0 +1,100 @@
+// A program that a seed decides: a graph of players, each with a role, and how the run ends.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <random>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace soak {
+
+/// What a player does with each token.
+enum class role : std::uint8_t {
+    forwards,
+    forks,    ///< It sends the token on to two players.
+    asks,     ///< It awaits an ask of the next player.
+    pipes,    ///< It asks, and pipes the outcome to itself.
+    spawns,   ///< It starts a child, which sends the token on and ends.
+    delays,   ///< It sends the token on when a timer fires.
+    batches,  ///< It flushes when its batch is full, on a periodic tick, and in its stop hook.
+    crashes,  ///< It forwards, and now and then crashes afterwards.
+    sinks,    ///< It sleeps, and sends nothing.
+};
+
+enum class ending : std::uint8_t { drain_at_rest, drain, stop, destructor };
+
+inline constexpr std::size_t players_per_tree = 8;
+
+struct part {
+    role does = role::sinks;
+    std::size_t next = 0;
+    std::size_t other = 0;
+    bool is_hasty = false;  ///< Its asks may time out, and it does not await its children's starts.
+};
+
+struct program {
+    explicit program(std::uint64_t its_seed) : seed(its_seed) {
+        std::mt19937_64 chance(seed);
+        trees = 1 + chance() % 2;
+        // A small cast makes short cycles, and puts every player to use.
+        const std::size_t cast = 2 + chance() % (players_per_tree - 1);
+        const auto anyone = [&] {
+            const std::size_t tree = chance() % trees;
+            return tree * players_per_tree + chance() % cast;
+        };
+        parts.resize(trees * players_per_tree);
+        for (std::size_t at = 0; at < parts.size(); ++at) {
+            const std::size_t place = at % players_per_tree;
+            const auto does =
+                static_cast<role>(chance() % (static_cast<unsigned>(role::sinks) + 1));
+            parts[at] = {does, anyone(), anyone(), chance() % 2 == 0};
+            // What an instance has sent itself ends with it, by design.
+            if (does == role::crashes && parts[at].next == at) parts[at].does = role::forwards;
+            // A stop hook can count only on the players that are declared before its own.
+            if (does == role::batches && place == 0) parts[at].does = role::sinks;
+            if (parts[at].does == role::batches) parts[at].next = at - 1 - chance() % place;
+        }
+        entry = anyone();
+        hops = 1 + static_cast<int>(chance() % 4);
+        ends_by = static_cast<ending>(chance() % 4);
+        tokens_before_end = ends_by == ending::drain_at_rest ? tokens : chance() % tokens;
+        is_endless = seed % 50 == 0;
+    }
+
+    /// For the report of a failure.
+    [[nodiscard]] std::string describe() const {
+        constexpr std::array<std::string_view, 9> verbs{"forwards", "forks",   "asks",
+                                                        "pipes",    "spawns",  "delays",
+                                                        "batches",  "crashes", "sinks"};
+        constexpr std::array<std::string_view, 4> endings{"a drain at rest", "a drain", "a stop",
+                                                          "the destructor"};
+        std::string text = "the program of seed " + std::to_string(seed) + " feeds player " +
+                           std::to_string(entry) + (is_endless ? " without end" : "") +
+                           ", and ends by ";
+        text.append(endings.at(static_cast<std::size_t>(ends_by))).append(":");
+        for (std::size_t at = 0; at < parts.size(); ++at) {
+            text.append(" ").append(std::to_string(at)).append(" ");
+            text.append(verbs.at(static_cast<std::size_t>(parts[at].does)));
+            text.append(" to ").append(std::to_string(parts[at].next)).append(";");
+        }
+        return text;
+    }
+
+    static constexpr std::uint64_t tokens = 1200;
+
+    std::uint64_t seed;
+    std::size_t trees = 1;  ///< Each has a runtime of its own.
+    std::vector<part> parts;
+    std::size_t entry = 0;  ///< The feeder sends to this player.
+    int hops = 1;           ///< Each token is passed on so many times.
+    ending ends_by = ending::stop;
+    std::uint64_t tokens_before_end = 0;
+
+    /// One handler of the feeder first sends rows for ever, and is sent a receipt for each.
+    bool is_endless = false;
+};
+
+}  // namespace soak

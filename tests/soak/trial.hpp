@@ -1,0 +1,189 @@
+// Plays a generated program, and checks the promises that hold for every program.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <cstdio>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "players.hpp"
+
+namespace soak {
+
+/// The runtimes of a program, in virtual time.
+class Simulated {
+public:
+    static constexpr cp::duration patience = std::chrono::seconds{1};
+
+    /// A wait runs only its own simulation, so a drain cannot count on the other's help.
+    static constexpr bool runs_side_by_side = false;
+
+    cp::basic_runtime& add(std::uint64_t seed) {
+        return *all_.emplace_back(std::make_unique<cp::simulation>(
+            cp::simulation_options{.seed = seed, .observer = nullptr}));
+    }
+
+    void go_on() {
+        bool has_moved = false;
+        for (int turn = 0; turn < 100; ++turn) {
+            for (const auto& each : all_) has_moved |= each->step();
+        }
+        if (has_moved) return;
+        for (const auto& each : all_) each->advance(std::chrono::microseconds{200});
+    }
+
+    [[nodiscard]] cp::time_point now() const { return all_.front()->now(); }
+
+private:
+    std::vector<std::unique_ptr<cp::simulation>> all_;
+};
+
+/// The same on thread pools.
+class Pooled {
+public:
+    static constexpr cp::duration patience = std::chrono::seconds{10};
+    static constexpr bool runs_side_by_side = true;
+
+    explicit Pooled(std::size_t threads) : threads_(threads) {}
+
+    cp::basic_runtime& add(std::uint64_t /*seed*/) {
+        return *all_.emplace_back(std::make_unique<cp::runtime>(
+            cp::runtime_options{.threads = threads_, .observer = nullptr}));
+    }
+
+    static void go_on() { std::this_thread::sleep_for(std::chrono::microseconds{500}); }
+    [[nodiscard]] static cp::time_point now() { return std::chrono::steady_clock::now(); }
+
+private:
+    std::size_t threads_;
+    std::vector<std::unique_ptr<cp::runtime>> all_;
+};
+
+template <class Runtimes>
+class Trial {
+public:
+    Trial(const program& script, Ledger& ledger, Runtimes runtimes)
+        : script_(script), ledger_(ledger), stage_(script), runtimes_(std::move(runtimes)) {
+        for (std::size_t tree = 0; tree < script.trees; ++tree) plant(tree * players_per_tree);
+        stage_.feeder = feeder();
+    }
+
+    void play() {
+        if (script_.is_endless && !survives_endless_export()) return;
+        feeder().send(Feed{});
+        const bool must_rest = script_.ends_by == ending::drain_at_rest;
+        const auto is_due_to_end = [&] {
+            return stage_.fed >= script_.tokens_before_end && (!must_rest || is_at_rest());
+        };
+        if (!watch_until(is_due_to_end, usual_bound)) return;
+        for (std::size_t tree = 0; tree < script_.trees; ++tree) {
+            if (script_.ends_by == ending::stop) {
+                expect(trees_[tree].stop().has_value(), "every stop ends");
+            } else if (script_.ends_by != ending::destructor) {
+                drain(tree);
+            }
+        }
+    }
+
+private:
+    /// No limit is above 32, and the rest is slack: bursts, forks, outboxes and released pauses.
+    static constexpr std::uint64_t usual_bound = 600;
+    static constexpr std::uint64_t ceiling = 1'100'000;
+
+    void plant(std::size_t first) {
+        const auto from = [&](std::size_t place) { return first + place; };
+        const cp::handle<Theatre> tree =
+            runtimes_.add(script_.seed)
+                .template start<Theatre>(
+                    cp::args<"tight">(&stage_, from(0), cp::replica_index),
+                    cp::args<"roomy">(&stage_, from(3), cp::replica_index),
+                    cp::args<"group/nested">(&stage_, from(6), cp::replica_index),
+                    cp::args<"feeder">(&stage_))
+                .value();
+        for (const auto& players :
+             {tree.find<"tight">(), tree.find<"roomy">(), tree.find<"group/nested">()}) {
+            stage_.seats.insert(stage_.seats.end(), players.begin(), players.end());
+        }
+        stage_.errands.push_back(tree.find<"errands">());
+        trees_.push_back(tree);
+    }
+
+    [[nodiscard]] cp::address_for<Feeder> feeder() const { return trees_.front().find<"feeder">(); }
+
+    /// Only a crash at the ceiling can end the export.
+    bool survives_endless_export() {
+        auto exported = feeder().ask(Export{}, cp::forever);
+        const auto is_over = [&] { return exported.ready() && deepest() == 0; };
+        return watch_until(is_over, ceiling);
+    }
+
+    /// Returns false if a promise is broken first.
+    template <class Condition>
+    bool watch_until(Condition is_reached, std::uint64_t bound) {
+        std::uint64_t work = 0;
+        for (cp::time_point moved_at = runtimes_.now(); !is_reached(); runtimes_.go_on()) {
+            if (std::exchange(work, work_done()) != work_done()) moved_at = runtimes_.now();
+            const char* const law = bound == ceiling ? "no cycle takes the process's memory"
+                                                     : "mailboxes and children are bounded";
+            if (!expect(deepest() <= bound, law)) return false;
+            if (!expect(runtimes_.now() - moved_at < Runtimes::patience, "work goes on"))
+                return false;
+        }
+        return true;
+    }
+
+    void drain(std::size_t tree) {
+        const Books& books = stage_.books.at(tree);
+        const cp::result<void> drained = trees_[tree].drain(Runtimes::patience * 2);
+        if (!drained) {
+            const bool lacks_help = script_.trees > 1 && !Runtimes::runs_side_by_side;
+            expect(lacks_help && drained == cp::errc::timeout, "a drain of finite work succeeds");
+            return;
+        }
+        // A sender on another thread counts a token a moment after it is accepted.
+        expect(books.handled >= books.accepted, "a drain that succeeds has lost no message");
+        expect(books.outcomes == books.asks, "a drain that succeeds has waited for each ask");
+        expect(books.refused_flushes == 0, "a stop hook reaches the actors declared before it");
+    }
+
+    [[nodiscard]] std::uint64_t work_done() const {
+        return stage_.fed + stage_.rows + stage_.books[0].handled + stage_.books[1].handled +
+               stage_.books[0].outcomes + stage_.books[1].outcomes;
+    }
+
+    [[nodiscard]] bool is_at_rest() const {
+        return std::ranges::all_of(stage_.books, [](const Books& each) {
+            return each.accepted == each.handled && each.asks == each.outcomes;
+        });
+    }
+
+    /// The depth of the deepest mailbox, or the number of live errands if that is greater.
+    [[nodiscard]] std::uint64_t deepest() const {
+        std::uint64_t most = 0;
+        for (const cp::handle<Theatre>& tree : trees_) {
+            std::uint64_t errands = 0;
+            for (const cp::node_info& node : tree.snapshot()) {
+                errands += node.name.starts_with("errand#") ? 1 : 0;
+                most = std::max({most, errands, node.mailbox_depth});
+            }
+        }
+        return most;
+    }
+
+    bool expect(bool holds, const char* law) {
+        ledger_.expect(holds, law);
+        if (!holds) std::fprintf(stderr, "  in %s\n", script_.describe().c_str());
+        return holds;
+    }
+
+    const program& script_;
+    Ledger& ledger_;
+    Stage stage_;
+    std::vector<cp::handle<Theatre>> trees_;
+    Runtimes runtimes_;  // They end first, as their actors use the rest.
+};
+
+}  // namespace soak
