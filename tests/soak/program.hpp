@@ -64,6 +64,26 @@ struct program {
         is_endless = seed % 50 == 0;
     }
 
+    /// Whether a player awaits one that sends back to it. Only the ceiling bounds such a cycle, as
+    /// the awaited player must first take all its mail, wherever that goes.
+    [[nodiscard]] bool awaits_in_cycle() const {
+        for (std::size_t at = 0; at < parts.size(); ++at) {
+            const part& its = parts[at];
+            const bool awaits =
+                its.does == role::asks || (its.does == role::spawns && !its.is_hasty);
+            if (awaits && leads(its.next, at, hops)) return true;
+        }
+        return false;
+    }
+
+    /// Whether a token that is sent to `from` can come to `to` in at most `steps`.
+    [[nodiscard]] bool leads(std::size_t from, std::size_t to, int steps) const {
+        const part& its = parts[from];
+        if (from == to || steps == 0 || its.does == role::sinks) return from == to;
+        return leads(its.next, to, steps - 1) ||
+               (its.does == role::forks && leads(its.other, to, steps - 1));
+    }
+
     /// For the report of a failure.
     [[nodiscard]] std::string describe() const {
         constexpr std::array<std::string_view, 9> verbs{"forwards", "forks",   "asks",
