@@ -114,7 +114,7 @@ public:
 
 private:
     cp::task<> play(int hops, cp::context& context) {
-        if (part_.does == role::sinks) {
+        if (part_.does == role::sinks || (hops == 0 && stage_.script.is_slow_at_last_hop)) {
             co_await context.sleep(std::chrono::microseconds{20});
         } else if (hops > 0 && part_.does == role::asks) {
             auto answer = ask(hops - 1);

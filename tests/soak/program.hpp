@@ -61,7 +61,9 @@ struct program {
         hops = 1 + static_cast<int>(chance() % 4);
         ends_by = static_cast<ending>(chance() % 4);
         tokens_before_end = ends_by == ending::drain_at_rest ? tokens : chance() % tokens;
+        is_slow_at_last_hop = chance() % 2 == 0;
         is_endless = seed % 50 == 0;
+        if (is_endless) entry %= players_per_tree;
     }
 
     /// Whether a player awaits one that sends back to it. Only the ceiling bounds such a cycle, as
@@ -110,6 +112,7 @@ struct program {
     std::vector<part> parts;
     std::size_t entry = 0;  ///< The feeder sends to this player.
     int hops = 1;           ///< Each token is passed on so many times.
+    bool is_slow_at_last_hop = false;
     ending ends_by = ending::stop;
     std::uint64_t tokens_before_end = 0;
 
