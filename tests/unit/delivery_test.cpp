@@ -94,6 +94,22 @@ TEST_CASE("what an instance arranges for itself while it starts comes before the
     CHECK(test.notes("a") == iota(1, 5));
 }
 
+TEST_CASE("a full mailbox that was kept changes nothing of what an instance sends itself") {
+    simulated<cp::supervisor<kid<"a", cp::mailbox<2>>>> test;
+    test.on_start["a"] = [](Puppet& me, cp::context& context) -> cp::task<> {
+        const puppet self = context.self(&me);
+        CHECK(co_await context.room(self));
+        CHECK(self.try_send(Note{1}));
+        context.pipe(&me, context.sleep(0s), [](auto) { return Note{2}; });
+        static_cast<void>(self.ask(Do{[](Puppet& it, cp::context&) { it.on(Note{3}); }}));
+        CHECK(self.try_send(Note{0}).error() == cp::errc::full);
+    };
+    test.at<"a">().send(Crash{});
+    for (int number = 4; number <= 6; ++number) test.at<"a">().send(Note{number});
+    test.play();
+    CHECK(test.notes("a") == iota(1, 6));
+}
+
 TEST_CASE("what a handler sent before it crashed is delivered, before its successor's") {
     simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
     const auto b = test.at<"b">();

@@ -69,6 +69,16 @@ TEST_CASE("an exact match beats a promotion, that a conversion, and that a const
                                    std::string()) == "int double int double pointer string");
 }
 
+struct WithReferences : Logs {
+    using messages = cp::messages<Text>;
+    void on(const Text&) { took("copy"); }
+    void on(Text&&, cp::context&) { took("move"); }
+};
+
+TEST_CASE("an rvalue reference beats a constant one") {
+    CHECK(handlers_of<WithReferences>(Text{}) == "move");
+}
+
 struct WithConstraint : Logs {
     using messages = cp::messages<Raw, Text>;
     void on(const std::derived_from<Media> auto&) { took("media"); }

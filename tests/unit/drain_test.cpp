@@ -54,7 +54,7 @@ TEST_CASE("a drain during which accepted mail is lost fails, and says how much")
           "undelivered: 2 of the accepted messages will never be handled");
 }
 
-TEST_CASE("a drain waits for a piped ask of another tree, and for a completion with a timeout") {
+TEST_CASE("a drain waits for a piped ask of another tree, completion with a timeout, or sleep") {
     simulated<cp::supervisor<kid<"a">>> test;
     const puppet far = test.sim.start<cp::supervisor<kid<"far">>>().value().find<"far">();
     std::vector<cp::completion<int>> never_called;
@@ -63,9 +63,10 @@ TEST_CASE("a drain waits for a piped ask of another tree, and for a completion w
         auto [call, wait] = context.make_completion<int>(2s);
         never_called.push_back(call);
         context.pipe(&me, std::move(wait), [](auto) { return Note{2}; });
+        context.pipe(&me, context.sleep(3s), [](auto) { return Note{3}; });
     }});
     CHECK(test.tree.drain(5s));
-    CHECK(test.notes("a") == iota(1, 2));
+    CHECK(test.notes("a") == iota(1, 3));
 }
 
 TEST_CASE("a wait with no deadline is idle, whether it is awaited or piped") {

@@ -106,6 +106,22 @@ TEST_CASE_FIXTURE(fixture, "a loop that moves between two threads takes a burst 
     CHECK(notes("a") == iota(1, 2000));
 }
 
+TEST_CASE_FIXTURE(fixture, "a pool's actor is not held for ever by a loop that nobody runs") {
+    cp::runtime pool{{.observer = nullptr}};
+    using Tree = cp::supervisor<kid<"worker", cp::mailbox<2>>>;
+    const puppet worker = pool.start<Tree>().value().find<"worker">();
+    const script ask_in_haste = [this](Puppet&, cp::context&) -> cp::task<> {
+        auto reply = a.ask(Echo{}, 1ms);
+        CHECK(co_await reply == cp::errc::timeout);
+    };
+    CHECK(worker.ask(Await{ask_in_haste}, cp::forever).get());
+    // The loop's owner is the very thread that the worker holds back.
+    for (int sent = 1; sent <= 100; ++sent) worker.send(Do{noting(a, sent, sent)});
+    CHECK(worker.ask(Echo{}, cp::forever).get());
+    CHECK(a.ask(Echo{}).get());
+    CHECK(notes("a") == iota(1, 100));
+}
+
 TEST_CASE("a loop may be destroyed while another thread runs it from get()") {
     const world stage;
     auto loop = std::make_unique<cp::event_loop>(cp::event_loop_options{.observer = stage.events});

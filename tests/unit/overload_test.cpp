@@ -59,6 +59,29 @@ TEST_CASE(
     CHECK(test.info("sink").handled == 400);
 }
 
+TEST_CASE("children that each await an ask, or room, hold back whoever starts them") {
+    using Tree = cp::supervisor<kid<"sink", cp::mailbox<4>>, kid<"boss", cp::unbounded>,
+                                cp::child<"all", cp::dynamic_supervisor<kid<"c", cp::temporary>>>>;
+    for (const bool asks : {true, false}) {
+        simulated<Tree> test;
+        const puppet sink = test.at<"sink">();
+        sink.send(Await{world::sleep(1h)});
+        for (int sent = 0; sent < 4; ++sent) sink.send(Note{});
+        const script wait_for_room = [sink](Puppet&, cp::context& context) -> cp::task<> {
+            co_await context.room(sink);
+        };
+        const script errand = asks ? asking(sink, Echo{}, "") : wait_for_room;
+        const script start_one = [&](Puppet&, cp::context&) -> cp::task<> {
+            auto started = test.at<"all">().start_child();
+            if (const auto child = co_await started) child->send(Await{errand});
+        };
+        for (int sent = 0; sent < 200; ++sent) test.at<"boss">().send(Await{start_one});
+        test.sim.advance(1s);
+        CHECK(test.at<"all">().children().size() < 50);
+        CHECK(test.tree.stop());
+    }
+}
+
 TEST_CASE("a child that is held back is refused when its supervisor stops") {
     simulated<Office> test;
     order_errands(test, 20, world::sleep(1h));
@@ -108,6 +131,25 @@ TEST_CASE("a mailbox that a cycle grows to the ceiling crashes its actor, and a 
     CHECK(crashes[0].reason.ends_with("messages: it sends to itself"));
 }
 
+struct TimerBomb {
+    using messages = cp::messages<Row>;
+    void on(Row, cp::context& context) {
+        for (int copy = 0; copy < (has_burst ? 2 : 1'048'000); ++copy)
+            context.after(this, 0s, Row{});
+        has_burst = true;
+    }
+    bool has_burst = false;
+};
+
+TEST_CASE("timers that multiply past the ceiling crash their actor too" *
+          doctest::skip(COPPICE_TESTS_ARE_SANITIZED)) {
+    cp::simulation sim{{.observer = nullptr}};
+    using Tree = cp::supervisor<cp::intensity<0, cp::seconds<1>>, cp::child<"bomb", TimerBomb>>;
+    const auto tree = sim.start<Tree>().value();
+    tree.find<"bomb">().send(Row{});
+    CHECK(tree.wait().value().text.ends_with("its timers or pipes multiply"));
+}
+
 // Two runtimes.
 
 TEST_CASE("a cycle of asks across two runtimes is a deadlock error, with no time passing") {
@@ -136,6 +178,22 @@ TEST_CASE("at any overload, most of a server's capacity goes to asks that succee
         const auto answered = std::ranges::count_if(asks, [](auto& each) { return !!each.get(); });
         CHECK(answered > 360);
     }
+}
+
+TEST_CASE("that holds too when a few asks of a type take most of their timeout") {
+    simulated<cp::supervisor<kid<"server">>> test;
+    cp::duration useful{};
+    for (int count = 0; test.elapsed() < 10s; ++count) {
+        const cp::duration cost = count % 23 == 0 ? 160ms : 2ms;
+        const script work = [&, cost, due = test.elapsed() + 200ms](
+                                Puppet&, cp::context& context) -> cp::task<> {
+            if (co_await context.sleep(cost) && test.elapsed() < due) useful += cost;
+        };
+        static_cast<void>(test.at<"server">().ask(Await{work}, 200ms));
+        test.sim.advance(2500us);
+    }
+    CHECK(useful > 8s);
+    CHECK(test.tree.stop());
 }
 
 TEST_CASE("an ask that has timed out holds neither its message, its place nor its sender") {
@@ -192,6 +250,15 @@ TEST_CASE("among more timers than can be served, an ask waits for few of their t
     int steps = 0;
     for (; !answer.ready() && steps < 10 * tickers; ++steps) loop.run(1);
     CHECK(steps <= tickers + 10);
+}
+
+TEST_CASE("a pool starts, answers and drains among more timers than it can serve") {
+    const world stage;
+    cp::runtime runtime{{.observer = nullptr}};
+    using Tree = cp::supervisor<cp::child<"t", Ticker, cp::replicas<3000>>, kid<"a">>;
+    const auto tree = runtime.start<Tree>().value();
+    CHECK(tree.find<"a">().ask(Echo{}, cp::forever).get());
+    CHECK(tree.drain(cp::forever));
 }
 
 }  // namespace test::overload

@@ -12,8 +12,23 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace coppice::detail {
+
+/// Notices are outside a mailbox's limit, so this tells when they multiply without end.
+struct notice_count {
+    /// One is taken. Returns whether, with very many queued, each has long been making more.
+    [[nodiscard]] bool runs_away() noexcept {
+        const bool has_multiplied = std::exchange(begun_since_taken, 0) > 1;
+        strikes = --queued > backpressure::ceiling ? strikes + (has_multiplied ? 1 : 0) : 0;
+        return strikes > 1000;
+    }
+
+    std::int64_t queued = 0;
+    std::uint32_t begun_since_taken = 0;
+    std::uint32_t strikes = 0;
+};
 
 /// What most actors never need.
 struct actor_cold final : cold_state {
@@ -27,7 +42,9 @@ struct actor_cold final : cold_state {
     triage* overload = nullptr;        ///< The actor owns it, for as long as it is overloaded.
     envelope* last_early = nullptr;    ///< See `actor_cell::put_early`.
     envelope* tidied_up_to = nullptr;  ///< See `actor_cell::withdraw`.
-    std::uint32_t disposals = 0;       ///< How often its mailbox has been emptied.
+    std::int64_t early_messages = 0;   ///< This instance has sent itself so many as it started.
+    notice_count notices;
+    std::uint32_t disposals = 0;  ///< How often its mailbox has been emptied.
 };
 
 /// How far a turn has taken an instance through its life.
@@ -79,8 +96,9 @@ public:
     /// Takes a message that its sender was told is accepted. `sender` is an actor of this runtime
     /// in mid-turn, or null.
     void deliver(shard_lock& held, envelope& message, actor_cell* sender) noexcept {
-        if (sender == this && message.kind == mail::plain) [[unlikely]] {
-            message.kind = mail::own;
+        if (sender == this) [[unlikely]] {
+            message.is_from_itself = true;
+            if (message.kind == mail::plain) message.kind = mail::own;
             message.generation = generation_;
             if (status(held).now == phase::starting) return put_early(held, message);
         }
@@ -100,6 +118,14 @@ public:
     void deliver_sent(shard_lock& held, thread_context& on) noexcept {
         on.out.drain(held,
                      [&](resident& to, envelope& message) { of(to).deliver(held, message, this); });
+    }
+
+    /// Mail that is waiting for an instance is not counted against what it sends itself as it
+    /// starts.
+    [[nodiscard]] bool is_full(const shard_lock& held, const actor_cell* sender) const noexcept {
+        if (sender != this || status(held).now != phase::starting)
+            return box.load(held) >= box.limit;
+        return cold_if_any(held) != nullptr && cold_if_any(held)->early_messages >= box.limit;
     }
 
     void deliver_notice(shard_lock& held, envelope& place) noexcept;
@@ -160,6 +186,14 @@ public:
     /// Whether it has been told to stop, or is ending by itself, and its own code is running.
     [[nodiscard]] bool is_busy_ending(const shard_lock& held) const noexcept {
         return status(held).now == phase::stopping && thread_ != nullptr;
+    }
+
+    /// It may be joining a thread that waits for room. This is that thread's refusal, if it gets
+    /// one.
+    [[nodiscard]] errc verdict_on_waiting_thread(const shard_lock& held) const noexcept {
+        if (!is_busy_ending(held)) return success;
+        if (ends_for_good_) return errc::not_running;
+        return status(held).is_out_of_time ? errc::stopping : success;
     }
     [[nodiscard]] bool ends_for_good(const shard_lock& /*held*/) const noexcept {
         return ends_for_good_;

@@ -68,6 +68,9 @@ public:
 
     void join_line(shard_lock& held, room_wait& wait) noexcept;
 
+    /// `sender` has joined its line, to wait until `give_up_at` at most.
+    void press_supervisors(shard_lock& held, const node& sender, time_point give_up_at);
+
     /// Releases those for whom there is room once `about_to_take` more messages are out. Returns
     /// how many must be taken before the next one is due.
     std::int64_t release_senders(shard_lock& held, std::int64_t about_to_take = 0) noexcept;
@@ -110,7 +113,6 @@ private:
 
     static void begin_pause(shard_lock& held, actor_cell& full, actor_cell& sender,
                             const envelope& message) noexcept;
-    void press_supervisors(shard_lock& held, const node& sender);
     [[nodiscard]] room_wait* pause_of(const shard_lock& held,
                                       const backpressure& sender) const noexcept;
 

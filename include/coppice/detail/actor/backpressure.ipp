@@ -60,9 +60,7 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
 /// wanted, so it is let in, for as long as the stop is in time.
 [[gnu::cold]] COPPICE_INLINE void room_wait::look_in(control_lock& held) noexcept {
     const actor_cell& actor = receiver();
-    if (!actor.is_busy_ending(held)) return;
-    if (actor.ends_for_good(held)) return complete(held, errc::not_running);
-    complete(held, actor.status(held).is_out_of_time ? errc::stopping : success);
+    if (actor.is_busy_ending(held)) complete(held, actor.verdict_on_waiting_thread(held));
 }
 
 COPPICE_INLINE void room_wait::completed(shard_lock& held) noexcept {
@@ -228,7 +226,6 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
 [[gnu::noinline]] COPPICE_INLINE void backpressure::begin_pause(shard_lock& held, actor_cell& full,
                                                                 actor_cell& sender,
                                                                 const envelope& message) noexcept {
-    constexpr std::uint32_t crowd = 32;
     attempt([&] {
         backpressure& theirs = full.cold(held).flow;
         if (&sender == &full) {
@@ -246,16 +243,17 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
         held.let_go(wait);
-        if (theirs.line_length_ >= crowd && message.kind != mail::ask)
-            theirs.press_supervisors(held, sender);
+        theirs.press_supervisors(held, sender, deadline_of(message));
     });
 }
 
 /// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line,
 /// the dynamic supervisors that could add to it are paused too. It looks only so far up the tree.
 [[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::press_supervisors(
-    shard_lock& held, const node& sender) {
+    shard_lock& held, const node& sender, time_point give_up_at) {
+    constexpr std::uint32_t crowd = 32;
     constexpr int reach = 16;
+    if (line_length_ < crowd) return;
     const auto holds_owner = [this](const node& top) {
         const node* at = &owner_;
         for (int left = reach; left > 0 && at != nullptr && at != &top; --left) at = at->parent;
@@ -268,7 +266,7 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
         auto& above = downcast<dynamic_supervisor_node>(*child->parent);
         if (above.is_paused(held)) continue;
         above.cold(held);
-        room_wait& wait = *make_ref<room_wait>(owner_, true).detach();
+        room_wait& wait = *make_ref<room_wait>(owner_, true, give_up_at).detach();
         join_line(held, wait);
         above.pause_until(with_control(held), wait);
         held.let_go(wait);

@@ -188,7 +188,11 @@ COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
     ++generation_;
     if (discards_mail_) [[unlikely]]
         empty_mailbox(held, loss::overrun);
-    if (actor_cold* const mine = cold_if_any(held)) mine->last_early = nullptr;
+    if (actor_cold* const mine = cold_if_any(held)) {
+        mine->last_early = nullptr;
+        mine->early_messages = 0;
+        mine->notices = {};
+    }
     is_in_stop_hook_ = is_crashing_ = ends_for_good_ = false;
     discards_mail_ = has_debts_ = has_heard_of_drain_ = false;
     if (status(held).drain == drain_stage::finished) [[unlikely]]

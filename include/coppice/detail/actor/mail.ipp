@@ -125,6 +125,7 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
             earlier = nullptr;
         } else if (place->kind == mail::ask && !holds_message(*place)) {
             queue.remove_after(earlier);
+            if (mine.last_early == place) mine.last_early = earlier;
             held.let_go(*place->attachment);
         } else {
             earlier = place;
@@ -138,8 +139,7 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
 [[gnu::noinline]] COPPICE_INLINE void actor_cell::put_early(shard_lock& held,
                                                             envelope& message) noexcept {
     const auto is_early = [this](const envelope* each) {
-        return each != nullptr && (each->kind == mail::own || each->kind == mail::notice) &&
-               each->generation == generation_;
+        return each != nullptr && each->is_from_itself && each->generation == generation_;
     };
     chain<envelope>& queue = box.queue(held);
     envelope* earlier = is_early(queue.back()) ? queue.back() : nullptr;
@@ -151,9 +151,12 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
         ++walked;
     }
     queue.insert_after(earlier, message);
-    if (message.kind == mail::own) box.count_put(held, 1);
+    if (message.kind != mail::notice) box.count_put(held, 1);
     if (walked > 8) attempt([&] { cold(held); });
-    if (actor_cold* const mine = cold_if_any(held)) mine->last_early = &message;
+    if (actor_cold* const mine = cold_if_any(held)) {
+        mine->last_early = &message;
+        if (message.kind != mail::notice) ++mine->early_messages;
+    }
 }
 
 COPPICE_INLINE void actor_cell::deliver_notice(shard_lock& held, envelope& place) noexcept {

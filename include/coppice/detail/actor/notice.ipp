@@ -7,12 +7,15 @@ namespace coppice::detail {
 
 COPPICE_INLINE notice::notice(actor_cell& owner) noexcept
     : operation(owner, need::nothing),
-      place_{.attachment = this, .kind = mail::notice, .generation = owner.generation()} {}
+      place_{.attachment = this,
+             .kind = mail::notice,
+             .is_from_itself = true,
+             .generation = owner.generation()} {}
 
 COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
     const time_point first = later(home().now(), delay);
     control_lock held(home());
-    owner().cold(held);
+    ++owner().cold(held).notices.begun_since_taken;
     period_ = period;
     owner().own(held, *this);
     if (done()) return;
@@ -24,11 +27,11 @@ COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
 COPPICE_INLINE void notice::begin_pipe(operation* source) {
     {
         control_lock held(home());
-        owner().cold(held);
+        ++owner().cold(held).notices.begun_since_taken;
         owner().own(held, *this);
         if (source == nullptr) return complete(held, success);
         is_under_way_ = !done() && !source->is_open_ended && source->needs != need::room &&
-                        source->needs != need::exit && source->needs != need::time;
+                        source->needs != need::exit;
         if (is_under_way_) owner().count_under_way(held, true);
     }
     tie_to(*source);
@@ -44,7 +47,14 @@ COPPICE_INLINE void notice::cancel() noexcept {
 COPPICE_INLINE bool notice::claim() noexcept {
     control_lock held(home());
     is_queued_ = false;
-    if (is_cancelled_ || place_.generation != owner().generation()) return false;
+    if (place_.generation != owner().generation()) return false;
+    actor_cold* const cold = owner().cold_if_any(held);
+    if (cold != nullptr && cold->notices.runs_away()) [[unlikely]] {
+        owner().crash(held,
+                      "a cycle grew its mailbox to the ceiling: its timers or pipes multiply");
+        return false;
+    }
+    if (is_cancelled_) return false;
     if (!done()) arm_next_tick(held);
     return true;
 }
@@ -78,6 +88,7 @@ COPPICE_INLINE void notice::post(shard_lock& held) noexcept {
     if (is_queued_ || is_cancelled_ || !actor.status(held).is_active()) return;
     is_queued_ = true;
     retain();
+    if (actor_cold* const cold = actor.cold_if_any(held)) ++cold->notices.queued;
     actor.deliver_notice(held, place_);
 }
 

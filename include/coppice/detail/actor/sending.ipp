@@ -37,13 +37,16 @@ public:
                 if (const errc refusal = check(held); refusal != success) return refusal;
                 is_accepted = has_waited || !must_wait(held);
                 if (!is_accepted) {
+                    const errc refusal = to_.verdict_on_waiting_thread(held);
+                    if (refusal != success) return refusal;
                     wait = join_line(held);
                 } else {
                     accept(held);
                     if (has_waited || to_.box.depth() <= to_.box.limit ||
                         sender_.local_actor() != nullptr)
                         return {};
-                    if (sender_.actor() == nullptr) {
+                    const std::int64_t excess = to_.box.depth() - to_.box.limit;
+                    if (sender_.actor() == nullptr || !to_.home.host().pauses_guest(held, excess)) {
                         backpressure::note_overrun(held, to_);
                         return {success, true};
                     }
@@ -69,7 +72,7 @@ private:
                 return errc::stopping;
             if (theirs.drain == drain_stage::finished) return errc::not_running;
         }
-        const bool is_full = to_.box.load(held) >= to_.box.limit;
+        const bool is_full = to_.is_full(held, local);
         if (is_full && (how_.refuse_if_full || to_.spec.rejects)) return errc::full;
         if (local != nullptr && local->refuses_waits(held) &&
             (how_.ask != nullptr || (is_full && sender_.is_dedicated()))) {
@@ -87,7 +90,7 @@ private:
 
     void accept(control_lock& held) {
         actor_cell* const local = sender_.local_actor();
-        if (how_.ask != nullptr && local != nullptr) local->cold(held);
+        if (local != nullptr && (how_.ask != nullptr || local == &to_)) local->cold(held);
         void* block = held.blocks().take(what_.size_class);
         if (block == nullptr) {
             held.depot().restock(held.blocks(), what_.size_class);
@@ -151,11 +154,13 @@ COPPICE_INLINE errc wait_for_room(actor_cell& to, ref<operation>& wait) {
         return success;
     control_lock held(to.home);
     if (!to.status(held).is_open) return errc::not_running;
-    if (to.box.load(held) < to.box.limit) return success;
+    const actor_cell* const sender = caller(to.home).local_actor();
+    if (!to.is_full(held, sender)) return success;
     backpressure& flow = to.cold(held).flow;
     ref<room_wait> line = make_ref<room_wait>(to, false);
     flow.join_line(held, *line);
     wait = std::move(line);
+    if (sender != nullptr) attempt([&] { flow.press_supervisors(held, *sender, end_of_time); });
     return success;
 }
 

@@ -73,7 +73,9 @@ COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
     wait->is_open_ended = delay == forever;
     const time_point due = later(actor.home.now(), delay);
     control_lock held(actor.home);
-    wait->expire_at(held, due, success);
+    // Were it piped, a timer would let the mail that was kept overtake it.
+    const bool is_early = delay == duration::zero() && actor.status(held).now == phase::starting;
+    is_early ? wait->complete(held, success) : wait->expire_at(held, due, success);
     return wait;
 }
 

@@ -26,14 +26,17 @@ public:
     [[nodiscard]] bool admit(time_point now, message_index index, time_point deadline,
                              duration allowed) noexcept {
         const duration usual = usual_[index];
+        const duration almost_all = allowed - allowed / 10;
         duration needed = usual;
         if (allowed > usual) {
             // Handlers vary, so it leaves a margin if another ask is waiting that has one.
-            const duration margin = smaller(3 * usual, (allowed - usual) / 2);
+            duration margin = smaller(3 * usual, (allowed - usual) / 2);
+            const duration for_longest = longest_[index] + longest_[index] / 8;
+            if (for_longest > usual + margin) margin = smaller(for_longest, almost_all) - usual;
             if (latest_deadline_ > later(now, usual + margin)) needed += margin;
         }
         // An ask that has hardly waited is always tried, which also keeps the estimate fresh.
-        if (deadline - now < smaller(needed, allowed - allowed / 10)) {
+        if (deadline - now < smaller(needed, almost_all)) {
             renew(now);
             return false;
         }
@@ -47,6 +50,8 @@ public:
         const duration took = now - std::exchange(began_, end_of_time);
         duration& usual = usual_[index];
         usual = usual == duration::zero() ? took : usual + (took - usual) / 8;
+        duration& longest = longest_[index];
+        longest = took > longest ? took : longest - longest / 1024;
     }
 
 private:
@@ -55,6 +60,7 @@ private:
     }
 
     std::array<duration, max_messages> usual_{};
+    std::array<duration, max_messages> longest_{};  // Each fades slowly.
     time_point until_{};
     time_point began_ = end_of_time;
     time_point latest_deadline_{};

@@ -44,6 +44,22 @@ public:
     [[nodiscard]] virtual bool lets_caller_wait(const shard_lock& held,
                                                 std::int64_t excess) const noexcept = 0;
 
+    /// Whether an actor of another runtime is paused by a mailbox that is so far past its limit.
+    [[nodiscard]] virtual bool pauses_guest(const shard_lock& /*held*/,
+                                            std::int64_t /*excess*/) const noexcept {
+        return true;
+    }
+
+    /// How soon another runtime that waits for `awaited` should call `receive_visit`. That is for a
+    /// runtime with no thread of its own, whose limits must hold though nobody runs it.
+    [[nodiscard]] virtual duration time_to_visit(const shard_lock& /*held*/,
+                                                 const operation& /*awaited*/) const noexcept {
+        return forever;
+    }
+    virtual void receive_visit(control_lock& /*held*/, operation& /*awaited*/) noexcept {}
+
+    [[nodiscard]] virtual bool keeps_real_time() const noexcept { return true; }
+
     /// Returns when `awaited` has completed. The caller holds no lock.
     virtual void block_until(operation& awaited) = 0;
 

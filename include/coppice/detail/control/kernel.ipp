@@ -67,7 +67,8 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
     thread_context& mine) noexcept {
     const bool reaps = begin_upkeep();
     // Long work gets a hold of its own.
-    if (has_chores() || (reaps && graveyard().is_in_mid_batch(*this))) yield();
+    if (has_chores() || has_unhurried_chores() || (reaps && graveyard().is_in_mid_batch(*this)))
+        yield();
     run_all_chores();
     if (has_chores()) {
         hurry_upkeep();

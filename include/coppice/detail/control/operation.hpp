@@ -119,6 +119,10 @@ public:
     /// caller holds no lock.
     void tie_to(operation& source) noexcept;
 
+    /// If it is tied to an event loop's operation and its timer has expired, it sees to that loop's
+    /// limits. It lets go of the lock meanwhile.
+    void visit_partner(control_lock& held) noexcept;
+
     /// Returns when it has completed. The caller holds no lock.
     void block_until_done();
 
@@ -140,6 +144,8 @@ private:
             subject->count_waiter(held, true);
     }
 
+    void plan_visit(shard_lock& held, duration delay) noexcept;
+
     /// Passes the outcome to a partner in another runtime.
     COPPICE_INLINE void fire_and_release() noexcept final;
 
@@ -148,6 +154,7 @@ private:
     bool is_held_ = false;
     bool is_counted_ = false;
     bool is_in_line_ = false;
+    bool is_visitor_ = false;  // Its timer is for `visit_partner`.
     std::atomic<bool> done_{false};
     std::uint64_t marked_at_ = 0;  // The wait graph's count of marks when it last became an edge.
     std::string cause_;

@@ -19,7 +19,9 @@ COPPICE_INLINE void operation::expire_at(shard_lock& held, time_point due, errc 
 }
 
 COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
-    complete(held, with_control(held).life() == kernel_life::open ? on_expiry_ : errc::not_running);
+    control_lock& tree = with_control(held);
+    if (tree.life() != kernel_life::open) return complete(held, errc::not_running);
+    is_visitor_ ? tree.waits().suspect_abroad(tree, *this) : complete(held, on_expiry_);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void operation::complete(shard_lock& held, errc outcome,
@@ -94,17 +96,44 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
 
 [[gnu::noinline]] COPPICE_INLINE void operation::tie_to(operation& source) noexcept {
     if (const control_lock held(home()); !done()) partner_ = ref<operation>(source);
+    duration visit_in = forever;
     {
         control_lock held(source.home());
         if (done()) source.complete(held, errc::stopping);
         if (!source.done()) {
             source.partner_ = ref<operation>(*this);
-            if (needs == need::nothing && &source.home() != &home()) source.count_as_wait(held);
-            return;
+            if (needs != need::nothing || &source.home() == &home()) return;
+            source.count_as_wait(held);
+            visit_in = source.home().host().time_to_visit(held, source);
+            if (visit_in == forever) return;
         }
     }
     control_lock held(home());
-    complete(held, source.status_);
+    visit_in != forever ? plan_visit(held, visit_in) : complete(held, source.status_);
+}
+
+[[gnu::cold, gnu::noinline]] COPPICE_INLINE void operation::plan_visit(shard_lock& held,
+                                                                       duration delay) noexcept {
+    if (done() || delay == forever || !home().host().keeps_real_time()) return;
+    is_visitor_ = true;
+    expire_at(held, later(home().now(), delay), errc::timeout);
+}
+
+[[gnu::cold]] COPPICE_INLINE void operation::visit_partner(control_lock& held) noexcept {
+    if (!is_visitor_ || is_armed()) return;
+    operation& source = *ref<operation>(partner_).detach();
+    retain();
+    duration next = forever;
+    {
+        const unlocked meanwhile(held);
+        control_lock theirs(source.home());
+        executor& loop = source.home().host();
+        if (!source.done()) loop.receive_visit(theirs, source);
+        if (!source.done()) next = loop.time_to_visit(theirs, source);
+        theirs.let_go(source);
+    }
+    plan_visit(held, next);
+    held.let_go(*this);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void operation::block_until_done() {

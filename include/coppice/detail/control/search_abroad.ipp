@@ -106,8 +106,10 @@ private:
 /// If the second lap differs, some wait is new, and is a suspect itself.
 [[gnu::cold, gnu::noinline]] COPPICE_INLINE void wait_graph::search_abroad(
     control_lock& held) noexcept {
-    node& waiting = *abroad_.pop_front()->waiter_;
-    ref<node> revived = waiting.revive();
+    operation& stand_in = *abroad_.pop_front();
+    ref<node> revived = stand_in.waiter_ != nullptr ? stand_in.waiter_->revive() : ref<node>();
+    stand_in.visit_partner(held);
+    if (!revived) return;
     const unlocked meanwhile(held);
     const ref<node> origin = std::move(revived);
     attempt([&origin] {

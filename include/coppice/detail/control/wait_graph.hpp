@@ -26,6 +26,9 @@ public:
         return !abroad_.empty();
     }
 
+    /// Has `search_abroad` attend to `stand_in`.
+    void suspect_abroad(control_lock& held, operation& stand_in) noexcept;
+
     /// Follows one chain that leads to another runtime, whose lock it takes in place of this one.
     void search_abroad(control_lock& held) noexcept;
 
@@ -33,7 +36,6 @@ private:
     void follow_chain(control_lock& held, wait_edge edge) noexcept;
     void follow_cycle(control_lock& held, wait_edge edge) noexcept;
     void weigh(const control_lock& held, operation& wait) noexcept;
-    void suspect_abroad(control_lock& held, operation& stand_in) noexcept;
     void pin(control_lock& held) noexcept;
 
     /// It is Brent's algorithm: `anchor` moves up to `at` whenever `length` reaches `stride`, so

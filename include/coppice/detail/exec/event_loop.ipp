@@ -61,6 +61,28 @@ public:
         return is_running_ || (excess >= allowance_ && !attendance_.shares_it());
     }
 
+    [[nodiscard]] bool pauses_guest(const shard_lock& /*held*/,
+                                    std::int64_t excess) const noexcept override {
+        return is_running_ || excess >= allowance_;
+    }
+
+    [[nodiscard]] duration time_to_visit(const shard_lock& /*held*/,
+                                         const operation& awaited) const noexcept override {
+        constexpr duration interval = std::chrono::milliseconds{250};
+        if (awaited.is_armed())
+            return std::clamp(awaited.due() - now(), duration::zero(), interval);
+        return needs_turn(awaited.needs) && !awaited.is_open_ended ? interval : forever;
+    }
+
+    void receive_visit(control_lock& held, operation& awaited) noexcept override {
+        const time_point visited_at = now();
+        while (!held.expire_timers(visited_at)) held.yield();
+        if (is_running_ || !has_work(held) || awaited.done()) return;
+        neglected_since_ = std::min(neglected_since_, visited_at);
+        bear_neglect(held, awaited, visited_at - neglected_since_);
+        if (awaited.done()) neglected_since_ = visited_at;
+    }
+
     /// The owner runs the loop. Any other thread waits for that, and meanwhile sees to the limits.
     void block_until(operation& awaited) override {
         const ref<parker> thread = make_ref<parker>();
@@ -97,6 +119,7 @@ public:
         attendance_.note_run(by_host);
         ++runs_;
         allowance_ = 0;
+        neglected_since_ = end_of_time;
         is_woken_ = false;
         const context_scope scope(context_);
         held.senders().push_back(context_);
@@ -210,6 +233,7 @@ private:
     parker* driver_ = nullptr;    // That thread is running the loop from `get()` or `wait()`.
     time_point announced_ = end_of_time;  // This is the earliest timer that the host knows of.
     time_point next_trim_ = end_of_time;
+    time_point neglected_since_ = end_of_time;  // A visitor found work waiting then.
     bool is_running_ = false;
     bool is_woken_ = false;
     bool is_closed_ = false;

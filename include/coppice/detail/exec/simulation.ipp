@@ -34,6 +34,8 @@ public:
         return now_.load(std::memory_order_relaxed);
     }
 
+    [[nodiscard]] bool keeps_real_time() const noexcept override { return false; }
+
     void react(control_lock& /*held*/) noexcept override {}
     void hurry_stop_requests(control_lock& /*held*/) noexcept override {}
 

@@ -209,9 +209,23 @@ public:
         }
     }
 
+    /// Whether it is an exact match, and has a handler whose first parameter is `Parameter`.
+    template <class Parameter>
+    static constexpr bool binds_as() noexcept {
+        if constexpr (grade() == match::exact && handles<Actor, Message, Rest...>) {
+            using returned = decltype(std::declval<Actor&>().on(std::declval<Message>(),
+                                                                std::declval<Rest>()...));
+            return takes<returned, Parameter>;
+        }
+        return false;
+    }
+
     template <class Other>
     static constexpr bool beats() noexcept {
-        return grade() > Other::grade() ||
+        constexpr bool binds_better = binds_as<Message&&>() &&
+                                      Other::template binds_as<const Message&>() &&
+                                      !Other::template binds_as<Message&&>();
+        return grade() > Other::grade() || binds_better ||
                (is_as_near_as<Other>() && !Other::template is_as_near_as<handler_form>());
     }
 };
