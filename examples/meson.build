@@ -23,3 +23,12 @@ foreach name, source : examples
   core = name == 'quick_start' ? coppice_dep : coppice_separate_dep
   programs += {name: executable(name, source, dependencies: core)}
 endforeach
+
+amqp_deps = [
+  dependency('librabbitmq', version: '>=0.11', required: false, include_type: 'system'),
+  dependency('libssl', required: false),
+]
+has_amqp = has_exceptions and host_machine.system() == 'linux' and amqp_deps[0].found() and amqp_deps[1].found()
+if has_amqp
+  amqp_shovel = executable('amqp_shovel', 'amqp/amqp_shovel.cpp', dependencies: [coppice_separate_dep, amqp_deps])
+endif

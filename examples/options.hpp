@@ -68,6 +68,15 @@ private:
     std::map<std::string, std::string> values_;
 };
 
+/// A complaint may quote a misplaced word, which may be a URI with a password.
+inline std::string without_password(std::string text) {
+    const std::size_t scheme = text.find("://");
+    const std::size_t host = text.rfind('@');
+    if (scheme < host && host != std::string::npos)
+        text.replace(scheme + 3, host - scheme - 3, "...");
+    return text;
+}
+
 /// Calls `run` with the command line. A usage error gives status 2, and any other exception 1.
 template <class Run>
 int run_main(int argc, char** argv, const std::set<std::string>& known, std::size_t operands,
@@ -84,7 +93,8 @@ int run_main(int argc, char** argv, const std::set<std::string>& known, std::siz
             throw usage_error("unexpected " + given.operands[operands]);
         return run(given);
     } catch (const usage_error& error) {
-        std::cerr << program << ": " << error.what() << "\nusage: " << usage << '\n';
+        std::cerr << program << ": " << without_password(error.what()) << "\nusage: " << usage
+                  << '\n';
         return 2;
     } catch (const std::exception& error) {
         std::cerr << program << ": " << error.what() << '\n';

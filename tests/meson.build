@@ -19,6 +19,7 @@ suite_dep = [runner_dep, coppice_separate_dep]
 sources = {
   'broker': [
     'broker/dead_letter_test.cpp', 'broker/dead_letter_worker_test.cpp', 'broker/shovel_test.cpp',
+    'broker/shovel_fault_test.cpp',
     'otp/analysis_test.cpp',
   ],
 }

@@ -24,12 +24,19 @@ struct Line {
     std::string bytes;
 };
 
+struct Sample {
+    std::uint64_t offset = 0;
+    std::string bytes{};
+};
+
 /// What the source and the program that runs it share.
 struct Reading {
     const File& file;
     std::uint64_t settled;  ///< The source has let go of all before this offset.
     cp::duration interval;  ///< Between lines; zero for no limit.
     std::string fault{};    ///< Why it ran dry before the file's end.
+    Sample first{};
+    Sample latest{};
 };
 
 /// A loan is just an offset, and taking loans back is a rewind. The destination recognises a line
@@ -46,7 +53,7 @@ public:
     void on(broker::subscribe<Line> request) {
         rewind();
         link_ = {request.link, std::move(request.to), request.settled_on_delivery};
-        link_.subscriber.send(broker::ready{link_.id});
+        link_.subscriber.send(broker::ready{.link = link_.id, .keeps_acks = true});
     }
 
     void on(broker::credit granted, cp::context& context) {
@@ -85,6 +92,8 @@ private:
         bool is_dry = false;
     };
 
+    static constexpr std::size_t chunk = 65'536;
+
     void rewind() {
         link_ = link_state();
         position_ = reading_.settled;
@@ -107,13 +116,13 @@ private:
         if (link_.is_dry && link_.loans.empty()) link_.subscriber.send(broker::exhausted{link_.id});
     }
 
-    /// 0 at the file's end, or at a line that is too long.
+    /// 0 at the file's end, or at a fault.
     std::size_t size_of_next_line() {
         std::size_t end = buffer_.find('\n', used_);
         while (end == std::string::npos && buffer_.size() - used_ <= longest_line) {
             buffer_.erase(0, std::exchange(used_, 0));
             const std::size_t searched = buffer_.size();
-            buffer_ += reading_.file.read(position_ + searched, 65'536);
+            if (!read_on(position_ + searched)) return 0;
             if (buffer_.size() == searched) return searched;
             end = buffer_.find('\n', searched);
         }
@@ -122,6 +131,24 @@ private:
                          " is longer than the limit of " + std::to_string(longest_line) +
                          " bytes; all before it were moved";
         return 0;
+    }
+
+    /// Adds the file's bytes from `offset` on to the buffer. It then reads again what it read last
+    /// and first, so that it never joins the bytes of two versions of the file.
+    bool read_on(std::uint64_t offset) {
+        const File& file = reading_.file;
+        const std::string more = file.read(offset, chunk);
+        for (const Sample* seen : {&reading_.latest, &reading_.first}) {
+            if (file.read(seen->offset, seen->bytes.size()) == seen->bytes) continue;
+            reading_.fault = file.path() +
+                             " was rewritten or cut short during the run; its first " +
+                             std::to_string(position_) + " bytes were moved as they had been";
+            return false;
+        }
+        if (!more.empty()) reading_.latest = {offset, more};
+        if (reading_.first.bytes.empty()) reading_.first = reading_.latest;
+        buffer_ += more;
+        return true;
     }
 
     /// After a delay, it catches up on a tenth of a second's lines at most.

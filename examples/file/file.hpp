@@ -29,10 +29,17 @@ public:
     [[nodiscard]] const std::string& path() const noexcept { return path_; }
 
     [[nodiscard]] std::uint64_t size() const {
-        struct stat facts{};
-        check(::fstat(fd_, &facts), "examine");
+        const struct stat facts = examine();
         if (!S_ISREG(facts.st_mode)) throw std::runtime_error(path_ + " is not a regular file");
         return static_cast<std::uint64_t>(facts.st_size);
+    }
+
+    /// Whether its path still leads to it.
+    [[nodiscard]] bool is_in_place() const {
+        const struct stat own = examine();
+        struct stat named{};
+        return ::stat(path_.c_str(), &named) == 0 && named.st_dev == own.st_dev &&
+               named.st_ino == own.st_ino;
     }
 
     /// Shorter than `size` only at the file's end.
@@ -57,6 +64,14 @@ public:
         }
     }
 
+    /// For a file opened with O_APPEND. It makes one write, and returns where that began and ended.
+    [[nodiscard]] std::pair<std::uint64_t, std::uint64_t> append_some(
+        std::string_view bytes) const {
+        const ssize_t put = check(::write(fd_, bytes.data(), bytes.size()), "write to");
+        const off_t end = check(::lseek(fd_, 0, SEEK_CUR), "examine");
+        return {static_cast<std::uint64_t>(end - put), static_cast<std::uint64_t>(end)};
+    }
+
     void sync() const { check(::fsync(fd_), "sync"); }
     void truncate(std::uint64_t size) const {
         check(::ftruncate(fd_, static_cast<off_t>(size)), "truncate");
@@ -70,6 +85,12 @@ public:
     }
 
 private:
+    [[nodiscard]] struct stat examine() const {
+        struct stat facts{};
+        check(::fstat(fd_, &facts), "examine");
+        return facts;
+    }
+
     template <class Status>
     Status check(Status status, const char* verb) const {
         if (status >= 0) return status;

@@ -20,7 +20,7 @@ public:
     /// Takes up where the checkpoint left off, or else begins to append. If the files are not as
     /// the checkpoint says, it throws and has changed nothing.
     Output(const File& source, const std::string& path, std::uint64_t goal)
-        : data_(path, O_RDWR | O_CREAT) {
+        : data_(path, O_RDWR | O_CREAT | O_APPEND) {
         const std::string record_path = path + ".checkpoint";
         at_.base = data_.size();
         data_.lock();
@@ -34,7 +34,7 @@ public:
         record_.emplace(record_path, O_RDWR);
         at_ = parse(*record_);
         verify(source);
-        data_.truncate(at_.base + at_.offset);
+        if (data_.size() > end()) data_.truncate(end());
         if (at_.goal != goal) at_ = {at_.base, at_.offset, goal, 0};
     }
 
@@ -44,13 +44,21 @@ public:
     /// How many lines an interrupted run with the same goal had moved.
     [[nodiscard]] std::uint64_t moved() const noexcept { return at_.moved; }
 
-    /// When it returns, `lines` are on disk. If it throws, none of them is in the file.
+    /// When it returns, `lines` are on disk. It only ever appends, so whatever another program does
+    /// to the file meanwhile, it overwrites nothing and leaves no hole.
     void append(std::string_view bytes, std::uint64_t lines) {
+        expect_size(end());
+        std::uint64_t written = end();
         try {
-            data_.write(at_.base + at_.offset, bytes);
+            for (std::string_view rest = bytes; !rest.empty();) {
+                const auto [from, to] = data_.append_some(rest);
+                if (from != written) throw changed("was changed by another program");
+                rest.remove_prefix(to - from);
+                written = to;
+            }
             data_.sync();
         } catch (const std::system_error&) {
-            data_.truncate(at_.base + at_.offset);
+            if (data_.size() == written) data_.truncate(end());
             throw;
         }
         at_.offset += bytes.size();
@@ -62,6 +70,9 @@ public:
 
     /// The run has ended well, so a later --delete-after counts afresh.
     void close_goal() {
+        expect_size(end());
+        if (!record_->is_in_place())
+            throw std::runtime_error(record_->path() + " was deleted or replaced during the run");
         at_ = {at_.base, at_.offset, 0, 0};
         record_->write(0, format(at_));
         record_->sync();
@@ -74,6 +85,20 @@ private:
         std::uint64_t goal = 0;
         std::uint64_t moved = 0;
     };
+
+    [[nodiscard]] std::uint64_t end() const noexcept { return at_.base + at_.offset; }
+
+    void expect_size(std::uint64_t expected) const {
+        if (!data_.is_in_place()) throw changed("was deleted, renamed or replaced");
+        const std::uint64_t size = data_.size();
+        if (size > expected) throw changed("was appended to by another program");
+        if (size < expected) throw changed("was cut short by another program");
+    }
+
+    [[nodiscard]] std::runtime_error changed(const char* how) const {
+        return std::runtime_error(data_.path() + " " + how + " during the run, after " +
+                                  std::to_string(at_.offset) + " bytes of the source were moved");
+    }
 
     static std::string format(const checkpoint& it) {
         std::string text = "file_shovel 1";

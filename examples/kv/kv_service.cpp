@@ -34,16 +34,19 @@ class Store {
 public:
     using messages = cp::messages<Set, Get>;
 
-    explicit Store(const std::string& path) : backend_(path, std::ios::app) {
-        if (!backend_) throw std::runtime_error("cannot open " + path);
-        backend_.exceptions(std::ios::badbit | std::ios::failbit);
-        std::ifstream past(path);
+    explicit Store(const std::string& path) : backend_(path, std::ios::in | std::ios::app) {
+        if (!backend_)
+            throw std::system_error(errno, std::generic_category(), "cannot open " + path);
+        backend_.exceptions(std::ios::badbit);
         std::uintmax_t whole = 0;
-        for (std::string line; std::getline(past, line) && !past.eof(); whole += line.size() + 1) {
+        std::string line;
+        for (; std::getline(backend_, line) && !backend_.eof(); whole += line.size() + 1) {
             values_[line.substr(0, line.find(' '))] = line.substr(line.find(' ') + 1);
         }
-        std::filesystem::resize_file(path,
-                                     whole);  // A line that was cut short was never confirmed.
+        // A last line that was cut short was never confirmed.
+        if (!line.empty()) std::filesystem::resize_file(path, whole);
+        backend_.clear();
+        backend_.exceptions(std::ios::badbit | std::ios::failbit);
     }
 
     void on(Set set) {
@@ -57,7 +60,7 @@ public:
     }
 
 private:
-    std::ofstream backend_;
+    std::fstream backend_;
     std::map<std::string, std::string> values_;
 };
 
@@ -167,6 +170,8 @@ int listen_on_loopback(int socket, int port) {
     address.sin_port = htons(static_cast<std::uint16_t>(port));
     auto* const generic = reinterpret_cast<sockaddr*>(&address);
     socklen_t size = sizeof address;
+    const int reuses = 1;  // Or the connections of its last run would keep the port for a minute.
+    checked(::setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &reuses, sizeof reuses), "setsockopt");
     checked(::bind(socket, generic, size), "bind");
     checked(::listen(socket, SOMAXCONN), "listen");
     checked(::getsockname(socket, generic, &size), "getsockname");

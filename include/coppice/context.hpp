@@ -68,6 +68,9 @@ public:
         actor_.active().fail(actor_.thread(), exit_kind::declined, {});
     }
 
+    /// Tells the observer, in a `stuck` event, that this actor cannot get on with its work.
+    void report_stuck(std::string_view why) const noexcept { detail::report_stuck(actor_, why); }
+
     /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
     [[nodiscard]] std::stop_token stop_token() { return detail::stop_token_of(actor_); }
 

@@ -19,7 +19,7 @@ enum class event_kind : std::uint8_t {
     undelivered,   ///< `count` accepted messages will never be handled; `reason` says why.
     overrun,       ///< A mailbox has doubled past its limit, to a depth of `count`.
     stalled,       ///< A sender has been held for 5 s with no progress; `reason` has the chain.
-    stuck,         ///< A handler or hook is still not done at its deadline.
+    stuck,         ///< A handler or hook is not done at its deadline, or an actor says it is stuck.
 };
 
 inline constexpr std::size_t event_kinds = static_cast<std::size_t>(event_kind::stuck) + 1;

@@ -16,6 +16,41 @@ inline std::vector<int> bodies(const std::vector<broker::delivery<int>>& deliver
     return numbers;
 }
 
+inline broker::message<int> keyed(int number, const char* key) {
+    return {number, std::make_shared<broker::headers>(broker::headers{.routing_keys = {key}})};
+}
+
+/// A destination that crashes on a negative number.
+struct Fussy {
+    struct Habits {
+        std::vector<int> stored{};
+        bool fails_on_all = false;
+        bool is_blocked = false;
+        int rejects_below = 0;
+    };
+
+    using messages = cp::messages<broker::open, broker::publish<int>, broker::inlet_down>;
+
+    void on(broker::open request, cp::context& context) {
+        links.block_all(habits->is_blocked);
+        links.add(std::move(request), this, context);
+    }
+    void on(broker::inlet_down gone) { links.forget(gone.link); }
+
+    void on(const broker::publish<int>& incoming, cp::context& context) {
+        const int number = incoming.content.body;
+        if (!links.admit(incoming.link)) return;
+        if (number < 0 || habits->fails_on_all) return context.fail("cannot store it");
+        const bool is_taken = number >= habits->rejects_below;
+        if (is_taken) habits->stored.push_back(number);
+        links.answer({incoming.link, incoming.sequence,
+                      is_taken ? broker::verdict::accepted : broker::verdict::rejected});
+    }
+
+    std::shared_ptr<Habits> habits;
+    broker::inlets links{};
+};
+
 struct queues {
     using options = broker::queue_options<int>;
     using Tree = cp::supervisor<generous, cp::child<"queue", broker::queue<int>>>;

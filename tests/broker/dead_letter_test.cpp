@@ -8,8 +8,8 @@ TEST_CASE(
     node test;
     test.fill(test.source, 1, 10);
     test.sim.advance(1min);
-    CHECK((test.status().dead_lent == 2 && test.status().dead_waiting == 8));
-    CHECK(test.status().dead_unroutable == 2);
+    CHECK((test.status().dead_unroutable == 10 && test.status().dead_stuck == 10));
+    CHECK(test.events->text_of(cp::event_kind::stuck).ends_with("some letters have no route"));
     const auto target = test.bind("target");
     test.sim.advance(1s);
     CHECK(test.take_all(target) == iota(1, 10));
@@ -32,6 +32,87 @@ TEST_CASE("cycle_held: a letter that routes back to its own queue is kept until 
     const auto arrived = test.consume(target).at(0).content.properties;
     CHECK(arrived->routing_keys == std::vector<std::string>{"other"});
     CHECK((arrived->deaths.size() == 1 && arrived->deaths[0].queue == "source"));
+}
+
+TEST_CASE("a death history has one record for each queue and reason, the latest last") {
+    using enum broker::death_reason;
+    std::vector<broker::death> deaths;
+    for (int lap = 0; lap < 3; ++lap) {
+        broker::record_death(deaths, "work", rejected);
+        broker::record_death(deaths, "wait", expired);
+    }
+    broker::record_death(deaths, "work", expired);
+    broker::record_death(deaths, "work", rejected);
+    REQUIRE(deaths.size() == 3);
+    CHECK((deaths[0].queue == "wait" && deaths[0].count == 3 && deaths[1].count == 1));
+    CHECK((deaths[2].reason == rejected && deaths[2].count == 4));
+}
+
+TEST_CASE("letters that cannot move hold up no others, whatever the cause") {
+    using Backing =
+        cp::supervisor<cp::child<"it", Fussy, cp::backoff<cp::seconds<1>, cp::seconds<1>>>>;
+    for (const std::string_view cause :
+         {"no route", "down", "full", "silent", "blocked", "poison"}) {
+        CAPTURE(cause);
+        node test;
+        const auto good = test.declare({.name = "good"});
+        const auto bad = test.declare({.name = "bad", .max_length = 0});
+        const auto fussy = std::make_shared<Fussy::Habits>();
+        const auto mute = test.sim.make_probe<broker::open, broker::publish<int>>();
+        const auto crasher = test.sim.start<Backing>(cp::args<"it">(fussy)).value().find<"it">();
+        test.exchange->bind("good", {"good", good.address});
+        if (cause == "down") CHECK(bad.take_down());
+        if (cause == "down" || cause == "full") test.exchange->bind("bad", {"bad", bad.address});
+        if (cause == "silent") test.exchange->bind("bad", {"bad", mute.address()});
+        if (cause == "blocked") fussy->is_blocked = true;
+        if (cause == "blocked" || cause == "poison") test.exchange->bind("bad", {"bad", crasher});
+        for (int number = -20; number <= 5; ++number) {
+            test.source.send(broker::enqueue<int>{keyed(number, number > 0 ? "good" : "bad")});
+        }
+        test.sim.advance(2min);
+        CHECK(test.take_all(good) == iota(1, 5));
+        CHECK(test.status().dead_stuck > (cause == "poison" ? 0 : 10));
+        CHECK(test.events->of(cp::event_kind::stuck).size() == 1);
+    }
+}
+
+TEST_CASE("a letter that crashes its target is kept, and those behind it arrive") {
+    node test;
+    const auto habits = std::make_shared<Fussy::Habits>();
+    using Target = cp::supervisor<generous, cp::child<"it", Fussy>>;
+    test.exchange->bind("#", {"it", test.sim.start<Target>(cp::args<"it">(habits))->find<"it">()});
+    test.fill(test.source, -1, 10);
+    test.sim.advance(1s);
+    CHECK(habits->stored == iota(0, 10));
+    CHECK(test.status().dead_lent == 1);
+}
+
+TEST_CASE("of the loans of a consumer that crashes, only the cause is dead-lettered") {
+    struct Consumer {
+        using messages = cp::messages<broker::ready, broker::delivery<int>, broker::exhausted>;
+        void on_start(cp::context& context) {
+            link = broker::new_link(context);
+            from.send(broker::subscribe<int>{link, context.self(this)});
+            from.send(broker::credit{link, 1000});
+        }
+        void on(broker::ready) {}
+        void on(broker::exhausted) {}
+        void on(const broker::delivery<int>& lent, cp::context& context) const {
+            if (lent.link != link) return;
+            if (lent.content.body == 3) return context.fail("cannot parse");
+            from.send(broker::settle{link, lent.sequence});
+        }
+        broker::source<int> from;
+        broker::link_id link = 0;
+    };
+    node test({.ttl = 1h});
+    const auto target = test.bind("target");
+    test.fill(test.source, 1, 50);
+    using Consuming = cp::supervisor<generous, cp::child<"it", Consumer>>;
+    CHECK(test.sim.start<Consuming>(cp::args<"it">(broker::source<int>(test.source))));
+    test.sim.advance(1min);
+    CHECK(test.take_all(target) == std::vector{3});
+    CHECK(test.status().waiting + test.status().lent == 0);
 }
 
 TEST_CASE("a cycle that a consumer's rejection is part of is no cycle") {

@@ -1,73 +1,9 @@
 // The shovel: the three constraints of RabbitMQ's report, its scenarios by name, and random faults.
-#include <coppice/broker/exchange.hpp>
-#include <coppice/broker/shovel.hpp>
-
 #include <random>
 
-#include "broker_support.hpp"
+#include "shovel_support.hpp"
 
 namespace test::shovel {
-
-using broker::ack_mode;
-using broker::shovel_state;
-
-constexpr std::size_t window = 1000;
-
-/// A source and a destination, and a shovel between them once `start` is called.
-struct rig : queues {
-    explicit rig(ack_mode chosen_mode = ack_mode::on_confirm, options destination = {},
-                 std::uint64_t seed = 1)
-        : queues(seed), mode(chosen_mode), to(declare(std::move(destination))) {}
-
-    template <ack_mode Mode, std::size_t Window>
-    void start_as(const broker::shovel_options& chosen) {
-        using Shoveling =
-            cp::supervisor<broker::shovel_child<"shovel", broker::shovel<int, Mode, Window>>>;
-        const auto arguments =
-            cp::args<"shovel">(broker::source<int>(from.address), outlet, memory, chosen);
-        mover = sim.start<Shoveling>(arguments).value().template find<"shovel">();
-    }
-
-    template <std::size_t Window = window>
-    void start(const broker::shovel_options& chosen = {}) {
-        if (mode == ack_mode::on_confirm) start_as<ack_mode::on_confirm, Window>(chosen);
-        if (mode == ack_mode::on_publish) start_as<ack_mode::on_publish, Window>(chosen);
-        if (mode == ack_mode::no_ack) start_as<ack_mode::no_ack, Window>(chosen);
-    }
-
-    /// Puts an exchange in the destination's place.
-    std::shared_ptr<broker::routes<int>> use_exchange() {
-        auto table = std::make_shared<broker::routes<int>>();
-        using Routing = cp::supervisor<cp::child<"exchange", broker::exchange<int>>>;
-        outlet = sim.start<Routing>(cp::args<"exchange">(table)).value().find<"exchange">();
-        return table;
-    }
-
-    broker::shovel_status status() {
-        sim.run();
-        return memory->status();
-    }
-
-    std::size_t held_by(const declared& queue) {
-        const broker::queue_status now = status_of(queue.address);
-        return now.waiting + now.lent;
-    }
-
-    ack_mode mode;
-    declared from = declare({.publisher_limit = broker::classic});
-    declared to;
-    broker::destination<int> outlet = to.address;
-    std::shared_ptr<broker::shovel_memory> memory = std::make_shared<broker::shovel_memory>();
-    cp::address<broker::alarm> mover{};
-};
-
-template <class Test>
-void in_every_mode(Test test) {
-    for (const ack_mode mode : {ack_mode::on_confirm, ack_mode::on_publish, ack_mode::no_ack}) {
-        CAPTURE(mode);
-        test(mode);
-    }
-}
 
 /// And with a quorum queue, a stream and a classic queue as the destination.
 template <class Test>
@@ -220,8 +156,7 @@ TEST_CASE(
     });
 }
 
-TEST_CASE(
-    "one_of_two_down: the source keeps what one target lacks, and the other gets duplicates") {
+TEST_CASE("one_of_two_down: the source keeps what one target lacks, and the other gets one copy") {
     rig test;
     const auto table = test.use_exchange();
     const auto other = test.declare();
@@ -232,7 +167,7 @@ TEST_CASE(
     test.start();
     test.sim.advance(1s);
     CHECK(test.held_by(test.from) == 10);
-    CHECK(test.held_by(test.to) > 10);
+    CHECK(test.held_by(test.to) == 10);
     CHECK(other.bring_back());
     test.sim.advance(5s);
     CHECK(test.held_by(test.from) == 0);
@@ -275,9 +210,11 @@ TEST_CASE("queue_deleted: the shovel retries with backoff for as long as either 
         test.sim.advance(1min);
         CHECK(test.status().state == shovel_state::starting);
         const auto crashes = test.events->of(cp::event_kind::crashed);
-        CHECK((crashes.size() > 10 && crashes.size() < 22));
-        CHECK(crashes.back().reason ==
-              (is_source ? "the source is not running" : "the destination is not running"));
+        const std::size_t attempts = is_source ? crashes.size() : test.status().links;
+        CHECK((attempts > 10 && attempts < 22));
+        CHECK((is_source ? crashes.at(0).reason : test.status().stuck) ==
+              (is_source ? "the source is not running"
+                         : "the destination is down, or does not answer"));
         CHECK(end.bring_back());
         test.fill(test.from.address, 6, 10);
         test.sim.advance(5s);
@@ -354,6 +291,7 @@ TEST_CASE("an outcome that is overdue leads to a new link, and stale traffic is 
     test.sim.advance(20s);
     second.from.send(broker::outcome{second.link, 0, broker::verdict::accepted});
     CHECK((test.status().links > 2 && test.status().accepted == 1));
+    CHECK(test.movers_tree->stop());
     CHECK(test.take_all(test.from) == std::vector{1, 3});
 }
 
@@ -361,15 +299,10 @@ TEST_CASE("an outcome that is overdue leads to a new link, and stale traffic is 
 int shake(rig& test, std::uint64_t seed, std::size_t small_window, std::vector<int>& arrived) {
     std::mt19937_64 random(seed);
     int faults = 0;
-    std::uint64_t links = 0;
-    std::uint64_t lost_with_links = 0;
     for (int round = 0; round < 60; ++round) {
         for (auto steps = random() % 40; steps > 0; --steps) {
             test.sim.step();
-            const broker::shovel_status now = test.memory->status();
-            const std::uint64_t without_outcome = now.published - now.accepted - now.refused;
-            if (std::exchange(links, now.links) != now.links) lost_with_links = without_outcome;
-            REQUIRE(without_outcome - std::min(lost_with_links, without_outcome) <= small_window);
+            REQUIRE(test.memory->status().in_flight <= small_window);
         }
         const std::uint64_t what = random() % 12;
         faults += what < 3 ? 1 : 0;

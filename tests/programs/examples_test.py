@@ -3,6 +3,7 @@ import json
 import os
 import pathlib
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -73,9 +74,10 @@ class kv_service(unittest.TestCase):
         self.volume = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory())) / "volume"
         self.start()
 
-    def start(self):
+    def start(self, port=0, **how):
         self.service = self.enterContext(subprocess.Popen(
-            [PROGRAM, self.volume / "data"], text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+            [PROGRAM, self.volume / "data", str(port)], text=True, stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE, **how))
         self.addCleanup(self.service.kill)
         self.port = int(self.service.stdout.readline().split(":")[1])
 
@@ -116,8 +118,21 @@ class kv_service(unittest.TestCase):
         self.volume.mkdir()
         self.assertEqual(client.readline(), "OK\n")
         self.expect_drained()
-        self.start()
+        self.start(self.port)
         self.assertEqual(self.ask(self.connect(), "GET a"), "VALUE 1\n")
+
+    def test_a_lack_of_descriptors_costs_the_store_nothing_and_a_torn_line_is_dropped(self):
+        self.service.kill()
+        self.volume.mkdir()
+        (self.volume / "data").write_text("a 1\nb 2\n")
+        for most in 6, 7, 8:
+            self.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
+            self.service.kill()
+            self.assertEqual((self.volume / "data").read_text(), "a 1\nb 2\n")
+        (self.volume / "data").write_text("a 1\nb 2\nc tor")
+        self.start()
+        self.assertEqual(self.ask(self.connect(), "SET d 4"), "OK\n")
+        self.assertEqual((self.volume / "data").read_text(), "a 1\nb 2\nd 4\n")
 
 
 class restart_storm(unittest.TestCase):

@@ -4,6 +4,7 @@ import pathlib
 import pty
 import random
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -125,6 +126,35 @@ class file_shovel(unittest.TestCase):
             before = {each: each.read_bytes() for each in self.folder.iterdir()}
             self.refused(cause)
             self.assertEqual({each: each.read_bytes() for each in self.folder.iterdir()}, before)
+
+    def change_during_run(self, change, cause):
+        self.begin(lines(1, 6000))
+        with subprocess.Popen(self.command + ["--rate", "4000"], stderr=subprocess.PIPE, text=True) as run:
+            while not (self.destination.exists() and self.destination.stat().st_size > 1000):
+                time.sleep(0.001)
+            run.send_signal(signal.SIGSTOP)
+            os.waitpid(run.pid, os.WUNTRACED)
+            change()
+            run.send_signal(signal.SIGCONT)
+            self.assertRegex(run.communicate()[1], cause)
+        self.assertEqual(run.returncode, 1)
+
+    def test_a_destination_that_changes_during_the_run_is_an_error_and_is_not_damaged(self):
+        def append():
+            with self.destination.open("ab") as other:
+                other.write(b"precious\n")
+        self.change_during_run(append, "out was (appended to|changed) by another program")
+        self.assertIn(b"\nprecious\n", self.destination.read_bytes())
+        self.change_during_run(lambda: self.destination.write_bytes(b""), "out was (cut short|changed) by")
+        self.assertNotIn(b"\0", self.destination.read_bytes())
+        self.change_during_run(self.destination.unlink, "out was deleted")
+        self.change_during_run(lambda: self.destination.rename(self.folder / "out.1"), "renamed")
+
+    def test_a_source_that_is_rewritten_during_the_run_is_an_error_and_is_not_spliced(self):
+        for content in b"", lines(500000, 506000):
+            self.change_during_run(lambda: self.source.write_bytes(content), "in was rewritten or cut short")
+            moved = self.destination.read_bytes()
+            self.assertEqual(moved, lines(1, moved.count(b"\n")))
 
     def test_paths_that_cannot_work_are_refused(self):
         self.refused(f"cannot open {self.source}: No such file")

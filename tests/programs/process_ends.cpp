@@ -17,7 +17,7 @@ struct Crash {};
 
 struct Leaver {
     using messages = cp::messages<Exit, Crash>;
-    void on(Exit) const { std::exit(7); }
+    void on(Exit) const { std::exit(7); }  // NOLINT(concurrency-mt-unsafe)
     void on(Crash, cp::context& context) const { context.fail("boom"); }
 };
 
@@ -28,7 +28,7 @@ using Tree = cp::supervisor<cp::child<"leaver", Leaver, Options...>>;
 template <class Runtime, class Message, class... Options>
 void exit_from_within() {
     const auto on_crash = [](const cp::event& it) {
-        if (it.kind == cp::event_kind::crashed) std::exit(7);
+        if (it.kind == cp::event_kind::crashed) std::exit(7);  // NOLINT(concurrency-mt-unsafe)
     };
     static std::jthread waiter;  // It is joined after the runtime has gone.
     static Runtime runtime{{.observer = cp::observe(on_crash)}};

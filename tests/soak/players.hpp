@@ -104,7 +104,7 @@ public:
         co_return question.hops;
     }
 
-    void on(Row) { stage_.feeder.send(Receipt{}); }
+    void on(Row) const { stage_.feeder.send(Receipt{}); }
     void on(Outcome) { ++books_.outcomes; }
     void on(Due due) { stage_.send(part_.next, due.hops); }
 

@@ -27,12 +27,13 @@ enum class death_reason : std::uint8_t { expired, rejected, delivery_limit };
 struct death {
     std::string queue;
     death_reason reason;
+    std::uint64_t count = 1;
 };
 
 struct headers {
     std::vector<std::string> routing_keys{};
     std::optional<duration> ttl{};
-    std::vector<death> deaths{};  ///< The oldest first.
+    std::vector<death> deaths{};  ///< One for each queue and reason; the latest is last.
 };
 
 template <class Body>
@@ -45,12 +46,33 @@ struct message {
     }
 };
 
+/// What a message counts for against a limit in bytes: its body's `size()`, or else its `sizeof`.
+template <class Body>
+std::uint64_t bytes_of(const message<Body>& it) {
+    if constexpr (requires { it.body.size() * sizeof *it.body.data(); }) {
+        return it.body.size() * sizeof *it.body.data();
+    } else if constexpr (requires { std::uint64_t{it.body.size()}; }) {
+        return it.body.size();
+    } else {
+        return sizeof(Body);
+    }
+}
+
+inline constexpr std::uint64_t unlimited = UINT64_MAX;
+
 // From a source to its mover.
 
 /// The answer to `subscribe`.
 struct ready {
     link_id link;
     std::optional<std::uint64_t> length{};  ///< How many messages it holds, if it knows.
+
+    /// If it numbers its deliveries: the `id` that its next new message will get. Such a source
+    /// also heeds `settlement::defer`, `credit::rewinds` and `credit::horizon`.
+    std::optional<std::uint64_t> next_id{};
+
+    bool keeps_acks = false;  ///< No fault brings back a message that it has been told to ack.
+    bool marks_redelivery = false;  ///< It sets `delivery::redelivered`.
 };
 
 template <class Body>
@@ -58,6 +80,8 @@ struct delivery {
     link_id link;
     std::uint64_t sequence;  ///< Counts from 0 on each link.
     message<Body> content;
+    bool redelivered = false;  ///< It may have been delivered before.
+    std::uint64_t id = 0;      ///< From 1, in the source's order, and the same each time; or 0.
 };
 
 /// From a source that can run dry for good, once it has and nothing is on loan.
@@ -76,18 +100,32 @@ struct subscribe {
     link_id link;
     consumer<Body> to;
     bool settled_on_delivery = false;
+    std::uint64_t window = unlimited;     ///< The mover has at most so many messages in flight.
+    std::uint64_t max_bytes = unlimited;  ///< The same, in bytes.
 };
 
 /// Absolute: the source delivers while the sequence is below `limit`. It may go down.
 struct credit {
     link_id link;
     std::uint64_t limit;
+
+    /// It also delivers only while the `bytes_of` all its deliveries on this link are below this.
+    std::uint64_t byte_limit = unlimited;
+
+    /// For a source that fetches ahead: the limit will not pass this, unless loans are put back.
+    std::uint64_t final_limit = unlimited;
+
+    /// Messages with this `id` or a later one are not wanted: without others, it is exhausted.
+    std::uint64_t horizon = unlimited;
+
+    bool rewinds = false;  ///< Deferred messages go back to their places.
 };
 
 enum class settlement : std::uint8_t {
     ack,      ///< The source lets go of it.
-    requeue,  ///< It goes back to its place.
+    requeue,  ///< It goes back to its place, and is charged with a failed delivery.
     reject,   ///< The source dead-letters it.
+    defer,    ///< It is set aside, with no charge, until a rewind or the end of the link.
 };
 
 struct settle {
@@ -96,7 +134,7 @@ struct settle {
     settlement how = settlement::ack;
 };
 
-/// Takes all loans back, and ends the link.
+/// Takes all loans back, with no charge, and ends the link.
 struct close {
     link_id link;
 };
@@ -119,6 +157,8 @@ struct outcome {
     link_id link;
     std::uint64_t sequence;
     verdict what;
+    bool was_cut_off =
+        false;  ///< With `rejected`: what it was passed on to exited before answering.
 };
 
 using publisher = address<flow, outcome>;
@@ -137,6 +177,10 @@ struct publish {
     link_id link;
     std::uint64_t sequence;
     message<Body> content;
+    bool redelivered = false;  ///< It may have been published before.
+
+    /// Unless it is 0, a refusal leads to a retry, which on this link has the same id.
+    std::uint64_t id = 0;
 };
 
 template <class Body>

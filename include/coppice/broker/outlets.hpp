@@ -29,19 +29,24 @@ public:
             watch.cancel();
             return no_link;
         }
-        all_.push_back({to, link, false, std::move(watch)});
+        all_.push_back({to, link, false, false, std::move(watch)});
         return link;
     }
 
-    void reopen(link_id link, const publisher& me) const {
-        for (const outlet& each : all_) {
-            if (each.link == link) each.where.send(open{link, me});
+    /// Asks again for a `flow`, in case the `open` was lost. It never waits for room.
+    void reopen(link_id link, const publisher& me) {
+        for (outlet& each : all_) {
+            if (each.link != link) continue;
+            each.has_answered = false;
+            static_cast<void>(each.where.try_send(open{link, me}));
         }
     }
 
     void note(flow signal) noexcept {
         for (outlet& each : all_) {
-            if (each.link == signal.link) each.blocked = signal.blocked;
+            if (each.link != signal.link) continue;
+            each.blocked = signal.blocked;
+            each.has_answered = true;
         }
     }
 
@@ -59,6 +64,13 @@ public:
         });
     }
 
+    /// Whether its destination has sent a `flow` since it was opened, or reopened.
+    [[nodiscard]] bool has_answered(link_id link) const noexcept {
+        return std::any_of(all_.begin(), all_.end(), [link](const outlet& each) {
+            return each.link == link && each.has_answered;
+        });
+    }
+
     [[nodiscard]] bool any_blocked() const noexcept {
         return std::any_of(all_.begin(), all_.end(),
                            [](const outlet& each) { return each.blocked; });
@@ -69,6 +81,7 @@ private:
         destination<Body> where;
         link_id link;
         bool blocked;
+        bool has_answered;
         subscription watch;
     };
 

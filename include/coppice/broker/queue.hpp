@@ -37,7 +37,8 @@ class queue {
     using keeper = worker_keeper<Body, Workers, Watch>;
     struct commit {};
     struct expiry {};
-    struct subscriber_down {
+    struct trial_over {};
+    struct subscriber_down : down {
         link_id link;
     };
 
@@ -46,7 +47,8 @@ public:
         coppice::messages<subscribe<Body>, credit, settle, close, open, publish<Body>,
                           enqueue<Body>, get_status, purge, dead_letter_policy<Body>, lead, follow,
                           checkout<Body>, holding, inlet_down, subscriber_down, commit, expiry,
-                          typename keeper::added, typename keeper::ended, typename keeper::again>;
+                          trial_over, typename keeper::added, typename keeper::ended,
+                          typename keeper::again>;
 
     explicit queue(std::shared_ptr<queue_store<Body>> store,
                    handle<Workers> workers = handle<Workers>(), int member = 0)
@@ -65,12 +67,12 @@ public:
         if (!leads_) return;
         store_->recall_live();
         subscriber_watch_.cancel();
-        subscriber_watch_ = self.monitor(this, request.to, subscriber_down{request.link});
-        store_->live.lend_to(std::move(request));
+        subscriber_watch_ = self.monitor(this, request.to, subscriber_down{{}, request.link});
+        store_->live.lend_to(std::move(request), true);
         serve(self);
     }
 
-    void on(credit granted, context& self) {
+    void on(const credit& granted, context& self) {
         if (!leads_) return;
         store_->live.grant(granted);
         store_->dead.grant(granted);
@@ -80,22 +82,35 @@ public:
     void on(const settle& request, context& self) {
         if (!leads_) return;
         if (auto loan = store_->live.end_loan(request)) {
-            if (request.how == settlement::ack) return;
-            request.how == settlement::requeue
-                ? store_->take_back(std::move(*loan))
-                : store_->dead_letter(std::move(loan->content), death_reason::rejected);
+            if (request.how == settlement::ack && !is_trying_)
+                return store_->live.report_if_exhausted();
+            if (request.how == settlement::requeue) store_->take_back(std::move(*loan));
+            if (request.how == settlement::defer) store_->live.defer(std::move(*loan));
+            if (request.how == settlement::reject)
+                store_->dead_letter(std::move(loan->content), death_reason::rejected);
             serve(self);
         } else if (store_->dead.end_loan(request)) {
             ++store_->counts.dead_confirmed;
         }
     }
 
-    void on(close request, context& self) { on(subscriber_down{request.link}, self); }
+    void on(close request, context& self) { on(subscriber_down{{}, request.link}, self); }
 
-    void on(subscriber_down gone, context& self) {
+    void on(const subscriber_down& gone, context& self) {
         if (!leads_) return;
-        if (gone.link == store_->live.link()) store_->recall_live();
+        if (gone.link == store_->live.link()) {
+            gone.reason == exit_kind::crashed ? store_->recall_live_after_crash()
+                                              : store_->recall_live();
+        }
         if (gone.link == store_->dead.link()) dismiss_worker();
+        serve(self);
+    }
+
+    /// A subscriber that settles only in batches needs more than the suspect.
+    void on(trial_over, context& self) {
+        is_trying_ = false;
+        if (!leads_) return;
+        if (store_->live.can_lend()) store_->live.lend_oldest();
         serve(self);
     }
 
@@ -143,14 +158,15 @@ public:
         }
         dismiss_worker();
         worker_ = request.worker;
-        worker_watch_ = self.monitor(this, worker_, subscriber_down{request.link});
+        worker_watch_ = self.monitor(this, worker_, subscriber_down{{}, request.link});
         worker_.send(reroute<Body>{request.link, store_->options.dead_letters.route});
         store_->dead.lend_to({request.link, worker_});
     }
 
     void on(holding report) {
-        if (leads_ && report.link == store_->dead.link())
-            store_->counts.dead_unroutable = report.unroutable;
+        if (!leads_ || report.link != store_->dead.link()) return;
+        store_->counts.dead_unroutable = report.unroutable;
+        store_->counts.dead_stuck = report.stuck;
     }
 
     /// Leaving `at_least_once` destroys the dead letters that are held. Only the leader takes it.
@@ -195,6 +211,7 @@ public:
         store_->live.clear();
         store_->dead.clear();
         if (keeps_dead_letters()) keeper_.keep(++store_->epoch, this, self);
+        serve(self);
     }
 
     /// A follower knows nothing of the contents.
@@ -226,8 +243,8 @@ private:
         store_->leader = member_;
         store_->live.grant({store_->live.link(), 0});
         if (store_->live.link() != no_link) {
-            subscriber_watch_ =
-                self.monitor(this, store_->live.subscriber(), subscriber_down{store_->live.link()});
+            subscriber_watch_ = self.monitor(this, store_->live.subscriber(),
+                                             subscriber_down{{}, store_->live.link()});
         }
         store_->recall_dead();
         if (keeps_dead_letters()) keeper_.keep(++store_->epoch, this, self);
@@ -257,13 +274,27 @@ private:
         while (const auto* const oldest = live.oldest()) {
             if (oldest->expires != time_point::max() && has_expired(oldest->expires, self)) {
                 store_->dead_letter(live.take_oldest().content, death_reason::expired);
-            } else if (live.can_lend()) {
+            } else if (live.can_lend() && may_lend(*oldest, self)) {
                 live.lend_oldest();
             } else {
                 break;
             }
         }
+        live.report_if_exhausted();
         while (store_->dead.can_lend()) store_->dead.lend_oldest();
+    }
+
+    /// A suspect is tried alone: it waits for the other loans to end, and they for it, but neither
+    /// for longer than a second.
+    bool may_lend(const typename shelf<Body>::item& next, context& self) {
+        const bool is_suspect = queue_store<Body>::is_suspect(next);
+        if (!is_suspect && !is_trying_) return true;
+        const bool has_loans = store_->live.lent() > 0;
+        if (has_loans && is_trying_) return false;
+        trial_timer_.cancel();
+        is_trying_ = is_suspect;
+        if (is_suspect) trial_timer_ = self.after(this, std::chrono::seconds{1}, trial_over{});
+        return !has_loans;
     }
 
     /// If not, sees to it that the queue looks again in time.
@@ -288,6 +319,8 @@ private:
     subscription subscriber_watch_;
     time_point expiry_due_ = time_point::max();
     subscription expiry_timer_;
+    bool is_trying_ = false;
+    subscription trial_timer_;
 
     keeper keeper_;
     dead_letter_consumer<Body> worker_{};

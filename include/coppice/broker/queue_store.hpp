@@ -33,7 +33,7 @@ struct queue_options {
     /// Publishes are rejected from when waiting messages and dead letters together are above this,
     /// until they are down to 80% of it.
     std::optional<std::size_t> max_length{};
-    /// A message that has come back more often than this is dead-lettered.
+    /// A message that has been charged more often than this is dead-lettered.
     std::optional<std::uint32_t> delivery_limit = 20;
     /// A message that is oldest and has waited this long, or its own ttl, is dead-lettered.
     std::optional<duration> ttl{};
@@ -56,6 +56,7 @@ struct queue_status {
     std::size_t dead_waiting = 0;
     std::size_t dead_lent = 0;
     std::uint64_t dead_unroutable = 0;  ///< Of those lent: with no target, or only cyclic ones.
+    std::uint64_t dead_stuck = 0;       ///< Of those lent: all that cannot move, for any cause.
     std::uint64_t dead_confirmed = 0;
     std::array<std::uint64_t, 3> deaths{};  ///< By `death_reason`.
 };
@@ -84,23 +85,34 @@ public:
         return verdict::accepted;
     }
 
-    /// A live message has come back unconsumed.
+    /// A live message has come back, by its own fault.
     void take_back(typename shelf<Body>::item returned) {
-        const bool has_limit =
-            options.delivery_limit && options.dead_letters.strategy != dead_letter_strategy::none;
-        if (has_limit && ++returned.returns > *options.delivery_limit) {
+        if (has_delivery_limit() && ++returned.returns > *options.delivery_limit) {
             return dead_letter(std::move(returned.content), death_reason::delivery_limit);
         }
         live.put_back(std::move(returned));
     }
 
-    void recall_live() {
-        for (auto& each : live.recall()) take_back(std::move(each));
+    void recall_live() { live.put_back(live.recall()); }
+
+    /// The subscriber has crashed. Of several loans any may be the cause, so none is charged.
+    void recall_live_after_crash() {
+        auto loans = live.recall();
+        if (loans.size() == 1) return take_back(std::move(loans.front()));
+        for (auto& each : loans) {
+            if (has_delivery_limit() && !is_suspect(each)) ++each.crashes;
+        }
+        live.put_back(std::move(loans));
+    }
+
+    /// Such a message is lent alone, so that a further crash is known to be its own.
+    [[nodiscard]] static bool is_suspect(const typename shelf<Body>::item& it) noexcept {
+        return it.crashes >= 2;
     }
 
     void recall_dead() {
-        for (auto& each : dead.recall()) dead.put_back(std::move(each));
-        counts.dead_unroutable = 0;
+        dead.put_back(dead.recall());
+        counts.dead_unroutable = counts.dead_stuck = 0;
     }
 
     void dead_letter(message<Body> letter, death_reason reason) {
@@ -109,7 +121,7 @@ public:
         if (policy.strategy == dead_letter_strategy::none) return;
         headers record = letter.properties_or_none();
         record.ttl.reset();
-        record.deaths.push_back({options.name, reason});
+        record_death(record.deaths, options.name, reason);
         letter.properties = std::make_shared<const headers>(std::move(record));
         if (policy.strategy == dead_letter_strategy::at_least_once)
             return dead.add(std::move(letter));
@@ -126,6 +138,11 @@ public:
     std::atomic<int> leader;  ///< Sequentially consistent: followers read it while they start.
 
 private:
+    [[nodiscard]] bool has_delivery_limit() const noexcept {
+        return options.delivery_limit &&
+               options.dead_letters.strategy != dead_letter_strategy::none;
+    }
+
     [[nodiscard]] std::size_t length() const noexcept {
         return live.waiting() + dead.waiting() + dead.lent();
     }

@@ -61,6 +61,17 @@ private:
     std::map<std::string, by_name> bindings_;
 };
 
+/// As in RabbitMQ, a repeat is counted in the earlier record, which then becomes the latest.
+inline void record_death(std::vector<death>& deaths, const std::string& queue,
+                         death_reason reason) {
+    const auto earlier = std::find_if(deaths.begin(), deaths.end(), [&](const death& each) {
+        return each.queue == queue && each.reason == reason;
+    });
+    if (earlier == deaths.end()) return deaths.push_back({queue, reason});
+    ++earlier->count;
+    std::rotate(earlier, earlier + 1, deaths.end());
+}
+
 /// Whether going to `queue` would close a cycle that no consumer's rejection is part of.
 inline bool is_cyclic(const std::vector<death>& deaths, const std::string& queue) noexcept {
     const auto latest = std::find_if(deaths.rbegin(), deaths.rend(), [&queue](const death& each) {

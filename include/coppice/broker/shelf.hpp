@@ -17,10 +17,14 @@ public:
         message<Body> content;
         std::uint64_t place;
         time_point expires;
-        std::uint32_t returns = 0;  ///< How often it has been lent and come back.
+        std::uint32_t returns = 0;  ///< How often it has been charged with a failed delivery.
+        std::uint8_t crashes = 0;   ///< How often a subscriber has crashed while it was on loan.
+        bool was_lent = false;
     };
 
-    [[nodiscard]] std::size_t waiting() const noexcept { return waiting_.size(); }
+    [[nodiscard]] std::size_t waiting() const noexcept {
+        return waiting_.size() + deferred_.size();
+    }
     [[nodiscard]] std::size_t lent() const noexcept { return loans_.size(); }
     [[nodiscard]] link_id link() const noexcept { return link_; }
     [[nodiscard]] const consumer<Body>& subscriber() const noexcept { return subscriber_; }
@@ -45,39 +49,66 @@ public:
         waiting_.insert(later, std::move(returned));
     }
 
+    /// Newest first, as each then goes in at the front.
+    void put_back(std::deque<item> returned) {
+        for (; !returned.empty(); returned.pop_back()) put_back(std::move(returned.back()));
+    }
+
+    void defer(item returned) { deferred_.push_back(std::move(returned)); }
+
     /// Ends the link, and returns its loans, oldest first.
     std::deque<item> recall() {
+        put_back(std::exchange(deferred_, {}));
         std::deque<item> recalled;
         for (loan& each : std::exchange(loans_, {})) recalled.push_back(std::move(each.lent));
         link_ = no_link;
         subscriber_ = consumer<Body>();
-        next_sequence_ = limit_ = 0;
+        next_sequence_ = lent_bytes_ = 0;
+        credit_ = {};
         return recalled;
     }
 
-    /// After `recall`.
-    void lend_to(subscribe<Body> request) {
+    /// After `recall`. With `defers` its owner promises what `ready::next_id` does.
+    void lend_to(subscribe<Body> request, bool defers = false) {
         link_ = request.link;
         subscriber_ = std::move(request.to);
         keeps_loans_ = !request.settled_on_delivery;
-        subscriber_.send(ready{link_, waiting_.size()});
+        subscriber_.send(ready{.link = link_,
+                               .length = waiting_.size(),
+                               .next_id = defers ? std::optional(next_place_) : std::nullopt,
+                               .keeps_acks = defers,
+                               .marks_redelivery = true});
     }
 
-    void grant(credit granted) noexcept {
-        if (granted.link == link_ && link_ != no_link) limit_ = granted.limit;
+    void grant(const credit& granted) {
+        if (granted.link != link_ || link_ == no_link) return;
+        credit_ = granted;
+        if (granted.rewinds) put_back(std::exchange(deferred_, {}));
     }
 
     [[nodiscard]] bool can_lend() const noexcept {
-        return next_sequence_ < limit_ && !waiting_.empty();
+        return next_sequence_ < credit_.limit && lent_bytes_ < credit_.byte_limit && has_wanted();
+    }
+
+    /// Tells a subscriber that has set a horizon, once nothing before it is left.
+    void report_if_exhausted() {
+        if (credit_.horizon == unlimited || has_wanted() || !loans_.empty() || !deferred_.empty())
+            return;
+        credit_ = {};
+        subscriber_.send(exhausted{link_});
     }
 
     /// A delivery that is refused stays here, and the subscriber loses its credit.
     void lend_oldest() {
-        if (!subscriber_.send(delivery<Body>{link_, next_sequence_, waiting_.front().content})) {
-            limit_ = 0;
+        item& first = waiting_.front();
+        if (!subscriber_.send(delivery<Body>{link_, next_sequence_, first.content, first.was_lent,
+                                             first.place})) {
+            credit_.limit = 0;
             return;
         }
-        if (keeps_loans_) loans_.push_back({next_sequence_, std::move(waiting_.front())});
+        first.was_lent = true;
+        lent_bytes_ += bytes_of(first.content);
+        if (keeps_loans_) loans_.push_back({next_sequence_, std::move(first)});
         waiting_.pop_front();
         ++next_sequence_;
     }
@@ -98,7 +129,10 @@ public:
     }
 
     /// Destroys what waits.
-    void clear() noexcept { waiting_.clear(); }
+    void clear() noexcept {
+        waiting_.clear();
+        deferred_.clear();
+    }
 
 private:
     struct loan {
@@ -106,14 +140,20 @@ private:
         item lent;
     };
 
+    [[nodiscard]] bool has_wanted() const noexcept {
+        return !waiting_.empty() && waiting_.front().place < credit_.horizon;
+    }
+
     std::deque<item> waiting_;
+    std::deque<item> deferred_;
     std::deque<loan> loans_;
-    std::uint64_t next_place_ = 0;
+    std::uint64_t next_place_ = 1;
 
     link_id link_ = no_link;
     consumer<Body> subscriber_{};
     std::uint64_t next_sequence_ = 0;
-    std::uint64_t limit_ = 0;
+    std::uint64_t lent_bytes_ = 0;
+    credit credit_{};
     bool keeps_loans_ = true;
 };
 

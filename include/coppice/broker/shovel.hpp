@@ -1,120 +1,85 @@
 // Moves messages from a source to a destination, no faster than the destination takes them.
 #pragma once
 
-#include <coppice/broker/link.hpp>
-#include <coppice/broker/shovel_memory.hpp>
+#include <coppice/broker/backlog.hpp>
+#include <coppice/broker/drain_hold.hpp>
+#include <coppice/broker/intake.hpp>
+#include <coppice/broker/outflow.hpp>
 
 #include <algorithm>
 #include <chrono>
 #include <concepts>
-#include <deque>
 #include <memory>
-#include <string>
-#include <variant>
+#include <string_view>
+#include <utility>
 
 namespace coppice::broker {
 
-/// When the source lets go of a message.
-enum class ack_mode : std::uint8_t {
-    on_confirm,  ///< When the destination has accepted it. A fault repeats messages, and loses
-                 ///< none.
-    on_publish,  ///< Just after the publish. A reject or a fault loses it.
-    no_ack,      ///< As it delivers it. The same.
-};
-
-/// As `delete_after`: as many messages as the source held when the shovel first subscribed.
-struct queue_length {};
-
-struct shovel_options {
-    /// The shovel ends cleanly once the source has let go of this many.
-    std::variant<std::monostate, std::uint64_t, queue_length> delete_after{};
-    /// The most credit that is out at once, and so the most that follows a block or an alarm.
-    std::uint64_t slice = 64;
-    /// In `on_confirm`, acknowledge an unroutable message in place of putting it back.
-    bool drop_unroutable = false;
-    /// A handshake or an outcome that takes this long, or up to twice it, leads to a new link.
-    duration patience = std::chrono::seconds{60};
-};
-
-/// Raises or clears a named alarm. While any is raised, the shovel grants no credit.
-struct alarm {
-    std::string name;
-    bool raised = true;
-};
-
-/// It has no buffer: it forwards what it is delivered, and controls the flow only by credit. So
-/// there is no backlog to drain, past a limit or otherwise, and its handlers are the same in every
-/// ack mode but for when they settle. At most `Window` messages are without an outcome.
+/// It controls the flow by credit, so at most `Window` messages are without an outcome.
+///
+/// A source may charge a message for each return, and drop it in the end. So the two links are
+/// independent, and whatever the destination does, the shovel keeps its loans and retries from
+/// copies.
 template <std::move_constructible Body, ack_mode Mode = ack_mode::on_confirm,
           std::size_t Window = 1000>
     requires(Window > 0)
 class shovel {
-    struct end_down {};
+    struct link_source {
+        link_id id = no_link;
+    };
+    struct link_destination {
+        link_id id = no_link;
+    };
+    struct destination_down : down {};
+    struct retry {};
     struct check {};
-    struct backoff_over {};
 
 public:
-    using messages = coppice::messages<ready, delivery<Body>, exhausted, flow, outcome, alarm,
-                                       end_down, check, backoff_over>;
+    using messages =
+        coppice::messages<ready, delivery<Body>, exhausted, flow, outcome, alarm, link_source,
+                          link_destination, destination_down, retry, check, detail::hold_over>;
 
     /// Holds a whole window of deliveries or outcomes, and their signals. Give it to both ends too
     /// if the window is above 1000, so that the shovel is never paused.
     using mailbox = coppice::mailbox<2 * Window + 24>;
 
+    /// Its ends may be in other trees, and a drain needs their answers.
+    static constexpr bool open_in_drain = true;
+
     shovel(source<Body> from, destination<Body> to, std::shared_ptr<shovel_memory> memory,
            shovel_options options = {})
-        : from_(std::move(from)),
+        : memory_(std::move(memory)),
+          options_(options),
+          from_(std::move(from), *memory_, options_),
           to_(std::move(to)),
-          memory_(std::move(memory)),
-          options_(options) {
+          backlog_({Window, options.max_bytes}) {
         options_.slice = std::clamp<std::uint64_t>(options_.slice, 1, Window);
-        if (const auto* const count = std::get_if<std::uint64_t>(&options_.delete_after))
-            set_goal(*count);
+        options_.max_bytes = std::max<std::uint64_t>(options_.max_bytes, 1);
     }
 
     void on_start(context& self) {
-        if (memory_->flags().state == shovel_state::done || remaining() == 0) return finish(self);
-        // By a message, so that an end which is down is a crash, and not a failed start.
-        self.after(this, {}, end_down{});
+        if (memory_->flags().state == shovel_state::done || from_.is_over()) return finish(self);
+        // By messages, so that a source which is down is a crash, and not a failed start.
+        const link_id first = new_link(self);
+        self.after(this, {}, link_destination{first});
+        self.after(this, {}, link_source{first});
     }
 
-    void on_stop() {
+    void on_drain(context& self) {
+        drain_.begin();
+        from_.withdraw_credit(true);
+        proceed(self);
+    }
+
+    /// The cause may be its destination's crash, under a strategy that restarts both.
+    void on_stop(context& self) {
+        if (!to_.is_blocked()) end_link(false, self);
+        forget_loans(false, self);
+        from_.close_link();
+        show_stuck({}, self);
+        memory_->in_flight.set(0);
+        memory_->held.set(0);
         if (memory_->flags().state != shovel_state::done) show(shovel_state::starting);
-    }
-
-    /// Opens a new link.
-    void on(end_down, context& self) {
-        const link_id replaced = link_.id;
-        for (subscription& each : link_.watches) each.cancel();
-        link_ = {.id = new_link(self),
-                 .watches = {self.monitor(this, from_, end_down{}),
-                             self.monitor(this, to_, end_down{})}};
-        ++memory_->links;
-        show();
-        if (!to_.send(open{link_.id, self.self(this), replaced}))
-            return self.fail(destination_gone);
-        if (!from_.send(subscribe<Body>{link_.id, self.self(this), Mode == ack_mode::no_ack})) {
-            return self.fail("the source is not running");
-        }
-        expect_progress(self);
-    }
-
-    void on(const ready& answer, context& self) {
-        if (answer.link != link_.id) return;
-        if (std::holds_alternative<queue_length>(options_.delete_after)) {
-            if (!answer.length)
-                return self.fail("delete_after queue_length: the source has no length");
-            set_goal(*answer.length);
-        }
-        link_.source_answered = true;
-        react(self);
-    }
-
-    void on(flow signal, context& self) {
-        if (signal.link != link_.id) return;
-        link_.destination_answered = true;
-        link_.blocked = signal.blocked;
-        react(self);
     }
 
     void on(alarm signal, context& self) {
@@ -125,164 +90,353 @@ public:
         react(self);
     }
 
-    void on(delivery<Body> lent, context& self) {
-        // Even on an earlier link the source has let go of it, so it counts.
-        if constexpr (Mode == ack_mode::no_ack) ++memory_->let_go;
-        if (lent.link != link_.id) return;
-        if (lent.sequence != delivered()) return self.fail("a gap in the source's sequence");
-        if (!to_.send(publish<Body>{link_.id, lent.sequence, std::move(lent.content)})) {
-            return self.fail(destination_gone);
-        }
-        ++memory_->published;
-        link_.owed.push_back(true);
-        if constexpr (Mode == ack_mode::on_publish) let_go(lent.sequence);
-        if constexpr (Mode == ack_mode::on_confirm) ++link_.unsettled;
-        if (!link_.is_checked) expect_progress(self);
-        grant();
+    void on(detail::hold_over) const {}
+
+    // The source.
+
+    void on(link_source wanted, context& self) { subscribe_anew(wanted.id, false, self); }
+
+    void on(const ready& answer, context& self) {
+        if (answer.link != from_.link()) return;
+        if (!from_.note_answer(answer))
+            return self.fail("delete_after queue_length: the source has no length");
+        react(self);
     }
 
-    void on(const outcome& result, context& self) {
-        const std::uint64_t at = result.sequence - link_.oldest;
-        if (result.link != link_.id || at >= link_.owed.size() || !link_.owed[at]) return;
-        link_.owed[at] = false;
-        for (; !link_.owed.empty() && !link_.owed.front(); ++link_.oldest) link_.owed.pop_front();
-        ++(result.what == verdict::accepted ? memory_->accepted : memory_->refused);
-        if constexpr (Mode == ack_mode::on_confirm) settle_on(result, self);
-        is_finished() ? finish(self) : grant();
+    void on(delivery<Body> lent, context& self) {
+        // In `no_ack` even one from an earlier link is the only copy.
+        const bool is_current = lent.link == from_.link();
+        if (!is_current && Mode != ack_mode::no_ack) return;
+        if (is_current && lent.sequence != from_.delivered())
+            return self.fail("a gap in the source's sequence");
+        loan it = from_.take(std::move(lent));
+        if (it.redelivered && memory_->judge.expects_returns())
+            it.record = memory_->judge.recognise(it.source_id, self.now());
+        if (it.record.is_proven || it.record.failures > 2) {
+            rest_after_failure(std::move(it), self);
+        } else if (backlog_.waiting.empty() && to_.may_send(it)) {
+            send(std::move(it));
+        } else {
+            backlog_.waiting.add(std::move(it));
+        }
+        proceed(self);
     }
 
     void on(exhausted news, context& self) {
-        if (news.link != link_.id) return;
-        link_.exhausted = true;
+        if (news.link != from_.link()) return;
+        from_.note_exhausted();
         react(self);
     }
 
-    void on(backoff_over, context& self) {
-        backing_off_ = false;
+    // The destination.
+
+    void on(link_destination wanted, context& self) {
+        const link_id id = wanted.id != no_link ? wanted.id : new_link(self);
+        ++memory_->links;
+        destination_watch_ =
+            to_.open_as(id, self.self(this))
+                ? self.monitor(this, to_.where(), destination_down{})
+                : self.after(this, delay_of(++link_failures_, self), link_destination{});
         react(self);
+    }
+
+    void on(const destination_down& news, context& self) {
+        end_link(news.reason == exit_kind::crashed, self);
+        destination_watch_ = self.after(this, delay_of(link_failures_++, self), link_destination{});
+        react(self);
+    }
+
+    void on(flow signal, context& self) {
+        if (signal.link != to_.link()) return;
+        to_.note(signal);
+        react(self);
+    }
+
+    void on(const outcome& result, context& self) {
+        if (result.link != to_.link()) return;
+        std::optional<loan> it = to_.in_flight.take(result.sequence);
+        if (!it) return;
+        const bool is_accepted = result.what == verdict::accepted;
+        ++(is_accepted ? memory_->accepted : memory_->refused);
+        if (is_accepted) note_progress(*it, self);
+        if constexpr (Mode == ack_mode::on_confirm) {
+            const bool is_dropped = result.what == verdict::unroutable && options_.drop_unroutable;
+            is_accepted || is_dropped ? from_.settle_as(*it, settlement::ack)
+                                      : keep(std::move(*it), result, self);
+        }
+        proceed(self);
+    }
+
+    // Time.
+
+    void on(retry, context& self) {
+        is_round_due_ = false;
+        if (drain_.is_draining() || !backlog_.needs_round()) return;
+        if (probe_ != 0 && self.now() >= probe_ends_) forget_loans(false, self);
+        if (backlog_.begin_round(self.now())) from_.rewind();
+        plan_round(self);
+        proceed(self);
     }
 
     void on(check, context& self) {
-        link_.is_checked = false;
-        if (is_linked() && link_.owed.empty()) return;
-        const bool has_moved = is_linked() && link_.oldest >= link_.due_by_check;
-        has_moved ? expect_progress(self) : on(end_down{}, self);
+        const duration interval = std::min(options_.patience, longest_interval);
+        const standstills lasted = look(interval);
+        if (lasted.destination >= options_.patience) {
+            end_link(false, self);
+            on(link_destination{}, self);
+        }
+        // Loans that a broken connection had may take a while to show in the source's length.
+        const bool is_idle = lasted.intake >= (has_lost_source_ ? options_.patience : interval);
+        if (lasted.source >= options_.patience || is_idle) subscribe_anew(no_link, is_idle, self);
+        show_stuck(lasted.trouble >= stuck_after ? trouble() : std::string_view(), self);
+        is_check_due_ = false;
+        proceed(self);
     }
 
 private:
-    using reject_backoff = backoff<milliseconds<100>, seconds<5>>;
-    static constexpr const char* destination_gone = "the destination is not running";
+    using loan = detail::loan<Body>;
+    using reading = detail::standstill::reading;
+    using retry_backoff = backoff<milliseconds<100>, seconds<5>>;
+    using suspect_backoff = backoff<milliseconds<100>, seconds<20>>;
+    static constexpr duration longest_interval = std::chrono::seconds{5};
+    static constexpr duration stuck_after = std::chrono::seconds{10};
 
-    struct link_state {
-        link_id id = no_link;
-        std::array<subscription, 3> watches{};  ///< The two ends, and the timer for `check`.
-        bool source_answered = false;
-        bool destination_answered = false;
-        bool blocked = false;
-        bool exhausted = false;
-        bool is_checked = false;
-        std::uint64_t granted = 0;
-        std::uint64_t oldest = 0;     ///< The first sequence with no outcome, or the next to come.
-        std::deque<bool> owed{};      ///< From there on: whether each still lacks its outcome.
-        std::uint64_t unsettled = 0;  ///< Delivered, and neither let go nor put back.
-        std::uint64_t due_by_check = 0;  ///< Where `oldest` must have got to by the next check.
+    struct standstills {
+        duration source, destination, intake, trouble;
     };
 
-    [[nodiscard]] std::uint64_t delivered() const noexcept {
-        return link_.oldest + link_.owed.size();
+    // Links.
+
+    void subscribe_anew(link_id id, bool is_measuring, context& self) {
+        if (id == no_link) id = new_link(self);
+        forget_loans(is_refusing_ && !from_.defers(), self);
+        source_watch_.cancel();
+        source_watch_ = self.monitor(this, from_.where(), link_source{});
+        has_lost_source_ |= from_.delivered() > 0 && !is_measuring;
+        if (from_.subscribe_as(id, self.self(this), is_measuring) == errc::not_running)
+            return self.fail("the source is not running");
+        react(self);
     }
 
-    [[nodiscard]] bool is_linked() const noexcept {
-        return link_.source_answered && link_.destination_answered;
-    }
-
-    [[nodiscard]] std::uint64_t remaining() const noexcept {
-        const auto& goal = memory_->flags().remaining;
-        return goal ? *goal - std::min<std::uint64_t>(*goal, memory_->let_go) : UINT64_MAX;
-    }
-
-    [[nodiscard]] bool is_finished() const noexcept {
-        return link_.owed.empty() && (link_.exhausted || remaining() == 0);
-    }
-
-    void set_goal(std::uint64_t count) {
-        memory_->change(
-            [count](shovel_status& shown) { shown.remaining = shown.remaining.value_or(count); });
-    }
-
-    void let_go(std::uint64_t sequence) {
-        if (from_.send(settle{link_.id, sequence})) ++memory_->let_go;
-    }
-
-    void settle_on(const outcome& result, context& self) {
-        --link_.unsettled;
-        if (result.what == verdict::accepted) rejects_ = 0;
-        if (result.what == verdict::accepted ||
-            (result.what == verdict::unroutable && options_.drop_unroutable)) {
-            return let_go(result.sequence);
+    /// The source takes its loans back, and may charge them. If the destination is refusing, that
+    /// must not go on, so one copy is kept as a *probe*. Nothing is taken until it is accepted, or
+    /// until a time that doubles with each such loss.
+    void forget_loans(bool keeps_probe, context& self) {
+        if constexpr (Mode == ack_mode::no_ack) return;
+        probe_ = 0;
+        for (auto lost = backlog_.take_all(); !lost.empty();) {
+            loan it = lost.take_front();
+            memory_->judge.remember(it.source_id, it.record, self.now());
+            if (!keeps_probe || probe_ != 0 || !it.was_refused || !it.content) continue;
+            probe_ = it.id;
+            probe_ends_ = self.now() + backoff<seconds<1>, hours<8760>>::delay(probes_++, 0);
+            backlog_.resting.add(std::move(it));
         }
-        // The credit is withdrawn first, or the message would come straight back.
-        if (!std::exchange(backing_off_, true)) {
-            self.after(this, reject_backoff::delay(rejects_++, self.random()), backoff_over{});
-            react(self);
+    }
+
+    void end_link(bool by_crash, context& self) {
+        destination_watch_.cancel();
+        for (loan& each : to_.end_link()) {
+            if constexpr (Mode == ack_mode::on_confirm)
+                note_failure(std::move(each), by_crash, self);
         }
-        from_.send(settle{link_.id, result.sequence, settlement::requeue});
+    }
+
+    static duration delay_of(std::uint32_t failures, const context& self) {
+        return failures == 0 ? duration::zero() : retry_backoff::delay(failures - 1, self.random());
+    }
+
+    // Loans.
+
+    /// One with no copy left can only be asked for again.
+    void send(loan&& it) {
+        if (!it.content) return from_.settle_as(it, settlement::requeue);
+        ++memory_->published;
+        const loan& sent = to_.send(std::move(it));
+        if constexpr (Mode == ack_mode::on_publish) from_.settle_as(sent, settlement::ack);
+    }
+
+    void note_progress(const loan& it, context& self) {
+        memory_->judge.note_accept();
+        if (to_.in_flight.size() <= 1) memory_->judge.note_time_of_accept(self.now());
+        link_failures_ = probes_ = 0;
+        if (it.id == probe_) probe_ = 0;
+        const bool has_recovered = it.was_refused || it.record.failures > 0;
+        if (has_recovered) ++recoveries_;
+        if (has_recovered) rounds_ = 0;
+        if (!stuck_.empty() && (has_recovered || !is_round_due_)) show_stuck({}, self);
+        if (std::exchange(is_refusing_, false)) show();
+    }
+
+    void keep(loan&& it, const outcome& refusal, context& self) {
+        if (refusal.was_cut_off) return note_failure(std::move(it), true, self);
+        cause_ = refusal.what == verdict::unroutable ? "some messages have no route"
+                                                     : "the destination rejects some messages";
+        it.was_refused = true;
+        rest(std::move(it), self);
+        if (!std::exchange(is_refusing_, true)) show();
+    }
+
+    /// A poison message is put back, so that the source's own limit decides its fate.
+    void note_failure(loan&& it, bool by_crash, context& self) {
+        const bool was_on_trial = it.is_alone && it.record.is_suspect();
+        if (memory_->judge.note_failure(it.record, it.is_alone, by_crash, self.now())) {
+            memory_->judge.remember(it.source_id, it.record, self.now());
+            from_.settle_as(it, settlement::requeue);
+        } else if (was_on_trial) {
+            rest_after_failure(std::move(it), self);
+        } else if (it.link == from_.link() || it.id == probe_) {
+            backlog_.waiting.add(std::move(it));
+        }
+    }
+
+    void rest_after_failure(loan&& it, context& self) {
+        cause_ = "the destination fails on some messages";
+        it.retry_at = self.now() + suspect_backoff::delay(it.record.failures, self.random());
+        rest(std::move(it), self);
+    }
+
+    void rest(loan&& it, context& self) {
+        if (it.link != from_.link() && it.id != probe_) return;
+        if (from_.defers() && backlog_.is_resting_full()) {
+            memory_->judge.remember(it.source_id, it.record, self.now());
+            from_.settle_as(it, settlement::defer);
+            backlog_.note_deferred(it);
+        } else {
+            backlog_.resting.add(std::move(it));
+        }
+        plan_round(self);
+    }
+
+    void plan_round(context& self) {
+        if (std::exchange(is_round_due_, true)) return;
+        self.after(this, delay_of(++rounds_, self), retry{});
+    }
+
+    // Flow.
+
+    [[nodiscard]] bool is_open() const noexcept {
+        return to_.has_answered() && !to_.is_blocked() && memory_->flags().alarms.empty();
+    }
+
+    [[nodiscard]] bool is_taking() const noexcept {
+        return is_open() && from_.has_answered() && !drain_.is_draining() && probe_ == 0 &&
+               backlog_.waiting.empty() && !backlog_.is_round_full();
     }
 
     /// A cause for holding back may have come or gone.
     void react(context& self) {
-        if (link_.source_answered && is_finished()) return finish(self);
         show();
-        if (memory_->flags().state == shovel_state::running) return grant();
-        if (link_.granted > delivered()) from_.send(credit{link_.id, link_.granted = delivered()});
+        proceed(self);
     }
 
-    /// Tops the credit up to a slice, within the window and what `delete_after` leaves.
-    void grant() {
-        if (memory_->flags().state != shovel_state::running) return;
-        const std::uint64_t wanted = remaining() - std::min(remaining(), link_.unsettled);
-        const std::uint64_t limit =
-            std::min(delivered() + std::min(options_.slice, wanted), link_.oldest + Window);
-        if (limit <= std::max(link_.granted, delivered())) return;
-        // Small top-ups are put off while an outcome is owed, as that will bring us here again.
-        if (limit - link_.granted < options_.slice / 2 && !link_.owed.empty()) return;
-        from_.send(credit{link_.id, link_.granted = limit});
+    /// Does whatever can be done now.
+    void proceed(context& self) {
+        auto& waiting = backlog_.waiting;
+        while (!waiting.empty() && is_open() && to_.in_flight.size() < options_.slice &&
+               to_.may_send(waiting.front())) {
+            send(waiting.take_front());
+        }
+        memory_->in_flight.set(to_.in_flight.size());
+        memory_->held.set(backlog_.size());
+        const bool is_busy = !to_.in_flight.empty() || !waiting.empty();
+        if (!is_busy && from_.has_answered() && from_.is_over()) return finish(self);
+        is_taking() ? from_.grant(free_room(), is_busy) : from_.withdraw_credit();
+        drain_.set(is_busy, this, self);
+        if (!is_check_due_ && (!trouble().empty() || from_.must_be_measured())) {
+            is_check_due_ = true;
+            look({});
+            self.after(this, std::min(options_.patience, longest_interval), check{});
+        }
     }
 
-    void expect_progress(context& self) {
-        link_.is_checked = true;
-        link_.due_by_check = delivered();
-        link_.watches[2] = self.after(this, options_.patience, check{});
+    /// Resting loans have a window of their own only if the source can defer those that overflow
+    /// it.
+    [[nodiscard]] detail::room free_room() const noexcept {
+        const bool shares = !from_.defers();
+        const auto& resting = backlog_.resting;
+        return {detail::less_or_zero(Window, to_.in_flight.size() + (shares ? resting.size() : 0)),
+                detail::less_or_zero(options_.max_bytes,
+                                     to_.in_flight.bytes() + (shares ? resting.bytes() : 0))};
     }
 
     void finish(context& self) {
-        if (link_.id != no_link) from_.send(close{link_.id});
+        memory_->change([](shovel_status& shown) {
+            if (shown.remaining) shown.remaining = 0;
+        });
         show(shovel_state::done);
         self.stop();
     }
 
+    // Status.
+
+    /// What it is waiting for, if anything.
+    [[nodiscard]] std::string_view trouble() const noexcept {
+        if (!from_.has_answered()) return "the source does not answer";
+        if (!to_.has_answered()) return "the destination is down, or does not answer";
+        if (to_.is_blocked()) return "the destination is blocked";
+        if (is_round_due_) return cause_;
+        return to_.in_flight.empty() ? "" : "the destination does not confirm";
+    }
+
+    standstills look(duration interval) noexcept {
+        const auto when = [](bool holds, reading::value_type it) { return holds ? it : reading(); };
+        const bool is_idle = from_.must_be_measured() && is_taking() && from_.unsettled() == 0;
+        const std::uint64_t progress = is_round_due_ ? recoveries_ : memory_->accepted;
+        return {source_silence_.look(when(!from_.has_answered(), {from_.link()}), interval),
+                destination_silence_.look(to_.debt(), interval),
+                idleness_.look(when(is_idle, {from_.link(), from_.delivered()}), interval),
+                trouble_.look(when(!trouble().empty(), {progress}), interval)};
+    }
+
+    void show_stuck(std::string_view why, const context& self) {
+        if (why == stuck_) return;
+        if (stuck_.empty()) self.report_stuck(why);
+        stuck_ = why;
+        memory_->change([why](shovel_status& shown) { shown.stuck = why; });
+    }
+
     void show() {
-        const bool is_held = link_.blocked || backing_off_ || !memory_->flags().alarms.empty();
-        show(!is_linked() ? shovel_state::starting
-             : is_held    ? shovel_state::blocked
-                          : shovel_state::running);
+        if (memory_->flags().state == shovel_state::done) return;
+        const bool is_linked = from_.has_answered() && to_.has_answered();
+        show(!is_linked                   ? shovel_state::starting
+             : is_open() && !is_refusing_ ? shovel_state::running
+                                          : shovel_state::blocked);
     }
 
     void show(shovel_state state) {
         memory_->change([&](shovel_status& shown) {
             shown.state = state;
-            shown.destination_blocked = state == shovel_state::blocked && link_.blocked;
-            shown.backing_off = state == shovel_state::blocked && backing_off_;
+            shown.destination_blocked = state == shovel_state::blocked && to_.is_blocked();
+            shown.backing_off = state == shovel_state::blocked && is_refusing_;
         });
     }
 
-    source<Body> from_;
-    destination<Body> to_;
     std::shared_ptr<shovel_memory> memory_;
     shovel_options options_;
-    link_state link_;
-    bool backing_off_ = false;
-    std::uint32_t rejects_ = 0;
+
+    detail::intake<Body, Mode, Window> from_;
+    subscription source_watch_;
+    bool has_lost_source_ = false;
+
+    detail::outflow<Body, Mode, Window> to_;
+    subscription destination_watch_;   // It is the monitor, or the timer for a new link.
+    std::uint32_t link_failures_ = 0;  // Since the last accept.
+
+    detail::backlog<Body> backlog_;
+    bool is_refusing_ = false;
+    bool is_round_due_ = false;
+    std::uint32_t rounds_ = 0;
+    std::uint64_t recoveries_ = 0;  // So many were accepted in a retry.
+    std::string_view cause_;
+    std::uint64_t probe_ = 0;  // See `forget_loans`. It is that loan's id.
+    std::uint32_t probes_ = 0;
+    time_point probe_ends_{};
+
+    bool is_check_due_ = false;
+    detail::standstill source_silence_, destination_silence_, idleness_, trouble_;
+    std::string_view stuck_;
+    detail::drain_hold drain_;
 };
 
 /// Declares a shovel as a child: restarted with backoff after a crash, and left alone once done.

@@ -1,6 +1,10 @@
 // What a shovel keeps across its restarts, and what it shows of itself.
 #pragma once
 
+#include <coppice/broker/ack_history.hpp>
+#include <coppice/broker/blame.hpp>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -28,14 +32,17 @@ constexpr std::string_view to_string(shovel_state state) noexcept {
 struct shovel_status {
     shovel_state state = shovel_state::starting;
     bool destination_blocked = false;
-    bool backing_off = false;  ///< After a reject.
+    bool backing_off = false;  ///< The destination's last answer was a refusal, and a retry is due.
     std::set<std::string> alarms{};
+    std::string stuck{};  ///< Why messages have been unable to move for 10 s; otherwise empty.
 
-    std::uint64_t links = 0;
+    std::uint64_t links = 0;      ///< To the destination.
     std::uint64_t published = 0;  ///< Repeats included.
     std::uint64_t accepted = 0;
-    std::uint64_t refused = 0;  ///< Rejected, or unroutable.
-    std::uint64_t let_go = 0;   ///< By the source: what `delete_after` counts.
+    std::uint64_t refused = 0;    ///< Rejected, or unroutable.
+    std::uint64_t let_go = 0;     ///< By the source: what `delete_after` counts.
+    std::uint64_t in_flight = 0;  ///< Published on the present link, with no outcome yet.
+    std::uint64_t held = 0;       ///< On loan, and waiting to be published or retried.
     std::optional<std::uint64_t> remaining{};
 };
 
@@ -53,14 +60,17 @@ public:
         now.accepted = accepted;
         now.refused = refused;
         now.let_go = let_go;
-        if (now.remaining) *now.remaining -= now.let_go;
+        now.in_flight = in_flight;
+        now.held = held;
+        if (now.remaining) *now.remaining -= std::min(*now.remaining, now.let_go);
         return now;
     }
 
     /// One writer, and readers that only report, so every access is relaxed.
     class counter {
     public:
-        void operator++() noexcept { count_.store(*this + 1, std::memory_order_relaxed); }
+        void set(std::uint64_t count) noexcept { count_.store(count, std::memory_order_relaxed); }
+        void operator++() noexcept { set(*this + 1); }
         operator std::uint64_t() const noexcept { return count_.load(std::memory_order_relaxed); }
 
     private:
@@ -77,7 +87,10 @@ public:
         apply(shown_);
     }
 
-    counter links, published, accepted, refused, let_go;
+    counter links, published, accepted, refused, let_go, in_flight, held;
+    detail::blame judge;
+    detail::ack_history acks;
+    std::uint64_t horizon = unlimited;  ///< For `queue_length`: the first id that came too late.
 
 private:
     mutable std::mutex mutex_;

@@ -25,6 +25,7 @@ struct actor_vtable {
     const message_entry* messages;  ///< It has each message at its index, and then `on_drain`.
     message_index message_count;
     bool has_drain_hook;
+    bool is_open_in_drain;  ///< A drain refuses none of its mail, as it stops its own intake.
 
     /// The instance and its arguments lie behind the cell, in one allocation of this size.
     std::size_t size;

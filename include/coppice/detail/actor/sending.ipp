@@ -68,8 +68,9 @@ private:
         const actor_cell* const local = sender_.local_actor();
         if (!theirs.is_open) return errc::not_running;
         if (theirs.drain >= drain_stage::sealed) [[unlikely]] {
-            if (local == nullptr || local->status(held).drain == drain_stage::none)
-                return errc::stopping;
+            const bool is_outsider =
+                local == nullptr || local->status(held).drain == drain_stage::none;
+            if (is_outsider && !to_.vtable.is_open_in_drain) return errc::stopping;
             if (theirs.drain == drain_stage::finished) return errc::not_running;
         }
         const bool is_full = to_.is_full(held, local);

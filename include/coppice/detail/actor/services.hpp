@@ -18,6 +18,7 @@ message_index index_in(const actor_cell& actor, std::uint64_t hash, std::string_
 
 std::stop_token stop_token_of(actor_cell& actor);
 std::uint64_t random_for(actor_cell& actor) noexcept;
+void report_stuck(actor_cell& actor, std::string_view why) noexcept;
 
 /// Completes with success after `delay`.
 ref<operation> begin_sleep(actor_cell& actor, duration delay);

@@ -68,6 +68,10 @@ COPPICE_INLINE std::uint64_t random_for(actor_cell& actor) noexcept {
     return control_lock(actor.home).random();
 }
 
+COPPICE_INLINE void report_stuck(actor_cell& actor, std::string_view why) noexcept {
+    control_lock(actor.home).report(actor, event_kind::stuck, {}, why);
+}
+
 COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
     ref<operation> wait = make_ref<valued<void>>(actor, need::time);
     wait->is_open_ended = delay == forever;

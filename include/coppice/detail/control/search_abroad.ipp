@@ -77,7 +77,7 @@ private:
 
     /// Moves `at` to what it waits for. Returns false if that is nothing.
     bool step(ref<node>& at) {
-        leg& taken = *new leg{std::move(at)};
+        leg& taken = *new leg{std::exchange(at, {})};
         legs_.push_back(taken);
         double pressure = 0;
         {

@@ -174,19 +174,27 @@ private:
         }
     }
 
+    /// Only the first rule that is broken is reported.
+    template <class Message>
+    static consteval bool can_handle() {
+        using choice = handler_choice<Actor, Message>;
+        if constexpr (!accepted_message<Message, typename Actor::messages>) {
+            return enforce<false, rule::a_message_may_be_listed_only_once<Actor, Message>>();
+        } else if constexpr (!choice::exists) {
+            return enforce<false, rule::each_message_needs_a_public_on_handler<Actor, Message>>();
+        } else {
+            return enforce<choice::is_unique,
+                           rule::two_handlers_match_this_message_equally_well<Actor, Message>>();
+        }
+    }
+
     template <class Message>
     static void handle(actor_cell& untyped, envelope& sealed) {
         hosted& me = of(untyped);
         Message& message = layout<Message>::open(sealed);
         using reply = reply_t<Message>;
         using choice = handler_choice<Actor, Message>;
-        if constexpr (!enforce<accepted_message<Message, typename Actor::messages>,
-                               rule::a_message_may_be_listed_only_once<Actor, Message>>()) {
-        } else if constexpr (!enforce<choice::exists, rule::each_message_needs_a_public_on_handler<
-                                                          Actor, Message>>()) {
-        } else if constexpr (!enforce<choice::is_unique,
-                                      rule::two_handlers_match_this_message_equally_well<
-                                          Actor, Message>>()) {
+        if constexpr (!can_handle<Message>()) {
         } else if constexpr (choice::takes_reply_to) {
             me.template answer<Message, void>(
                 sealed, [&] { return me.call(message, defer<reply>(sealed)); });
@@ -325,15 +333,15 @@ public:
         .messages = hosted<Actor>::table.data(),
         .message_count = hosted<Actor>::table.size() - 1,
         .has_drain_hook = drains_with<Actor> || drains_with<Actor, context&>,
-        .size = has_arguments ? arguments::end : host::end,
-        .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
-        .prepare = &prepare,
-        .construct = &construct,
-        .call_start_hook = &hosted<Actor>::call_start_hook,
-        .call_stop_hook = &hosted<Actor>::call_stop_hook,
-        .destruct = &hosted<Actor>::destruct,
-        .drop_arguments = &drop_arguments,
-        .sends = &own_slow_sends};
-};
+        .is_open_in_drain = requires {requires Actor::open_in_drain;
+}, .size = has_arguments ? arguments::end : host::end,
+    .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
+    .prepare = &prepare, .construct = &construct, .call_start_hook = &hosted<Actor>::call_start_hook
+    ,
+    .call_stop_hook = &hosted<Actor>::call_stop_hook, .destruct = &hosted<Actor>::destruct,
+    .drop_arguments = &drop_arguments, .sends = &own_slow_sends
+};  // namespace coppice::detail
+}
+;
 
 }  // namespace coppice::detail

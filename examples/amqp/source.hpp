@@ -1,0 +1,174 @@
+// A queue of an AMQP 0-9-1 broker as a shovel's source.
+#pragma once
+
+#include <coppice/broker/link.hpp>
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "consumer.hpp"
+#include "prefetched.hpp"
+#include "socket_watch.hpp"
+
+namespace amqp {
+
+namespace broker = coppice::broker;
+
+/// Each instance has one connection, and any trouble with that is a crash: declare it with backoff.
+/// The loans that a link gives back stay here for the next, so that the broker charges them
+/// nothing.
+class Source {
+    struct Connect {};
+    struct Flush {};
+
+public:
+    using messages = coppice::messages<broker::subscribe<Content>, broker::credit, broker::settle,
+                                       broker::close, SocketReady, Connect, Flush>;
+
+    /// The shovel stops its intake, and the broker's answers come from the watching thread.
+    static constexpr bool open_in_drain = true;
+
+    explicit Source(std::shared_ptr<Endpoint> from) : from_(std::move(from)) {}
+
+    void on_start(coppice::context& context) { context.self(this).send(Connect{}); }
+
+    void on_stop(const coppice::exit_reason& reason) {
+        watch_.reset();
+        if (!consumer_ || reason == coppice::exit_kind::crashed) return;
+        consumer_->flush({});
+        wire_->close();
+    }
+
+    void on(Connect, coppice::context& context) {
+        note_outcome_of(*from_, [this] { may_measure_ = wire_.emplace(*from_).find_queue(); });
+        consumer_.emplace(*wire_, from_->queue);
+        watch_.emplace(wire_->socket(), context.self(this)).expect(false);
+    }
+
+    void on(broker::subscribe<Content> request) {
+        on(broker::close{link_.terms.link});
+        link_.terms = std::move(request);
+        if (!may_measure_) return answer(std::nullopt);
+        ++measurements_;
+        wire_->send(AMQP_QUEUE_DECLARE_METHOD, amqp_queue_declare_t{0, bytes_in(from_->queue), 1, 0,
+                                                                    0, 0, 0, amqp_empty_table});
+    }
+
+    void on(const broker::credit& granted, coppice::context& context) {
+        if (granted.link != link_.terms.link) return;
+        link_.granted = granted;
+        lend();
+        plan_flush(context);
+    }
+
+    void on(const broker::settle& request, coppice::context& context) {
+        if (request.link != link_.terms.link) return;
+        const auto loan = link_.loans.extract(request.sequence);
+        if (!loan) return;
+        const std::uint64_t tag = loan.mapped().tag;
+        if (request.how == broker::settlement::ack) consumer_->ack(tag);
+        if (request.how == broker::settlement::requeue) consumer_->requeue(tag);
+        if (request.how == broker::settlement::reject) consumer_->reject(tag);
+        plan_flush(context);
+    }
+
+    void on(broker::close request) {
+        if (request.link != link_.terms.link) return;
+        for (auto each = link_.loans.rbegin(); each != link_.loans.rend(); ++each)
+            prefetched_.put_back(std::move(each->second));
+        link_ = link_state();
+    }
+
+    void on(SocketReady) {
+        while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) receive(*frame);
+        flush();
+        watch_->expect(false);
+    }
+
+    void on(Flush) {
+        is_flush_due_ = false;
+        flush();
+    }
+
+private:
+    struct link_state {
+        broker::subscribe<Content> terms{broker::no_link, broker::consumer<Content>()};
+        broker::credit granted{.link = broker::no_link, .limit = 0, .final_limit = 0};
+        std::uint64_t lent = 0;
+        std::uint64_t lent_bytes = 0;
+        std::map<std::uint64_t, Delivered> loans{};
+    };
+
+    void receive(const amqp_frame_t& frame) {
+        if (frame.frame_type == AMQP_FRAME_METHOD) return receive(frame.payload.method);
+        std::optional<Content> content = assembler_.add(frame);
+        if (!content) return;
+        consumer_->note_delivery(arriving_.delivery_tag, content->size());
+        prefetched_.add({arriving_.delivery_tag, arriving_.redelivered != 0, std::move(*content)},
+                        link_.terms.max_bytes);
+        lend();
+    }
+
+    void receive(const amqp_method_t& method) {
+        if (method.id == AMQP_BASIC_DELIVER_METHOD)
+            arriving_ = fields_of<amqp_basic_deliver_t>(method);
+        if (method.id == AMQP_BASIC_CANCEL_OK_METHOD) consumer_->note_cancelled();
+        if (method.id == AMQP_QUEUE_DECLARE_OK_METHOD && --measurements_ == 0)
+            answer(fields_of<amqp_queue_declare_ok_t>(method).message_count + prefetched_.size());
+        if (method.id == AMQP_BASIC_CANCEL_METHOD)
+            throw std::runtime_error(from_->broker() + ": the queue '" + from_->queue +
+                                     "' has gone");
+    }
+
+    void answer(std::optional<std::uint64_t> length) const {
+        link_.terms.to.send(
+            broker::ready{.link = link_.terms.link, .length = length, .marks_redelivery = true});
+    }
+
+    [[nodiscard]] bool has_credit() const noexcept {
+        return link_.lent < link_.granted.limit && link_.lent_bytes < link_.granted.byte_limit;
+    }
+
+    void lend() {
+        while (has_credit() && !prefetched_.empty()) {
+            Delivered next = prefetched_.take();
+            link_.lent_bytes += next.content.size();
+            link_.terms.to.send(broker::delivery<Content>{
+                link_.terms.link, link_.lent, {next.content}, next.redelivered});
+            if (link_.terms.settled_on_delivery) {
+                consumer_->ack(next.tag);
+            } else {
+                link_.loans.emplace_hint(link_.loans.end(), link_.lent, std::move(next));
+            }
+            ++link_.lent;
+        }
+    }
+
+    /// It comes behind the settlements that are in the mailbox, so that they share one ack.
+    void plan_flush(coppice::context& context) {
+        if (!std::exchange(is_flush_due_, true)) context.self(this).send(Flush{});
+    }
+
+    void flush() {
+        const std::uint64_t fetched = link_.lent + prefetched_.size();
+        const std::uint64_t last = link_.granted.final_limit;
+        consumer_->flush({link_.terms.window, link_.terms.max_bytes, last - std::min(last, fetched),
+                          has_credit()});
+    }
+
+    std::shared_ptr<Endpoint> from_;
+    std::optional<Connection> wire_;
+    std::optional<Consumer> consumer_;
+    std::optional<SocketWatch> watch_;
+    bool may_measure_ = false;
+    int measurements_ = 0;  // Only the answer to the last is for the present link.
+    bool is_flush_due_ = false;
+
+    amqp_basic_deliver_t arriving_{};
+    Assembler assembler_;
+    Prefetched prefetched_;
+    link_state link_;
+};
+
+}  // namespace amqp
