@@ -16,13 +16,15 @@ test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
 runner_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
 suite_dep = [runner_dep, coppice_separate_dep]
 
-sources = {
-  'broker': [
-    'broker/dead_letter_test.cpp', 'broker/dead_letter_worker_test.cpp', 'broker/shovel_test.cpp',
-    'broker/shovel_fault_test.cpp',
+# Only the worker's tests use threads, and the rest would double ThreadSanitizer's time.
+broker_sources = ['broker/dead_letter_worker_test.cpp']
+if sanitizer != 'thread'
+  broker_sources += [
+    'broker/dead_letter_test.cpp', 'broker/shovel_fault_test.cpp', 'broker/shovel_test.cpp',
     'otp/analysis_test.cpp',
-  ],
-}
+  ]
+endif
+sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',

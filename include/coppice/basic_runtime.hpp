@@ -21,9 +21,8 @@ public:
     /// Returns once every child has started, or with `start_failed` and the cause once those that
     /// had are stopped again. From any thread, but not from a handler.
     template <supervisor_type Tree, path_arguments... Given>
-    [[nodiscard]] result<handle<Tree>> start(Given&&... given) {
-        const result<void> allowed = detail::may_block(root_->home);
-        if (!allowed) return allowed.error();
+    [[nodiscard, gnu::cold]] result<handle<Tree>> start(Given&&... given) {
+        if (!detail::may_block(root_->home)) return detail::blocking_refused();
         if (!failure_.empty()) return error(errc::start_failed, failure_);
         return detail::add_child<detail::root_of<Tree>, pending<handle<Tree>>>(
                    *root_, std::forward<Given>(given)...)

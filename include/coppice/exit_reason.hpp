@@ -48,14 +48,14 @@ struct exit_reason {
 namespace detail {
 
 /// Reuses the capacity of `to`. Short of memory, the words are lost and nothing else.
-inline void assign(std::string& to, std::string_view text) noexcept {
+[[gnu::noinline]] inline void assign(std::string& to, std::string_view text) noexcept {
     to.clear();
-    if (!text.empty()) attempt([&] { to.append(text); });
+    attempt([&] { to.append(text); });
 }
 
 inline void assign(exit_reason& to, exit_kind kind, std::string_view text = {}) noexcept {
     to.kind = kind;
-    assign(to.text, text);
+    text.empty() ? to.text.clear() : assign(to.text, text);
 }
 
 }  // namespace detail

@@ -45,7 +45,7 @@ public:
     /// if it ended first.
     result<void> drain(any_duration limit) const {
         if (!node_) return errc::not_running;
-        if (result<void> allowed = detail::may_block(node_->home); !allowed) return allowed;
+        if (!detail::may_block(node_->home)) return detail::blocking_refused();
         return outcome_of(detail::begin_drain(*node_, limit.value())).get();
     }
 

@@ -46,8 +46,11 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
             return alike;
         }
     }
-    return groups_.emplace_back(
-        group{happened.kind, std::string(happened.actor_type), std::string(happened.message_type)});
+    group& added = groups_.emplace_back();
+    added.kind = happened.kind;
+    detail::assign(added.actor_type, happened.actor_type);
+    detail::assign(added.message_type, happened.message_type);
+    return added;
 }
 
 [[gnu::cold]] COPPICE_INLINE void log_observer::write_event(const event& happened) {

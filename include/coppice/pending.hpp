@@ -13,10 +13,19 @@ namespace coppice {
 
 namespace detail {
 
-/// Success, unless the calling thread is in a handler, a hook or anything else that takes turns.
-[[gnu::noinline]] inline result<void> may_block(const kernel& home) {
-    if (home.this_thread() == nullptr) return {};
-    return error(errc::deadlock, "a handler must not block on get(), wait() or start(); co_await");
+/// False if the calling thread is in a handler, a hook or anything else that takes turns.
+inline bool may_block(const kernel& home) noexcept { return home.this_thread() == nullptr; }
+
+[[gnu::noinline, gnu::cold]] inline error blocking_refused() {
+    return {errc::deadlock, "a handler must not block on get(), wait() or start(); co_await"};
+}
+
+/// Why `source`, or if that is null what was `known` at once, has no value.
+[[gnu::noinline, gnu::cold]] inline error failure_of(const operation* source, errc known) {
+    if (source == nullptr) return known;
+    // Its other runtime may have yet to hear of the stop.
+    if (!source->done()) return errc::stopping;
+    return {source->status(), source->cause()};
 }
 
 }  // namespace detail
@@ -39,8 +48,7 @@ public:
     /// handler it is the error `deadlock`.
     result<T> get() {
         if (operation_) {
-            const result<void> allowed = detail::may_block(operation_->home());
-            if (!allowed) return allowed.error();
+            if (!detail::may_block(operation_->home())) return detail::blocking_refused();
             operation_->block_until_done();
         }
         return take();
@@ -61,15 +69,9 @@ protected:
 private:
     result<T> take() {
         const detail::ref<detail::operation> source = std::move(operation_);
-        if (!source) {
-            if constexpr (std::is_void_v<T>) {
-                if (known_ == detail::success) return {};
-            }
-            return known_;
-        }
-        // Its other runtime may have yet to hear of the stop.
-        if (!source->done()) return errc::stopping;
-        if (source->status() != detail::success) return error(source->status(), source->cause());
+        const bool has_value = source ? source->done() && source->status() == detail::success
+                                      : std::is_void_v<T> && known_ == detail::success;
+        if (!has_value) return detail::failure_of(source.get(), known_);
         if constexpr (std::is_void_v<T>) {
             return {};
         } else {

@@ -35,7 +35,9 @@ public:
     using value_type = void;
 
     result() noexcept = default;
-    result(coppice::error cause) noexcept : error_(std::move(cause)), has_value_(false) {}
+    [[gnu::noinline]] result(coppice::error&& cause) noexcept
+        : error_(std::move(cause)), has_value_(false) {}
+    result(const coppice::error& cause) : error_(cause), has_value_(false) {}
     result(errc code) noexcept : error_(code), has_value_(false) {}
 
     [[nodiscard]] bool has_value() const noexcept { return has_value_; }
@@ -43,12 +45,16 @@ public:
     [[nodiscard]] const coppice::error& error() const noexcept { return error_; }
 
     void value() const {
-        if (!has_value()) detail::throw_or_abort(bad_result_access(error_));
+        if (!has_value()) refuse_access();
     }
 
     friend bool operator==(const result& lhs, errc rhs) noexcept { return lhs.error_ == rhs; }
 
 private:
+    [[noreturn, gnu::noinline, gnu::cold]] void refuse_access() const {
+        detail::throw_or_abort(bad_result_access(error_));
+    }
+
     coppice::error error_{detail::success};
     bool has_value_ = true;
 };
@@ -59,7 +65,8 @@ public:
     using value_type = T;
 
     result(T value) : value_(std::move(value)) {}
-    result(coppice::error cause) noexcept : result<void>(std::move(cause)) {}
+    result(coppice::error&& cause) noexcept : result<void>(std::move(cause)) {}
+    result(const coppice::error& cause) : result<void>(cause) {}
     result(errc code) noexcept : result<void>(code) {}
 
     using result<void>::has_value;

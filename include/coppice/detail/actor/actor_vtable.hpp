@@ -11,6 +11,7 @@
 namespace coppice::detail {
 
 class actor_cell;
+class shard_lock;
 struct slow_sends;
 
 /// How one type of message is handled, and what it is called.
@@ -24,7 +25,6 @@ struct message_entry {
 struct actor_vtable {
     const message_entry* messages;  ///< It has each message at its index, and then `on_drain`.
     message_index message_count;
-    bool has_drain_hook;
     bool is_open_in_drain;  ///< A drain refuses none of its mail, as it stops its own intake.
 
     /// The instance and its arguments lie behind the cell, in one allocation of this size.
@@ -40,6 +40,9 @@ struct actor_vtable {
 
     /// Senders find these here, so that a file which only sends does not compile the core.
     const slow_sends* sends;
+
+    /// It is null without `on_drain`, so that a program with none does not compile it.
+    void (*queue_drain_hook)(shard_lock&, actor_cell&) noexcept;
 };
 
 }  // namespace coppice::detail

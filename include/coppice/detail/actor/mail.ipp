@@ -109,8 +109,8 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
 
 /// Its place stays in the queue, which a turn may have borrowed. So that such places cannot pile
 /// up, each withdrawal looks at a few more of the queue, and takes out those that are empty.
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::withdraw(shard_lock& held, envelope& message,
-                                                           std::string_view why) noexcept {
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void actor_cell::withdraw(
+    shard_lock& held, envelope& message, std::string_view why) noexcept {
     actor_cold& mine = *cold_if_any(held);
     box.count_put(held, -1);
     mine.flow.count_withdrawal(held);
@@ -165,28 +165,10 @@ COPPICE_INLINE void actor_cell::deliver_notice(shard_lock& held, envelope& place
     mail_changed(held);
 }
 
-/// The call of `on_drain`, which takes its place behind the mail that has come so far.
-class drain_notice final : public notice {
-public:
-    using notice::notice;
-
-    envelope& make_message() override {
-        thread_context& on = owner().thread();
-        void* const block = owner().vtable.sends->take_block(home(), on, layout<char>::size_class,
-                                                             layout<char>::size);
-        return layout<char>::seal(block, owner().vtable.message_count, char{});
-    }
-};
-
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {
-    if (!vtable.has_drain_hook || has_heard_of_drain_) return;
+COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {
+    if (vtable.queue_drain_hook == nullptr || has_heard_of_drain_) return;
     has_heard_of_drain_ = true;
-    const bool is_called = attempt([&] {
-        notice& call = *make_ref<drain_notice>(*this).detach();
-        call.complete(held, success);
-        held.let_go(call);
-    });
-    if (!is_called) parent->count_lost(with_control(held), 1);
+    vtable.queue_drain_hook(held, *this);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void actor_cell::mail_changed(shard_lock& held) noexcept {

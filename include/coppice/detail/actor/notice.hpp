@@ -43,4 +43,7 @@ private:
     bool is_cancelled_ = false;
 };
 
+/// Has `on_drain` called behind the mail that has come so far.
+void queue_drain_hook(shard_lock& held, actor_cell& actor) noexcept;
+
 }  // namespace coppice::detail

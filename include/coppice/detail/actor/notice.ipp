@@ -2,6 +2,8 @@
 #pragma once
 
 #include <coppice/detail/actor/notice.hpp>
+#include <coppice/detail/actor/sending.hpp>
+#include <coppice/detail/control/supervisor_node.hpp>
 
 namespace coppice::detail {
 
@@ -90,6 +92,27 @@ COPPICE_INLINE void notice::post(shard_lock& held) noexcept {
     retain();
     if (actor_cold* const cold = actor.cold_if_any(held)) ++cold->notices.queued;
     actor.deliver_notice(held, place_);
+}
+
+class drain_notice final : public notice {
+public:
+    using notice::notice;
+
+    envelope& make_message() override {
+        thread_context& on = owner().thread();
+        void* const block = owner().vtable.sends->take_block(home(), on, layout<char>::size_class,
+                                                             layout<char>::size);
+        return layout<char>::seal(block, owner().vtable.message_count, char{});
+    }
+};
+
+COPPICE_INLINE void queue_drain_hook(shard_lock& held, actor_cell& actor) noexcept {
+    const bool is_queued = attempt([&] {
+        notice& call = *make_ref<drain_notice>(actor).detach();
+        call.complete(held, success);
+        held.let_go(call);
+    });
+    if (!is_queued) actor.parent->count_lost(with_control(held), 1);
 }
 
 }  // namespace coppice::detail

@@ -119,10 +119,11 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
         const std::size_t count = positions_before(plan.children(), plan.children().size());
         return static_supervisor::make(above, plan.spec, plan.rules, count);
     }
+    const actor_vtable* type = plan.vtable;
     for (const binding& each : bindings_) {
-        if (each.matched == depth) return actor_cell::make(above, plan.spec, *each.vtable);
+        if (each.matched == depth) type = each.vtable;
     }
-    return actor_cell::make(above, plan.spec, *plan.vtable);
+    return actor_cell::make(above, plan.spec, *type);
 }
 
 [[gnu::cold, gnu::noinline]] COPPICE_INLINE void tree_builder::dedicate_thread(actor_cell& actor) {

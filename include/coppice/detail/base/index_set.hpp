@@ -24,7 +24,7 @@ public:
     }
 
     /// The first or the last.
-    [[nodiscard]] std::size_t end(bool last) const noexcept {
+    [[nodiscard, gnu::noinline]] std::size_t end(bool last) const noexcept {
         const auto pick = [last](std::uint64_t word) {
             return static_cast<std::size_t>(last ? 63 - std::countl_zero(word)
                                                  : std::countr_zero(word));
@@ -36,14 +36,14 @@ public:
         return index;
     }
 
-    void insert(std::size_t index) noexcept {
+    [[gnu::noinline]] void insert(std::size_t index) noexcept {
         for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
             level(at)[index / bits] |= bit(index);
         }
         top_ |= bit(index);
     }
 
-    void erase(std::size_t index) noexcept {
+    [[gnu::noinline]] void erase(std::size_t index) noexcept {
         for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
             if ((level(at)[index / bits] &= ~bit(index)) != 0) return;
         }

@@ -18,7 +18,7 @@ namespace coppice::detail {
 /// The digits of a number, as a piece for `append`.
 class decimal {
 public:
-    explicit decimal(std::uint64_t number) noexcept {
+    [[gnu::noinline]] explicit decimal(std::uint64_t number) noexcept {
         do {
             digits_[--first_] = static_cast<char>('0' + number % 10);
         } while ((number /= 10) != 0);

@@ -66,6 +66,8 @@ public:
     COPPICE_INLINE void check_invariants(control_lock& held) const noexcept final;
 
 protected:
+    [[gnu::noinline]] ~dynamic_supervisor_node() override = default;
+
     [[nodiscard]] node* newest_child(const control_lock& /*held*/) const noexcept {
         return children_.back();
     }

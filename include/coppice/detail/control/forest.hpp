@@ -15,11 +15,12 @@ namespace coppice::detail {
 /// any address.
 class forest final : public dynamic_supervisor_node {
 public:
-    explicit forest(std::unique_ptr<kernel> made) noexcept
+    [[gnu::cold]] explicit forest(std::unique_ptr<kernel> made) noexcept
         : dynamic_supervisor_node(*made, nullptr, declared, options), kernel_(std::move(made)) {
         control_lock held(home);
         enter_phase(held, phase::running);
     }
+    [[gnu::noinline, gnu::cold]] ~forest() override = default;
 
     /// Stops the trees one at a time, the newest first, as a later tree may use an earlier one.
     /// Short of memory, it tries again.

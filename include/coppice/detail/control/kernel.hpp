@@ -47,10 +47,10 @@ class control {
 /// Its public members need no lock. It lasts as long as any of its nodes.
 class kernel {
 public:
-    kernel() = default;
+    [[gnu::noinline, gnu::cold]] kernel() = default;
     kernel(const kernel&) = delete;
     kernel& operator=(const kernel&) = delete;
-    ~kernel() { delete host_; }
+    [[gnu::noinline, gnu::cold]] ~kernel() { delete host_; }
 
     /// Takes over `driver`, before anyone takes the lock.
     void attach(executor& driver) noexcept { host_ = &driver; }
@@ -79,14 +79,14 @@ private:
 class control_lock final : public shard_lock {
 public:
     /// The holder sees the effect of every send that it knows of.
-    explicit control_lock(kernel& of) noexcept;
+    [[gnu::noinline, gnu::flatten]] COPPICE_INLINE explicit control_lock(kernel& of) noexcept;
 
     /// For a thread that takes turns, and delivers its outbox itself.
     control_lock(kernel& of, thread_context& mine) noexcept : shard_lock(of.shard_), home_(of) {
         reclaim(mine);
     }
 
-    ~control_lock();
+    [[gnu::noinline]] COPPICE_INLINE ~control_lock();
 
     [[nodiscard]] kernel& home() const noexcept { return home_; }
     [[nodiscard]] wait_graph& waits() const noexcept { return state().waits_; }

@@ -7,12 +7,11 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE control_lock::control_lock(kernel& of) noexcept
-    : shard_lock(of.shard_), home_(of) {
+control_lock::control_lock(kernel& of) noexcept : shard_lock(of.shard_), home_(of) {
     acquire_and_collect();
 }
 
-[[gnu::noinline]] COPPICE_INLINE control_lock::~control_lock() {
+control_lock::~control_lock() {
     if (life() == kernel_life::closed) [[unlikely]] {
         leave_closed();
         return;

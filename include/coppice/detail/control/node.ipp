@@ -14,8 +14,7 @@ namespace coppice::detail {
 
 /// Completes a monitor.
 inline void tell_exit(shard_lock& held, operation& monitor, const exit_reason& reason) noexcept {
-    std::optional<exit_reason>& told = downcast<valued<exit_reason>>(monitor).value;
-    if (!attempt([&] { told = reason; })) told = exit_reason{reason.kind};
+    assign(downcast<valued<exit_reason>>(monitor).value.emplace(), reason.kind, reason.text);
     monitor.complete(held, success);
 }
 

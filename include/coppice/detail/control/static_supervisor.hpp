@@ -10,7 +10,8 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <vector>
+#include <memory>
+#include <span>
 
 namespace coppice::detail {
 
@@ -44,7 +45,7 @@ public:
 
 private:
     struct slot {
-        node* child;                  ///< It never changes, so it may be read without the lock.
+        node* child = nullptr;        ///< It never changes, so it may be read without the lock.
         std::uint32_t holds = 0;      ///< How many backoffs keep it from starting.
         bool is_due = false;          ///< A start is owed to it, and has not been issued.
         bool is_forgotten = false;    ///< It is a temporary child that has ended.
@@ -59,8 +60,8 @@ private:
     struct parts;
 
     static_supervisor(supervisor_node& supervisor, const child_spec& declared,
-                      const supervisor_spec& options, parts made) noexcept;
-    COPPICE_INLINE ~static_supervisor() override;
+                      const supervisor_spec& options, parts&& made) noexcept;
+    [[gnu::noinline]] COPPICE_INLINE ~static_supervisor() override;
 
     void retired(control_lock& /*held*/) noexcept override {}
     COPPICE_INLINE void start_children(control_lock& held) noexcept override;
@@ -92,8 +93,9 @@ private:
     [[nodiscard]] child_range range_of(const node& child) const noexcept;
     [[nodiscard]] child_range held_by(control_lock& held, node& child) const noexcept;
 
-    std::vector<slot> slots_;
-    std::vector<child_range> custom_ranges_;  // It is empty under one of OTP's strategies.
+    std::unique_ptr<slot[]> storage_;
+    std::span<slot> slots_;                         // It covers the children that have been added.
+    std::unique_ptr<child_range[]> custom_ranges_;  // It is null under one of OTP's strategies.
     index_set to_stop_;
     index_set to_start_;  // These are due and not held back, or are starting.
     std::size_t open_significant_ = 0;

@@ -11,23 +11,21 @@ namespace coppice::detail {
 // Building it.
 
 struct static_supervisor::parts {
-    std::vector<slot> slots;
-    std::vector<child_range> custom_ranges;
+    std::unique_ptr<slot[]> slots;
     index_set to_stop;
     index_set to_start;
+    std::unique_ptr<child_range[]> custom_ranges{};
 };
 
 COPPICE_INLINE static_supervisor& static_supervisor::make(supervisor_node& parent,
                                                           const child_spec& declared,
                                                           const supervisor_spec& options,
                                                           std::size_t count) {
-    parts made{{},
-               std::vector<child_range>(options.is_built_in ? 0 : count),
-               index_set(count),
-               index_set(count)};
-    made.slots.reserve(count);
-    for (std::size_t at = 0; at < made.custom_ranges.size(); ++at) {
-        made.custom_ranges[at] = restart_range(options, at, count);
+    parts made{std::make_unique<slot[]>(count), index_set(count), index_set(count)};
+    if (!options.is_built_in) {
+        made.custom_ranges = std::make_unique<child_range[]>(count);
+        for (std::size_t at = 0; at < count; ++at)
+            made.custom_ranges[at] = restart_range(options, at, count);
     }
     return *new static_supervisor(parent, declared, options, std::move(made));
 }
@@ -35,21 +33,22 @@ COPPICE_INLINE static_supervisor& static_supervisor::make(supervisor_node& paren
 COPPICE_INLINE static_supervisor::static_supervisor(supervisor_node& supervisor,
                                                     const child_spec& declared,
                                                     const supervisor_spec& options,
-                                                    parts made) noexcept
+                                                    parts&& made) noexcept
     : supervisor_node(supervisor.home, &supervisor, declared, options),
-      slots_(std::move(made.slots)),
+      storage_(std::move(made.slots)),
       custom_ranges_(std::move(made.custom_ranges)),
       to_stop_(std::move(made.to_stop)),
       to_start_(std::move(made.to_start)) {}
 
 /// This recursion is as deep as the tree's type, and no deeper.
-COPPICE_INLINE static_supervisor::~static_supervisor() {
+static_supervisor::~static_supervisor() {
     for (const slot& each : slots_) erase(*each.child);
 }
 
 COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) noexcept {
     child.place_statically(static_cast<std::uint32_t>(slots_.size()), replica);
-    slots_.push_back({.child = &child});
+    slots_ = {storage_.get(), slots_.size() + 1};
+    slots_.back().child = &child;
     open_significant_ += child.spec.significant ? 1 : 0;
 }
 

@@ -30,6 +30,7 @@ public:
 
     [[gnu::cold]] pool(kernel& of, std::shared_ptr<observer> audience)
         : engine(of, std::move(audience)) {}
+    [[gnu::noinline, gnu::cold]] ~pool() override = default;
 
     /// If it throws, `join` ends the threads that did start.
     void launch(std::size_t threads, bool may_grow);

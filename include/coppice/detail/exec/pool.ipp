@@ -138,7 +138,7 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 
 // A thread of the user's.
 
-COPPICE_INLINE void pool::block_until(operation& awaited) {
+[[gnu::cold]] COPPICE_INLINE void pool::block_until(operation& awaited) {
     const ref<parker> thread = make_ref<parker>();
     {
         control_lock held(home);

@@ -4,6 +4,7 @@
 
 #include <coppice/context.hpp>
 #include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/base/type_name.hpp>
 #include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
@@ -290,6 +291,15 @@ void construct_actor(void* place, Arguments&&... arguments) {
 
 #pragma GCC diagnostic pop
 
+template <class Actor>
+concept stays_open_in_drain = static_cast<bool>(Actor::open_in_drain);
+
+template <class Actor>
+consteval decltype(actor_vtable::queue_drain_hook) drain_queuer() {
+    if constexpr (drains_with<Actor> || drains_with<Actor, context&>) return &queue_drain_hook;
+    return nullptr;
+}
+
 /// How a kept argument is offered: moved if there will be one instance only.
 template <class Argument, bool Once>
 using offered = std::conditional_t<Once, Argument&&, const Argument&>;
@@ -332,16 +342,17 @@ public:
     static constexpr actor_vtable vtable{
         .messages = hosted<Actor>::table.data(),
         .message_count = hosted<Actor>::table.size() - 1,
-        .has_drain_hook = drains_with<Actor> || drains_with<Actor, context&>,
-        .is_open_in_drain = requires {requires Actor::open_in_drain;
-}, .size = has_arguments ? arguments::end : host::end,
-    .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
-    .prepare = &prepare, .construct = &construct, .call_start_hook = &hosted<Actor>::call_start_hook
-    ,
-    .call_stop_hook = &hosted<Actor>::call_stop_hook, .destruct = &hosted<Actor>::destruct,
-    .drop_arguments = &drop_arguments, .sends = &own_slow_sends
-};  // namespace coppice::detail
-}
-;
+        .is_open_in_drain = stays_open_in_drain<Actor>,
+        .size = has_arguments ? arguments::end : host::end,
+        .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
+        .prepare = &prepare,
+        .construct = &construct,
+        .call_start_hook = &hosted<Actor>::call_start_hook,
+        .call_stop_hook = &hosted<Actor>::call_stop_hook,
+        .destruct = &hosted<Actor>::destruct,
+        .drop_arguments = &drop_arguments,
+        .sends = &own_slow_sends,
+        .queue_drain_hook = drain_queuer<Actor>()};
+};
 
 }  // namespace coppice::detail
