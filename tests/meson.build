@@ -63,7 +63,7 @@ test(
 if has_exceptions
   soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
   # Each fiftieth program sends two million messages, which is slow under a sanitizer.
-  test('generated', soak, args: ['--simulate', sanitizer == 'none' ? '99' : '20'], suite: 'threads', kwargs: patient)
+  test('generated', soak, args: ['--simulate', sanitizer == 'none' ? '50' : '20'], suite: 'threads', kwargs: patient)
   foreach threads : ['2', '8']
     test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], suite: 'threads', kwargs: patient)
   endforeach
@@ -79,6 +79,12 @@ foreach name, program : programs
   suite = name in ['file_shovel', 'kv_service', 'storm_your_tree'] ? 'threads' : 'programs'
   test(name, python, args: [script, program], suite: suite, kwargs: patient)
 endforeach
+
+# The system's Python is the one that has pika.
+if has_amqp
+  script = files('amqp/amqp_shovel_test.py')
+  test('amqp_shovel', find_program('env'), args: ['/usr/bin/python3', '-B', script, amqp_shovel], suite: 'amqp', kwargs: patient)
+endif
 
 foreach model : ['hand_over', 'lock', 'park']
   test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: patient)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <set>
 #include <string>
@@ -20,8 +21,7 @@ struct Demand {
 };
 
 /// A quorum queue charges each message that is fetched and not acked, and a subscription's prefetch
-/// cannot be changed. So it cancels one that does not fit, which returns nothing, and makes
-/// another.
+/// cannot be changed. So it cancels one that does not fit, and makes another.
 class Consumer {
 public:
     Consumer(Connection& connection, const std::string& queue) : wire_(connection), queue_(queue) {}
@@ -30,6 +30,8 @@ public:
         unsettled_.insert(unsettled_.end(), tag);
         last_tag_ = tag;
         ++own_unsettled_;
+        if (owed_ > 0) --owed_;
+        last_traffic_ = clock::now();
         largest_ = std::max(bytes, largest_ - largest_ / 1024);
     }
 
@@ -39,13 +41,18 @@ public:
     void requeue(std::uint64_t tag) { settle(tag, requeues_); }
     void reject(std::uint64_t tag) { settle(tag, rejects_); }
 
-    /// A settlement lets the broker send more, so any cancel goes first.
-    void flush(const Demand& wanted) {
+    /// Returns whether it is waiting for the broker to fall quiet, and must be called again soon.
+    bool flush(const Demand& wanted) {
         const std::uint64_t fitting = fitting_prefetch(wanted);
         const std::uint64_t may_come = prefetch_ - std::min(prefetch_, own_unsettled_);
         const bool fits = may_come <= wanted.at_most && prefetch_ <= 2 * fitting &&
                           2 * prefetch_ >= std::min(fitting, wanted.at_most);
-        if (state_ == state::active && !fits) cancel();
+        if (state_ == state::active && !fits) {
+            // A cancel sends back, with a charge, what is on its way. So that must arrive first,
+            // and the settlements wait, as each would let the broker send one more.
+            if (owed_ > 0 && clock::now() < last_traffic_ + quiet_time) return true;
+            cancel();
+        }
         send_settlements();
         const std::uint64_t room = fitting - std::min<std::uint64_t>(fitting, unsettled_.size());
         const std::uint64_t prefetch = std::min(room, wanted.at_most);
@@ -53,9 +60,20 @@ public:
             2 * prefetch >= std::min(fitting, wanted.at_most)) {
             subscribe(prefetch);
         }
+        return false;
     }
 
+    /// The connection is about to close.
+    void finish() {
+        if (state_ == state::active) cancel();
+        send_settlements();
+    }
+
+    /// A broker that may send and has not for this long has nothing to send.
+    static constexpr std::chrono::milliseconds quiet_time{500};
+
 private:
+    using clock = std::chrono::steady_clock;
     enum class state : std::uint8_t { none, active, cancelling };
 
     /// It begins with few, until it has seen how large they are.
@@ -72,6 +90,8 @@ private:
 
     /// One ack covers all those that are older than the oldest unsettled message.
     void send_settlements() {
+        const std::uint64_t may_come = prefetch_ - std::min(prefetch_, own_unsettled_);
+        if (std::exchange(owed_, may_come) < may_come) last_traffic_ = clock::now();
         for (const std::uint64_t tag : std::exchange(requeues_, {}))
             wire_.send(AMQP_BASIC_REJECT_METHOD, amqp_basic_reject_t{tag, 1});
         for (const std::uint64_t tag : std::exchange(rejects_, {}))
@@ -98,6 +118,8 @@ private:
         prefetch_ = prefetch;
         first_own_tag_ = last_tag_ + 1;
         own_unsettled_ = 0;
+        owed_ = prefetch;
+        last_traffic_ = clock::now();
     }
 
     void cancel() {
@@ -114,6 +136,8 @@ private:
     std::uint64_t prefetch_ = 0;
     std::uint64_t first_own_tag_ = 1;  // The present subscription's deliveries begin here.
     std::uint64_t own_unsettled_ = 0;
+    std::uint64_t owed_ = 0;  // The broker has leave to send so many more.
+    clock::time_point last_traffic_;
 
     std::set<std::uint64_t> unsettled_;
     std::uint64_t last_tag_ = 0;

@@ -29,6 +29,12 @@ public:
     Content(std::string bytes, std::size_t body_at)
         : bytes_(std::make_shared<const std::string>(std::move(bytes))), body_at_(body_at) {}
 
+    /// A persistent message with no other property.
+    static Content persistent(std::string_view body) {
+        constexpr std::string_view delivery_mode_2("\x10\x00\x02", 3);
+        return {std::string(delivery_mode_2).append(body), delivery_mode_2.size()};
+    }
+
     [[nodiscard]] std::string_view bytes() const noexcept { return *bytes_; }
     [[nodiscard]] std::string_view properties() const { return bytes().substr(0, body_at_); }
     [[nodiscard]] std::string_view body() const { return bytes().substr(body_at_); }

@@ -36,7 +36,7 @@ public:
     void on_stop(const coppice::exit_reason& reason) {
         watch_.reset();
         if (!consumer_ || reason == coppice::exit_kind::crashed) return;
-        consumer_->flush({});
+        consumer_->finish();
         wire_->close();
     }
 
@@ -80,15 +80,15 @@ public:
         link_ = link_state();
     }
 
-    void on(SocketReady) {
+    void on(SocketReady, coppice::context& context) {
         while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) receive(*frame);
-        flush();
+        flush(context);
         watch_->expect(false);
     }
 
-    void on(Flush) {
+    void on(Flush, coppice::context& context) {
         is_flush_due_ = false;
-        flush();
+        flush(context);
     }
 
 private:
@@ -150,11 +150,14 @@ private:
         if (!std::exchange(is_flush_due_, true)) context.self(this).send(Flush{});
     }
 
-    void flush() {
+    void flush(coppice::context& context) {
         const std::uint64_t fetched = link_.lent + prefetched_.size();
         const std::uint64_t last = link_.granted.final_limit;
-        consumer_->flush({link_.terms.window, link_.terms.max_bytes, last - std::min(last, fetched),
-                          has_credit()});
+        const Demand wanted{link_.terms.window, link_.terms.max_bytes,
+                            last - std::min(last, fetched), has_credit()};
+        if (!consumer_->flush(wanted)) return;
+        second_look_.cancel();
+        second_look_ = context.after(this, Consumer::quiet_time, Flush{});
     }
 
     std::shared_ptr<Endpoint> from_;
@@ -164,6 +167,7 @@ private:
     bool may_measure_ = false;
     int measurements_ = 0;  // Only the answer to the last is for the present link.
     bool is_flush_due_ = false;
+    coppice::subscription second_look_;
 
     amqp_basic_deliver_t arriving_{};
     Assembler assembler_;

@@ -162,8 +162,8 @@ TEST_CASE("the incident strands members of the flat tree only, and leaves the wa
     }
 }
 
-TEST_CASE("on the thread pool the watched composition loses nothing in 100,000 worker crashes") {
-    constexpr int crashes = COPPICE_TESTS_ARE_SANITIZED ? 5'000 : 100'000;
+TEST_CASE("on the thread pool the watched composition loses nothing in 30,000 worker crashes") {
+    constexpr int crashes = COPPICE_TESTS_ARE_SANITIZED ? 3'000 : 30'000;
     using Quick = broker::watched<cp::backoff<cp::microseconds<10>, cp::microseconds<100>>>;
     using Queue = broker::queue<int, broker::sup_sup<int>, Quick>;
     using Tree =

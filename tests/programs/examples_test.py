@@ -1,4 +1,5 @@
 """Runs the example programs as their users would. Usage: examples_test.py NAME PROGRAM"""
+import contextlib
 import json
 import os
 import pathlib
@@ -126,7 +127,8 @@ class kv_service(unittest.TestCase):
         self.volume.mkdir()
         (self.volume / "data").write_text("a 1\nb 2\n")
         for most in 6, 7, 8:
-            self.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
+            with contextlib.suppress(IndexError):  # It may end before it names its port.
+                self.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
             self.service.kill()
             self.assertEqual((self.volume / "data").read_text(), "a 1\nb 2\n")
         (self.volume / "data").write_text("a 1\nb 2\nc tor")

@@ -19,6 +19,8 @@ MAY_INCLUDE["vocabulary"] = {"vocabulary", "detail/base"}
 
 
 def room_of(path):
+    if path.parts[0] == "broker":
+        return "broker"
     if path.parent.name:
         return path.parent.as_posix()
     return "vocabulary" if path.stem in VOCABULARY else "public"

@@ -167,4 +167,35 @@ TEST_CASE("a plain stop calls no on_drain") {
     CHECK(test.story().empty());
 }
 
+/// It is busy for a second of a drain, and notes what comes meanwhile.
+template <bool IsOpen>
+struct Lingerer {
+    using messages = cp::messages<Note>;
+    static constexpr bool open_in_drain = IsOpen;
+
+    cp::task<> on_drain(cp::context& context) const {
+        context.report_stuck("it lingers");
+        co_await context.sleep(1s);
+    }
+    void on(Note) const {}
+};
+
+TEST_CASE(
+    "an actor that is open in a drain takes mail from outside, and may say that it is stuck") {
+    using Tree =
+        cp::supervisor<cp::child<"open", Lingerer<true>>, cp::child<"shut", Lingerer<false>>>;
+    simulated<cp::supervisor<kid<"a">>> test;
+    const auto tree = test.sim.start<Tree>().value();
+    test.at<"a">().send(Await{world::sleep(500ms)});
+    test.at<"a">().send(Do{[&tree](Puppet&, cp::context&) {
+        CHECK(tree.find<"open">().send(Note{}));
+        CHECK(tree.find<"shut">().send(Note{}) == cp::errc::stopping);
+    }});
+    CHECK(tree.drain(5s));
+    CHECK(test.info("a").handled == 2);
+    const auto stuck = test.events->of(cp::event_kind::stuck);
+    REQUIRE(stuck.size() == 2);
+    CHECK(stuck[0].reason == "it lingers");
+}
+
 }  // namespace test::drain

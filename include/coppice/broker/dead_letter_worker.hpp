@@ -1,8 +1,8 @@
 // Moves one queue's dead letters to their targets, at least once.
 #pragma once
 
-#include <coppice/broker/drain_hold.hpp>
-#include <coppice/broker/lane.hpp>
+#include <coppice/broker/detail/drain_hold.hpp>
+#include <coppice/broker/detail/lane.hpp>
 #include <coppice/broker/outlets.hpp>
 
 #include <algorithm>

@@ -1,10 +1,10 @@
 // Moves messages from a source to a destination, no faster than the destination takes them.
 #pragma once
 
-#include <coppice/broker/backlog.hpp>
-#include <coppice/broker/drain_hold.hpp>
-#include <coppice/broker/intake.hpp>
-#include <coppice/broker/outflow.hpp>
+#include <coppice/broker/detail/backlog.hpp>
+#include <coppice/broker/detail/drain_hold.hpp>
+#include <coppice/broker/detail/intake.hpp>
+#include <coppice/broker/detail/outflow.hpp>
 
 #include <algorithm>
 #include <chrono>

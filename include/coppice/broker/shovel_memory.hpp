@@ -1,8 +1,8 @@
 // What a shovel keeps across its restarts, and what it shows of itself.
 #pragma once
 
-#include <coppice/broker/ack_history.hpp>
-#include <coppice/broker/blame.hpp>
+#include <coppice/broker/detail/ack_history.hpp>
+#include <coppice/broker/detail/blame.hpp>
 
 #include <algorithm>
 #include <array>

@@ -1,9 +1,9 @@
 // A shovel's link to its destination, and what is in flight on it.
 #pragma once
 
-#include <coppice/broker/loans.hpp>
+#include <coppice/broker/detail/loans.hpp>
+#include <coppice/broker/detail/standstill.hpp>
 #include <coppice/broker/shovel_options.hpp>
-#include <coppice/broker/standstill.hpp>
 
 #include <concepts>
 #include <cstdint>

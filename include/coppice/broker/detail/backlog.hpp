@@ -1,7 +1,7 @@
 // The loans of a shovel that are not in flight, and the rounds in which they are retried.
 #pragma once
 
-#include <coppice/broker/loans.hpp>
+#include <coppice/broker/detail/loans.hpp>
 
 #include <cstdint>
 #include <utility>

@@ -1,7 +1,7 @@
 // The messages that a shovel has on loan: those in flight, and those that wait.
 #pragma once
 
-#include <coppice/broker/blame.hpp>
+#include <coppice/broker/detail/blame.hpp>
 #include <coppice/broker/link.hpp>
 
 #include <cstdint>

@@ -1,7 +1,7 @@
 // A shovel's link to its source: credit, settlements, and the count for `delete_after`.
 #pragma once
 
-#include <coppice/broker/loans.hpp>
+#include <coppice/broker/detail/loans.hpp>
 #include <coppice/broker/shovel_memory.hpp>
 #include <coppice/broker/shovel_options.hpp>
 

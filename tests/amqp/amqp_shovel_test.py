@@ -1,0 +1,216 @@
+"""Runs amqp_shovel against a real RabbitMQ. Usage: amqp_shovel_test.py PROGRAM [TEST...]
+
+FAULT_SECONDS in the environment says how long an alarm lasts, or a queue is full or missing.
+"""
+import contextlib
+import decimal
+import os
+import pty
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+
+from rabbit import PASSWORD, USER, Rabbit, free_port, losses_and_repeats, numbered, wait_until
+
+PROGRAM = os.path.abspath(sys.argv.pop(1))
+FAULT_SECONDS = float(os.environ.get("FAULT_SECONDS", 2))
+WINDOW = 1000
+
+
+def setUpModule():
+    global rabbit
+    rabbit = unittest.enterModuleContext(Rabbit(unittest.enterModuleContext(tempfile.TemporaryDirectory())))
+
+
+class amqp_shovel(unittest.TestCase):
+    def setUp(self):
+        self.source, self.destination = self.id() + ".in", self.id() + ".out"
+
+    def prepare(self, bodies, delivery_limit=20, **destination):
+        rabbit.declare(self.source, delivery_limit=delivery_limit)
+        rabbit.declare(self.destination, **destination)
+        rabbit.fill(self.source, bodies)
+        return bodies
+
+    def command(self, *options, source=None, to=None):
+        return [PROGRAM, "--from", source or rabbit.uri("?heartbeat=2"), "--from-queue", self.source,
+                "--to", to or rabbit.uri("?heartbeat=2"), "--to-queue", self.destination, *options]
+
+    def finish(self, *options, status=0, **uris):
+        done = subprocess.run(self.command(*options, **uris), capture_output=True, text=True, timeout=60)
+        self.assertEqual(done.returncode, status, done.stderr)
+        self.assertNotIn(PASSWORD, done.stdout + done.stderr)
+        return done.stderr
+
+    @contextlib.contextmanager
+    def running(self, *options, **uris):
+        """It is sent SIGTERM at the end, and must then exit with 0 unless it has been killed."""
+        with subprocess.Popen(self.command(*options, **uris), stderr=subprocess.PIPE, text=True) as run:
+            try:
+                yield run
+                was_killed = run.poll() == -9
+                run.terminate()
+                self.log = run.communicate(timeout=20)[1]
+                self.assertEqual(run.returncode, -9 if was_killed else 0, self.log)
+                self.assertNotIn(PASSWORD, self.log)
+            finally:
+                run.kill()
+
+    def wait_for(self, count):
+        wait_until(lambda: rabbit.length(self.destination) >= count, f"{count} have arrived")
+
+    def wait_until_taken_from(self, count):
+        wait_until(lambda: rabbit.length(self.source) < count, "the shovel has taken some")
+
+    def assert_moved(self, sent, most_repeats=0):
+        self.assertEqual(rabbit.length(self.source), 0)
+        losses, repeats = losses_and_repeats(sent, rabbit.bodies(self.destination))
+        self.assertEqual(losses, 0)
+        self.assertLessEqual(repeats, most_repeats)
+
+    def test_every_mode_moves_exactly_so_many_in_order(self):
+        sent = self.prepare(numbered(4000), delivery_limit=0)
+        for mode in ["on-confirm", "on-publish", "no-ack"]:
+            self.assertEqual(self.finish("--ack", mode, "--delete-after", "1100"), "")
+        self.assertEqual(rabbit.length(self.destination), 3300)
+        self.finish("--delete-after", "queue-length")
+        self.finish("--delete-after", "queue-length")
+        self.assertEqual(rabbit.bodies(self.destination), sent)
+        self.assertEqual(rabbit.length(self.source), 0)
+
+    def test_bodies_and_properties_stay_as_they_are(self):
+        bodies = [b"", bytes(range(256)), os.urandom(700_000)]
+        headers = {"text": "é", "list": [1, "two", {"three": True}], "exact": decimal.Decimal("1.25"), "big": 1 << 40}
+        rabbit.declare(self.source)
+        rabbit.declare(self.destination, queue_type="classic")
+        for queue in [self.source, self.destination]:
+            rabbit.fill(queue, bodies, content_type="a/b", content_encoding="c", headers=headers, priority=3,
+                        correlation_id="d", reply_to="e", expiration="600000", message_id="f", timestamp=12,
+                        type="g", user_id=USER, app_id="h")
+        self.finish("--delete-after", "3")
+        found = [(body, vars(properties)) for body, properties in rabbit.take(self.destination)]
+        self.assertEqual(found[3:], found[:3])
+
+    def test_a_full_destination_costs_no_message_a_delivery(self):
+        sent = self.prepare(numbered(1500), delivery_limit=0, max_length=400, overflow="reject-publish")
+        found = []
+        with self.running():
+            self.wait_for(400)
+            time.sleep(FAULT_SECONDS)
+            wait_until(lambda: found.extend(rabbit.bodies(self.destination)) or len(found) >= len(sent), "all came")
+        self.assertEqual(losses_and_repeats(sent, found), (0, 0))
+
+    def test_a_missing_destination_is_named_and_waited_for(self):
+        sent = self.prepare(numbered(1500), delivery_limit=0)
+        rabbit.channel.queue_delete(self.destination)
+        with self.running():
+            time.sleep(FAULT_SECONDS)
+            rabbit.declare(self.destination)
+            self.wait_for(len(sent))
+        self.assertIn(f"no queue '{self.destination}'", self.log)
+        self.assert_moved(sent)
+
+    def test_a_destination_that_is_deleted_under_it_loses_no_later_message(self):
+        self.prepare(numbered(1), delivery_limit=0)
+        with self.running():
+            self.wait_for(1)
+            rabbit.channel.queue_delete(self.destination)
+            for body in (sent := numbered(300)):
+                rabbit.channel.basic_publish("", self.source, body)
+            time.sleep(FAULT_SECONDS)
+            rabbit.declare(self.destination)
+            self.wait_for(len(sent))
+        rabbit.connect()
+        self.assert_moved(sent)
+
+    def test_an_alarm_outlasts_the_heartbeats_and_repeats_nothing(self):
+        sent = self.prepare(numbered(3000), delivery_limit=0)
+        with contextlib.ExitStack() as later:
+            with rabbit.memory_alarm():
+                later.enter_context(self.running())
+                self.wait_until_taken_from(len(sent))
+                time.sleep(max(FAULT_SECONDS, 6))
+            self.wait_for(len(sent))
+        self.assertNotIn("receiving", self.log)
+        self.assert_moved(sent)
+
+    def test_under_an_alarm_it_takes_few_large_messages_and_heeds_sigterm(self):
+        sent = self.prepare(numbered(100, 1 << 20))
+        with rabbit.memory_alarm(), self.running():
+            self.wait_until_taken_from(len(sent))
+            time.sleep(1)
+            self.assertGreaterEqual(rabbit.length(self.source), 100 - 40)
+        self.assertIn("stay at the source", self.log)
+        wait_until(lambda: rabbit.length(self.source) == len(sent), "the loans are back")
+        self.finish("--delete-after", "queue-length")
+        self.assert_moved(sent)
+
+    def test_sigterm_repeats_nothing_and_a_kill_at_most_a_window(self):
+        sent = self.prepare(numbered(12_000))
+        for goal in [1000, 3000]:
+            with self.running():
+                self.wait_for(goal)
+            self.assertEqual(self.log, "")
+            wait_until(lambda: rabbit.length(self.source) + rabbit.length(self.destination) == len(sent),
+                       "each is in one of the queues")
+        with self.running() as run:
+            self.wait_for(rabbit.length(self.destination) + 1000)
+            run.kill()
+            run.wait()
+        with self.running():
+            self.wait_for(len(sent))
+            wait_until(lambda: rabbit.length(self.source) == 0, "the source is empty")
+            time.sleep(0.5)
+        self.assert_moved(sent, WINDOW)
+
+    def test_delete_after_outlives_a_killed_broker(self):
+        sent = self.prepare(numbered(12_000))
+        with self.running("--delete-after", "queue-length") as run:
+            self.wait_for(2000)
+            rabbit.kill()
+            rabbit.start()
+            run.wait(timeout=120)
+        self.assert_moved(sent, 2 * WINDOW)
+
+    def test_tls_verifies_the_certificate_and_the_name(self):
+        sent = self.prepare(numbered(300, 20_000))
+
+        def uri(host="localhost", query=f"?cacertfile={rabbit.certificate}"):
+            return f"amqps://{USER}:{PASSWORD}@{host}:{rabbit.tls_port}/%2F{query}"
+
+        for query in ["", f"?cacertfile={rabbit.make_certificate('stranger')}"]:
+            self.assertIn("certificate", self.finish(to=uri(query=query), status=1))
+        self.assertIn("not for the name 127.0.0.1", self.finish(to=uri("127.0.0.1"), status=1))
+        self.finish("--delete-after", "queue-length", source=uri(), to=uri())
+        self.assert_moved(sent)
+
+    def test_a_mistake_is_named_and_costs_nothing(self):
+        self.prepare(numbered(10), delivery_limit=0)
+        good = rabbit.uri()
+        for bad, status, cause in [(good.replace("amqp:", "http:"), 2, "must begin with amqp://"),
+                                   (good.replace("127.0.0.1:", "127.0.0.1:x"), 2, "malformed"),
+                                   (good.replace(USER, "nobody"), 1, "Login was refused"),
+                                   (good.replace("%2F", "nowhere"), 1, "vhost nowhere not found")]:
+            self.assertIn(cause, self.finish(source=bad, status=status))
+            self.assertIn(cause, self.finish(to=bad, status=status))
+        self.assertIn("unknown option", self.finish(f"--too={good}", status=2))
+        with self.running(to=good.replace(str(rabbit.port), str(free_port()))) as run:
+            self.assertIn("cannot be reached", run.stderr.readline())
+        self.assertEqual(rabbit.length(self.source), 10)
+        self.source = "misspelt"
+        self.assertIn("no queue 'misspelt'", self.finish(status=1))
+
+    def test_uris_from_the_environment_and_progress_on_a_terminal(self):
+        self.prepare(numbered(500))
+        ours, theirs = pty.openpty()
+        subprocess.run([PROGRAM, "--from-queue", self.source, "--to-queue", self.destination, "--delete-after", "500"],
+                       env=os.environ | {"AMQP_SHOVEL_FROM": rabbit.uri(), "AMQP_SHOVEL_TO": rabbit.uri()},
+                       stderr=theirs, check=True, timeout=60)
+        os.close(theirs)
+        with open(ours, "rb", buffering=0) as terminal:
+            self.assertIn(b"500 moved", terminal.read(1 << 16))
+
+
+unittest.main(warnings="ignore")  # pika leaves sockets to the garbage collector.

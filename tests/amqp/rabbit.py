@@ -1,0 +1,151 @@
+"""A RabbitMQ node of our own, from the rabbitmq-server on the PATH. It listens on loopback only."""
+import collections
+import contextlib
+import os
+import pathlib
+import shutil
+import signal
+import socket
+import subprocess
+import time
+
+import pika
+
+USER, PASSWORD = "mover", "s3cret-word"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def wait_until(holds, what, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.02)
+
+
+class Rabbit:
+    def __init__(self, folder, plugins=""):
+        self.folder = pathlib.Path(folder)
+        self.port, self.tls_port, epmd_port = free_port(), free_port(), free_port()
+        self.tools = pathlib.Path(shutil.which("rabbitmq-server")).parent
+        if self.tools == pathlib.Path("/usr/sbin"):  # Debian's wrappers there are for the system's node.
+            self.tools = pathlib.Path("/usr/lib/rabbitmq/bin")
+        self.certificate = self.make_certificate("broker")
+        (self.folder / "plugins").write_text(f"[{plugins}].")
+        (self.folder / "rabbitmq.conf").write_text(f"""
+listeners.tcp.1 = 127.0.0.1:{self.port}
+listeners.ssl.1 = 127.0.0.1:{self.tls_port}
+ssl_options.cacertfile = {self.certificate}
+ssl_options.certfile = {self.certificate}
+ssl_options.keyfile = {self.certificate.with_suffix('.key')}
+ssl_options.verify = verify_none
+distribution.listener.interface = 127.0.0.1
+default_user = {USER}
+default_pass = {PASSWORD}
+""")
+        self.variables = os.environ | {
+            "HOME": str(folder), "ERL_EPMD_ADDRESS": "127.0.0.1", "ERL_EPMD_PORT": str(epmd_port),
+            "RABBITMQ_NODENAME": "test@localhost", "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CTL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_CONFIG_FILE": f"{folder}/rabbitmq.conf", "RABBITMQ_CONF_ENV_FILE": f"{folder}/none",
+            "RABBITMQ_ENABLED_PLUGINS_FILE": f"{folder}/plugins", "RABBITMQ_MNESIA_BASE": f"{folder}/data",
+            "RABBITMQ_LOG_BASE": f"{folder}/log"}
+
+    def __enter__(self):
+        self.epmd = subprocess.Popen(["epmd"], env=self.variables)
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        self.epmd.kill()
+        self.epmd.wait()
+
+    def make_certificate(self, name):
+        made = self.folder / f"{name}.pem"
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost",
+                        "-out", made, "-keyout", made.with_suffix(".key")], check=True, capture_output=True)
+        return made
+
+    def start(self):
+        with open(self.folder / "console", "a") as console:
+            self.server = subprocess.Popen([self.tools / "rabbitmq-server"], env=self.variables, cwd=self.folder,
+                                           stdout=console, stderr=console, start_new_session=True)
+        wait_until(self.connect, "the broker has started", 120)
+
+    def connect(self):
+        assert self.server.poll() is None, (self.folder / "console").read_text()
+        with contextlib.suppress(pika.exceptions.AMQPError):
+            self.channel = pika.BlockingConnection(pika.URLParameters(self.uri("?heartbeat=0"))).channel()
+            return True
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.server.pid, signal.SIGKILL)
+        self.server.wait()
+
+    def control(self, *words):
+        subprocess.run([self.tools / "rabbitmqctl", "-q", *words], env=self.variables, check=True)
+
+    @contextlib.contextmanager
+    def memory_alarm(self):
+        self.control("set_vm_memory_high_watermark", "absolute", "1")
+        try:
+            yield
+        finally:
+            self.control("set_vm_memory_high_watermark", "0.6")
+
+    def uri(self, query=""):
+        return f"amqp://{USER}:{PASSWORD}@127.0.0.1:{self.port}/%2F{query}"
+
+    def declare(self, queue, **arguments):
+        """A quorum queue with RabbitMQ 4's delivery limit, unless `arguments` say otherwise."""
+        usual = {"x-queue-type": "quorum", "x-delivery-limit": 20}
+        given = {"x-" + name.replace("_", "-"): value for name, value in arguments.items()}
+        self.channel.queue_declare(queue, durable=True, arguments=given if "x-queue-type" in given else usual | given)
+
+    def length(self, queue):
+        """It leaves out the messages that a consumer has."""
+        return self.channel.queue_declare(queue, passive=True).method.message_count
+
+    def fill(self, queue, bodies, **properties):
+        """It uses a connection of its own, because an alarm blocks any that has published."""
+        goal = self.length(queue) + len(bodies)
+        with pika.BlockingConnection(pika.URLParameters(self.uri())) as connection:
+            channel = connection.channel()
+            for body in bodies:
+                channel.basic_publish("", queue, body, pika.BasicProperties(delivery_mode=2, **properties))
+            wait_until(lambda: self.length(queue) >= goal, f"{queue} is filled")
+
+    def take(self, queue):
+        """Removes the messages that are there, and returns their bodies and properties."""
+        taken, count = [], self.length(queue)
+        if count == 0:
+            return taken
+        self.channel.basic_qos(prefetch_count=min(count, 1000))
+        for method, properties, body in self.channel.consume(queue):
+            taken.append((body, properties))
+            if len(taken) % 200 == 0 or len(taken) == count:
+                self.channel.basic_ack(method.delivery_tag, multiple=True)
+            if len(taken) == count:
+                self.channel.cancel()
+                return taken
+
+    def bodies(self, queue):
+        return [body for body, _ in self.take(queue)]
+
+
+def numbered(count, size=0):
+    return [str(number).encode().ljust(size) for number in range(count)]
+
+
+def losses_and_repeats(sent, found):
+    counts = collections.Counter(found)
+    return len(set(sent) - set(counts)), sum(counts.values()) - len(counts)
