@@ -3,6 +3,7 @@
 python = find_program('python3')
 sanitizer = get_option('b_sanitize')
 patient = {'timeout': 600}
+long = patient + {'priority': 1}
 
 doctest_dep = declare_dependency(
   dependencies: [dependency('doctest', include_type: 'system')],
@@ -16,13 +17,13 @@ test_main = static_library('main', 'main.cpp', dependencies: doctest_dep)
 runner_dep = declare_dependency(dependencies: doctest_dep, link_with: test_main)
 suite_dep = [runner_dep, coppice_separate_dep]
 
-# Only the worker's tests use threads, and the rest would double ThreadSanitizer's time.
+# Only the worker's tests use threads, and the proofs have no memory to get wrong.
 broker_sources = ['broker/dead_letter_worker_test.cpp']
 if sanitizer != 'thread'
-  broker_sources += [
-    'broker/dead_letter_test.cpp', 'broker/shovel_fault_test.cpp', 'broker/shovel_test.cpp',
-    'otp/analysis_test.cpp',
-  ]
+  broker_sources += ['broker/dead_letter_test.cpp', 'broker/shovel_fault_test.cpp', 'broker/shovel_test.cpp']
+endif
+if sanitizer == 'none' and has_exceptions
+  broker_sources += 'otp/analysis_test.cpp'
 endif
 sources = {'broker': broker_sources}
 unit_sources = []
@@ -83,17 +84,17 @@ endforeach
 # The system's Python is the one that has pika.
 if has_amqp
   script = files('amqp/amqp_shovel_test.py')
-  test('amqp_shovel', find_program('env'), args: ['/usr/bin/python3', '-B', script, amqp_shovel], suite: 'amqp', kwargs: patient)
+  test('amqp_shovel', find_program('env'), args: ['/usr/bin/python3', '-B', script, amqp_shovel], suite: 'amqp', kwargs: long)
 endif
 
 foreach model : ['hand_over', 'lock', 'park']
-  test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: patient)
+  test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: long)
 endforeach
 
 compiler = meson.get_compiler('cpp').cmd_array()[-1]
 foreach name, arguments : {'docs': compiler, 'errors': compiler, 'headers': compiler, 'layers': [], 'packaging': []}
   script = files('toolchain' / name + '_test.py')
-  test(name, python, args: [script, arguments], suite: 'toolchain', kwargs: patient)
+  test(name, python, args: [script, arguments], suite: 'toolchain', kwargs: long)
 endforeach
 
 # Only so that clang-tidy sees it.

@@ -85,7 +85,7 @@ public:
     }
 
     /// Whether the socket will take this many bytes without blocking.
-    static constexpr std::size_t write_allowance = 96 * 1024;
+    static constexpr std::size_t write_allowance = std::size_t{96} * 1024;
     [[nodiscard]] bool is_writable() const noexcept {
         pollfd wanted{socket(), POLLOUT, 0};
         return ::poll(&wanted, 1, 0) == 1;

@@ -40,7 +40,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t piece = 16 * 1024;
+    static constexpr std::size_t piece = std::size_t{16} * 1024;
     static constexpr std::size_t framing = 512;
 
     /// Returns about how many bytes that took.

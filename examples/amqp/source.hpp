@@ -3,6 +3,7 @@
 
 #include <coppice/broker/link.hpp>
 
+#include <iterator>
 #include <map>
 #include <memory>
 #include <optional>
@@ -75,8 +76,8 @@ public:
 
     void on(broker::close request) {
         if (request.link != link_.terms.link) return;
-        for (auto each = link_.loans.rbegin(); each != link_.loans.rend(); ++each)
-            prefetched_.put_back(std::move(each->second));
+        for (auto& loans = link_.loans; !loans.empty();)
+            prefetched_.put_back(std::move(loans.extract(std::prev(loans.end())).mapped()));
         link_ = link_state();
     }
 

@@ -227,7 +227,7 @@ private:
     /// Routes it afresh, and queues it for each target that has neither confirmed it nor is about
     /// to.
     void forward(std::uint64_t sequence, context& self) {
-        const position found = letters_.find(sequence);
+        const auto found = letters_.find(sequence);
         if (found == letters_.end()) return;
         letter& dead = found->second;
         const auto targets = route_.targets_of(dead.content);
@@ -254,7 +254,7 @@ private:
     /// In order, but for those that a target has failed on.
     void forward_all(context& self) {
         for (auto next = letters_.begin(); next != letters_.end();) {
-            const position each = next++;
+            const auto each = next++;
             if (each->second.failures <= 2) forward(each->first, self);
         }
     }
@@ -269,14 +269,14 @@ private:
 
     /// Returns whether the letter is still here.
     bool release(const detail::lane_entry& from_lane) {
-        const position found = letters_.find(from_lane.sequence);
+        const auto found = letters_.find(from_lane.sequence);
         return found != letters_.end() && found->second.under_way.erase(from_lane.name) > 0;
     }
 
     /// After two failures it goes alone, so after a third it is known to be the cause, or else the
     /// target fails on everything.
     void note_failure(std::uint64_t sequence, context& self) {
-        const position found = letters_.find(sequence);
+        const auto found = letters_.find(sequence);
         ++found->second.failures > 2 ? park(found, "a target fails on some letters", self)
                                      : forward(sequence, self);
     }
@@ -324,7 +324,7 @@ private:
 
     void publish_next(link_id link, detail::lane<Body>& way) {
         const detail::lane_entry next = way.take_next();
-        const position found = letters_.find(next.sequence);
+        const auto found = letters_.find(next.sequence);
         if (found == letters_.end()) return;
         letter& dead = found->second;
         if (dead.confirmed.contains(next.name)) return;

@@ -47,7 +47,7 @@ public:
     void on(publish<Body> incoming, context& self) {
         if (!inlets_.admit(incoming.link)) return;
         const auto targets = table_->route(incoming.content.properties_or_none().routing_keys);
-        const position found = record_of(incoming);
+        const auto found = record_of(incoming);
         fan_out& it = found->second;
         it.result = {incoming.link, incoming.sequence,
                      targets.empty() ? verdict::unroutable : verdict::accepted};
