@@ -70,7 +70,7 @@ private:
         std::istringstream pairs(query);
         for (std::string pair; std::getline(pairs, pair, '&');) {
             const auto found = known.find(pair.substr(0, pair.find('=')));
-            if (found == known.end()) {
+            if (found == known.end() || pair.find('=') == std::string::npos) {
                 throw std::invalid_argument(
                     "after a ? the URI may set only cacertfile, certfile, keyfile and heartbeat; "
                     "in a password, write ? as %3F");

@@ -71,18 +71,22 @@ private:
         wire_.check(amqp_decode_properties(AMQP_BASIC_CLASS, &pool_, bytes_in(it.properties()),
                                            &header.decoded),
                     "reading a message's properties");
-        remove_delivery_count(*static_cast<amqp_basic_properties_t*>(header.decoded));
+        mend_headers(*static_cast<amqp_basic_properties_t*>(header.decoded));
         wire_.send(AMQP_BASIC_PUBLISH_METHOD,
                    amqp_basic_publish_t{0, amqp_empty_bytes, bytes_in(queue_), 1, 0});
         wire_.check(amqp_send_frame(wire_.state(), &frame), "publishing");
         return it.properties().size();
     }
 
-    /// That header is the source queue's note on one delivery, and no part of the message.
-    static void remove_delivery_count(amqp_basic_properties_t& properties) {
+    /// `x-delivery-count` is the source queue's note on one delivery, and no part of the message.
+    /// `CC` would have the broker route copies again, perhaps back to the source.
+    static void mend_headers(amqp_basic_properties_t& properties) {
         if ((properties._flags & AMQP_BASIC_HEADERS_FLAG) == 0) return;
         amqp_table_t& table = properties.headers;
         const std::span entries(table.entries, static_cast<std::size_t>(table.num_entries));
+        for (amqp_table_entry_t& each : entries) {
+            if (view_of(each.key) == "CC") each.key = bytes_in("x-original-CC");
+        }
         const auto kept = std::remove_if(
             entries.begin(), entries.end(),
             [](const amqp_table_entry_t& each) { return view_of(each.key) == "x-delivery-count"; });

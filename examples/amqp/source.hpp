@@ -58,6 +58,8 @@ public:
 
     void on(const broker::credit& granted, coppice::context& context) {
         if (granted.link != link_.terms.link) return;
+        if (!has_credit() && first_message_due_ != coppice::time_point::max())
+            first_message_due_ = context.now() + patience;
         link_.granted = granted;
         lend();
         plan_flush(context);
@@ -84,6 +86,12 @@ public:
     void on(SocketReady, coppice::context& context) {
         while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) receive(*frame);
         flush(context);
+        if (has_credit() && context.now() > first_message_due_) {
+            first_message_due_ = coppice::time_point::max();
+            context.report_stuck("the queue '" + from_->queue +
+                                 "' has messages and delivers none: it is a stream, or another "
+                                 "consumer has them all");
+        }
         watch_->expect(false);
     }
 
@@ -93,6 +101,9 @@ public:
     }
 
 private:
+    /// A stream keeps what it has for those who ask for its past, and can let go of nothing.
+    static constexpr std::chrono::seconds patience{4};
+
     struct link_state {
         broker::subscribe<Content> terms{broker::no_link, broker::consumer<Content>()};
         broker::credit granted{.link = broker::no_link, .limit = 0, .final_limit = 0};
@@ -105,6 +116,7 @@ private:
         if (frame.frame_type == AMQP_FRAME_METHOD) return receive(frame.payload.method);
         std::optional<Content> content = assembler_.add(frame);
         if (!content) return;
+        first_message_due_ = coppice::time_point::max();
         consumer_->note_delivery(arriving_.delivery_tag, content->size());
         prefetched_.add({arriving_.delivery_tag, arriving_.redelivered != 0, std::move(*content)},
                         link_.terms.max_bytes);
@@ -122,7 +134,9 @@ private:
                                      "' has gone");
     }
 
-    void answer(std::optional<std::uint64_t> length) const {
+    void answer(std::optional<std::uint64_t> length) {
+        if (length > prefetched_.size())
+            first_message_due_ = std::chrono::steady_clock::now() + patience;
         link_.terms.to.send(
             broker::ready{.link = link_.terms.link, .length = length, .marks_redelivery = true});
     }
@@ -169,6 +183,7 @@ private:
     int measurements_ = 0;  // Only the answer to the last is for the present link.
     bool is_flush_due_ = false;
     coppice::subscription second_look_;
+    coppice::time_point first_message_due_ = coppice::time_point::max();
 
     amqp_basic_deliver_t arriving_{};
     Assembler assembler_;

@@ -72,7 +72,9 @@ public:
     void close_goal() {
         expect_size(end());
         if (!record_->is_in_place())
-            throw std::runtime_error(record_->path() + " was deleted or replaced during the run");
+            throw std::runtime_error(record_->path() +
+                                     " was deleted or replaced during the run, so another run "
+                                     "would move every line again");
         at_ = {at_.base, at_.offset, 0, 0};
         record_->write(0, format(at_));
         record_->sync();

@@ -34,23 +34,18 @@ class Store {
 public:
     using messages = cp::messages<Set, Get>;
 
-    explicit Store(const std::string& path) : backend_(path, std::ios::in | std::ios::app) {
-        if (!backend_)
-            throw std::system_error(errno, std::generic_category(), "cannot open " + path);
-        backend_.exceptions(std::ios::badbit);
-        std::uintmax_t whole = 0;
-        std::string line;
-        for (; std::getline(backend_, line) && !backend_.eof(); whole += line.size() + 1) {
-            values_[line.substr(0, line.find(' '))] = line.substr(line.find(' ') + 1);
-        }
-        // A last line that was cut short was never confirmed.
-        if (!line.empty()) std::filesystem::resize_file(path, whole);
-        backend_.clear();
-        backend_.exceptions(std::ios::badbit | std::ios::failbit);
-    }
+    explicit Store(std::string path) : path_(std::move(path)) { load(); }
 
+    /// It opens the file each time, as another program may have replaced or changed it.
     void on(Set set) {
-        backend_ << set.key << ' ' << set.value << std::endl;
+        std::error_code missing;
+        if (std::filesystem::file_size(path_, missing) != size_) load();
+        const std::string record = set.key + ' ' + set.value + '\n';
+        if (!(std::ofstream(path_, std::ios::app) << record << std::flush)) {
+            std::filesystem::resize_file(path_, size_);
+            throw std::runtime_error("cannot write to " + path_);
+        }
+        size_ += record.size();
         values_[set.key] = std::move(set.value);
     }
 
@@ -60,7 +55,31 @@ public:
     }
 
 private:
-    std::fstream backend_;
+    void load() {
+        std::fstream file(path_, std::ios::in | std::ios::app);
+        if (!file) throw std::system_error(errno, std::generic_category(), "cannot open " + path_);
+        file.exceptions(std::ios::badbit);
+        values_.clear();
+        size_ = 0;
+        std::string line;
+        for (; std::getline(file, line) && !file.eof(); size_ += line.size() + 1) {
+            const std::string record = line.substr(0, line.size() - (line.ends_with('\r') ? 1 : 0));
+            values_[record.substr(0, record.find(' '))] = record.substr(record.find(' ') + 1);
+        }
+        if (!line.empty()) set_aside(line);
+    }
+
+    /// A last line with no newline may be a write that was cut short, and was never confirmed.
+    void set_aside(const std::string& line) const {
+        const std::string aside = path_ + ".unfinished";
+        if (!(std::ofstream(aside, std::ios::app) << line << std::endl))
+            throw std::runtime_error("cannot write to " + aside);
+        std::filesystem::resize_file(path_, size_);
+        std::cerr << "kv_service: a last line with no newline was moved to " + aside + '\n';
+    }
+
+    std::string path_;
+    std::uintmax_t size_ = 0;
     std::map<std::string, std::string> values_;
 };
 
@@ -209,7 +228,8 @@ int serve(const std::string& file, int wanted_port) {
 }  // namespace kv
 
 int main(int argc, char** argv) try {
-    if (argc == 2 || argc == 3) return kv::serve(argv[1], argc == 3 ? std::stoi(argv[2]) : 0);
+    if ((argc == 2 || argc == 3) && argv[1][0] != '-')
+        return kv::serve(argv[1], argc == 3 ? std::stoi(argv[2]) : 0);
     std::cerr << "usage: kv_service FILE [PORT]\n";
     return 2;
 } catch (const std::exception& error) {

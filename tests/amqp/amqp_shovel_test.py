@@ -93,6 +93,14 @@ class amqp_shovel(unittest.TestCase):
         found = [(body, vars(properties)) for body, properties in rabbit.take(self.destination)]
         self.assertEqual(found[3:], found[:3])
 
+    def test_a_copy_is_not_routed_again(self):
+        self.prepare([])
+        rabbit.fill(self.source, [b"once"], headers={"CC": [self.source]})
+        self.finish("--delete-after", "1")
+        self.assertEqual([vars(each)["headers"]["x-original-CC"] for _, each in rabbit.take(self.destination)],
+                         [[self.source]])
+        self.assertEqual(rabbit.length(self.source), 0)
+
     def test_a_full_destination_costs_no_message_a_delivery(self):
         sent = self.prepare(numbered(1500), delivery_limit=0, max_length=400, overflow="reject-publish")
         found = []
@@ -167,6 +175,7 @@ class amqp_shovel(unittest.TestCase):
 
     def test_delete_after_outlives_a_killed_broker(self):
         sent = self.prepare(numbered(12_000))
+        time.sleep(5)  # A broker that is killed may forget a new queue.
         with self.running("--delete-after", "queue-length") as run:
             self.wait_for(2000)
             rabbit.kill()

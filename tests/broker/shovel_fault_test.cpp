@@ -232,6 +232,35 @@ TEST_CASE("a fan-out gives the healthy target one copy, while the other is down,
     }
 }
 
+TEST_CASE("a target that dropped its publishes gets them again on a new link") {
+    rig test;
+    const auto target = test.sim.make_probe<broker::open, broker::publish<int>>();
+    test.use_exchange()->bind("#", {"it", target.address()});
+    test.fill(test.from.address, 1, 5);
+    test.start();
+    for (std::size_t links = 1; links <= 2; ++links) {
+        test.sim.advance(links == 1 ? 1s : 70s);
+        const broker::open last = target.received<broker::open>().back();
+        last.from.send(broker::flow{last.link, false});
+        test.sim.advance(6s);
+        CHECK(target.received<broker::publish<int>>().size() == 5 * links);
+        CHECK((last.replaces != broker::no_link) == (links == 2));
+    }
+}
+
+TEST_CASE("a long alarm counts as stuck, and a pointer weighs what it points to") {
+    rig test;
+    test.start();
+    test.mover.send(broker::alarm{"disk"});
+    test.sim.advance(1min);
+    CHECK(test.status().stuck == "an alarm is raised");
+    test.mover.send(broker::alarm{"disk", false});
+    test.sim.advance(10s);
+    CHECK(test.status().stuck.empty());
+    const auto text = std::make_shared<std::string>(1000, 'x');
+    CHECK(bytes_of(broker::message<std::shared_ptr<std::string>>{text}) == 1000);
+}
+
 TEST_CASE("a drain stops taking and waits for the confirms, though the ends are in other trees") {
     in_every_mode([](ack_mode mode) {
         rig test(mode, {.commit_delay = 1s});

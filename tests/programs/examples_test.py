@@ -122,7 +122,7 @@ class kv_service(unittest.TestCase):
         self.start(self.port)
         self.assertEqual(self.ask(self.connect(), "GET a"), "VALUE 1\n")
 
-    def test_a_lack_of_descriptors_costs_the_store_nothing_and_a_torn_line_is_dropped(self):
+    def test_a_lack_of_descriptors_costs_the_store_nothing(self):
         self.service.kill()
         self.volume.mkdir()
         (self.volume / "data").write_text("a 1\nb 2\n")
@@ -131,10 +131,20 @@ class kv_service(unittest.TestCase):
                 self.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (most, most)))
             self.service.kill()
             self.assertEqual((self.volume / "data").read_text(), "a 1\nb 2\n")
-        (self.volume / "data").write_text("a 1\nb 2\nc tor")
+
+    def test_a_write_reaches_the_file_whatever_another_program_has_done_to_it(self):
+        self.volume.mkdir()
+        data, edited = self.volume / "data", self.volume / "edited"
+        data.write_text("a 1\r\nb 2\nb tor")
         self.start()
-        self.assertEqual(self.ask(self.connect(), "SET d 4"), "OK\n")
-        self.assertEqual((self.volume / "data").read_text(), "a 1\nb 2\nd 4\n")
+        client = self.connect()
+        self.assertEqual([self.ask(client, f"GET {key}") for key in "ab"], ["VALUE 1\n", "VALUE 2\n"])
+        self.assertEqual((self.volume / "data.unfinished").read_text(), "b tor\n")
+        edited.write_text("x 1\n")
+        for change, before in [(data.unlink, ""), (lambda: edited.rename(data), "x 1\n")]:
+            change()
+            self.assertEqual(self.ask(client, "SET d 4"), "OK\n")
+            self.assertEqual(data.read_text(), before + "d 4\n")
 
 
 class restart_storm(unittest.TestCase):

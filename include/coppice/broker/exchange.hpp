@@ -92,13 +92,7 @@ public:
 
     void on(outlet_down gone) {
         outlets_.forget(gone.link);
-        quiet_checks_.erase(gone.link);
-        revise([&](fan_out& it) {
-            std::erase_if(it.parts, [&](const part_owed& each) {
-                if (each.link == gone.link) reject(it, each.is_sent);
-                return each.link == gone.link;
-            });
-        });
+        end_parts(gone.link, true);
         inlets_.block_all(outlets_.any_blocked());
     }
 
@@ -110,9 +104,12 @@ public:
         }
         for (const link_id link : owing) {
             if (outlets_.is_blocked(link)) continue;
-            ++quiet_checks_[link];
-            if (is_silent(link) && !outlets_.has_answered(link))
+            if (++quiet_checks_[link] * interval > patience && outlets_.has_answered(link)) {
+                outlets_.give_up(link);
+                end_parts(link, false);
+            } else if (is_silent(link) && !outlets_.has_answered(link)) {
                 outlets_.reopen(link, self.self(this));
+            }
         }
         revise([](fan_out& /*it*/) {});
         is_check_due_ = !owing.empty();
@@ -121,6 +118,9 @@ public:
 
 private:
     static constexpr duration interval = std::chrono::seconds{2};
+
+    /// A target that has been silent for this long gets a new link.
+    static constexpr duration patience = std::chrono::seconds{60};
 
     /// It forgets the oldest of more messages than this that are yet to be retried.
     static constexpr std::size_t max_remembered = 1'000'000;
@@ -202,6 +202,16 @@ private:
             change(next->second);
             conclude(next++);
         }
+    }
+
+    void end_parts(link_id link, bool has_exited) {
+        quiet_checks_.erase(link);
+        revise([&](fan_out& it) {
+            std::erase_if(it.parts, [&](const part_owed& each) {
+                if (each.link == link) reject(it, has_exited && each.is_sent);
+                return each.link == link;
+            });
+        });
     }
 
     void forget_retries(link_id link) {

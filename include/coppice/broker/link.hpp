@@ -46,16 +46,31 @@ struct message {
     }
 };
 
-/// What a message counts for against a limit in bytes: its body's `size()`, or else its `sizeof`.
+namespace detail {
+
 template <class Body>
-std::uint64_t bytes_of(const message<Body>& it) {
-    if constexpr (requires { it.body.size() * sizeof *it.body.data(); }) {
-        return it.body.size() * sizeof *it.body.data();
-    } else if constexpr (requires { std::uint64_t{it.body.size()}; }) {
-        return it.body.size();
+std::uint64_t size_of(const Body& body) {
+    if constexpr (requires { body.size() * sizeof *body.data(); }) {
+        return body.size() * sizeof *body.data();
+    } else if constexpr (requires { std::uint64_t{body.size()}; }) {
+        return body.size();
+    } else if constexpr (requires {
+                             sizeof *body;
+                             body.get() == nullptr;
+                         }) {
+        return body.get() != nullptr ? size_of(*body) : sizeof(Body);
     } else {
         return sizeof(Body);
     }
+}
+
+}  // namespace detail
+
+/// What a message counts for against a limit in bytes: its body's `size()`, or else its `sizeof`.
+/// A smart pointer counts for what it points to.
+template <class Body>
+std::uint64_t bytes_of(const message<Body>& it) {
+    return detail::size_of(it.body);
 }
 
 inline constexpr std::uint64_t unlimited = UINT64_MAX;

@@ -22,10 +22,12 @@ public:
     link_id link_to(const destination<Body>& to, Mover* me, context& mover) {
         const auto known = std::find_if(all_.begin(), all_.end(),
                                         [&to](const outlet& each) { return each.where == to; });
-        if (known != all_.end()) return known->link;
+        if (known != all_.end() && !known->is_given_up) return known->link;
+        const link_id replaced = known != all_.end() ? known->link : no_link;
+        forget(replaced);
         const link_id link = new_link(mover);
         subscription watch = mover.monitor(me, to, outlet_down{link});
-        if (!to.send(open{link, mover.self(me)})) {
+        if (!to.send(open{link, mover.self(me), replaced})) {
             watch.cancel();
             return no_link;
         }
@@ -40,6 +42,11 @@ public:
             each.has_answered = false;
             static_cast<void>(each.where.try_send(open{link, me}));
         }
+    }
+
+    /// The next `link_to` its destination replaces it.
+    void give_up(link_id link) noexcept {
+        for (outlet& each : all_) each.is_given_up |= each.link == link;
     }
 
     void note(flow signal) noexcept {
@@ -83,6 +90,7 @@ private:
         bool blocked;
         bool has_answered;
         subscription watch;
+        bool is_given_up = false;
     };
 
     std::vector<outlet> all_;

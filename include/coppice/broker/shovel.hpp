@@ -375,6 +375,7 @@ private:
         if (!from_.has_answered()) return "the source does not answer";
         if (!to_.has_answered()) return "the destination is down, or does not answer";
         if (to_.is_blocked()) return "the destination is blocked";
+        if (!memory_->flags().alarms.empty()) return "an alarm is raised";
         if (is_round_due_) return cause_;
         return to_.in_flight.empty() ? "" : "the destination does not confirm";
     }

@@ -35,7 +35,8 @@ public:
         const bool has_worked_since = it.failures > 0 && it.accepts_at_failure != accepts_;
         it.is_proven |= was_alone && has_worked_since;
         if (it.failures == 0)
-            it.followed_accept = accepts_ > 0 && now - accepted_at_ <= std::chrono::seconds{1};
+            it.followed_accept =
+                accepts_ > 0 && now - accepted_at_ <= std::chrono::milliseconds{10};
         if (!it.is_proven && (it.failures == 0 || has_worked_since)) ++doubtful_;
         if (it.failures < UINT16_MAX) ++it.failures;
         it.accepts_at_failure = accepts_;
