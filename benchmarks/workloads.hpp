@@ -18,6 +18,17 @@ double fan_in(std::size_t threads);
 double external(std::size_t threads);
 double parallel(std::size_t threads);
 
+double pairs(std::size_t threads);
+double pairs_work(std::size_t threads);
+double big(std::size_t threads);
+double big_work(std::size_t threads);
+double big_work_restarts(std::size_t threads);
+double many_pairs_work(std::size_t threads);
+double many_big_work(std::size_t threads);
+double ask_pairs_work(std::size_t threads);
+double pipeline_work(std::size_t threads);
+double load_shift(std::size_t threads);
+
 double take_over(std::size_t threads);
 double shovel(std::size_t threads);
 double pipeline_rss_1m(std::size_t threads);

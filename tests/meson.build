@@ -30,7 +30,7 @@ unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
   'dispatch', 'drain', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload',
-  'pool', 'scale', 'simulation', 'slices', 'structures', 'supervision', 'worker_pool',
+  'placement', 'pool', 'scale', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
@@ -65,8 +65,8 @@ if has_exceptions
   soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
   # Each fiftieth program sends two million messages, which is slow under a sanitizer.
   test('generated', soak, args: ['--simulate', sanitizer == 'none' ? '50' : '20'], suite: 'threads', kwargs: patient)
-  foreach threads : ['2', '8']
-    test('soak_' + threads, soak, args: ['--seconds', '5', '--threads', threads], suite: 'threads', kwargs: patient)
+  foreach name, options : {'2': ['--threads', '2'], '8': ['--threads', '8'], 'split': ['--threads', '4', '--shards', '4']}
+    test('soak_' + name, soak, args: ['--seconds', '4', options], suite: 'threads', kwargs: patient)
   endforeach
 endif
 
@@ -87,7 +87,7 @@ if has_amqp
   test('amqp_shovel', find_program('env'), args: ['/usr/bin/python3', '-B', script, amqp_shovel], suite: 'amqp', kwargs: long)
 endif
 
-foreach model : ['hand_over', 'lock', 'park']
+foreach model : ['hand_over', 'lock', 'park', 'shards']
   test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: long)
 endforeach
 

@@ -68,8 +68,8 @@ public:
         -> detail::pending_from<reply_t<Message>, Message> {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
-        auto reply = detail::make_ref<detail::valued<reply_t<Message>, detail::request>>(
-            *node_, detail::need::reply, timeout.value());
+        auto reply = detail::request::make_ask<detail::valued<reply_t<Message>, detail::request>>(
+            *node_, timeout.value());
         const send_result sent =
             offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
         if (!sent) return detail::backstage::make<outcome>(sent.error());
@@ -128,8 +128,8 @@ private:
         using shape = detail::layout<std::remove_cvref_t<Message>>;
         detail::thread_context* const mine = node_ ? detail::buffering_thread(*node_) : nullptr;
         if (mine == nullptr) return offer(std::forward<Message>(message), {});
-        void* const block =
-            node_->vtable.sends->take_block(node_->home, *mine, shape::size_class, shape::size);
+        void* const block = node_->vtable.sends->take_block(node_->home, mine->blocks,
+                                                            shape::size_class, shape::size);
         return post(*mine, block, std::forward<Message>(message));
     }
 

@@ -18,6 +18,9 @@ struct runtime_options {
     std::size_t threads = 0;
     /// Null for silence.
     std::shared_ptr<coppice::observer> observer = default_observer();
+    /// For tests. From 2 up, the pool splits into up to so many shards whether or not that pays,
+    /// and moves actors among them at random.
+    std::size_t forced_shards = 0;
 };
 
 /// Besides its workers it has one thread each for timers, stop callbacks and the observer, and all
@@ -26,7 +29,8 @@ class runtime : public basic_runtime {
 public:
     explicit runtime(runtime_options options = {})
         : basic_runtime([&options](std::string& failure) {
-              return detail::make_pool(std::move(options.observer), options.threads, failure);
+              return detail::make_pool(std::move(options.observer), options.threads,
+                                       options.forced_shards, failure);
           }) {}
 };
 

@@ -54,7 +54,7 @@ public:
         using shape = layout<decltype(message)>;
         thread_context& on = owner().thread();
         void* const block =
-            owner().vtable.sends->take_block(home(), on, shape::size_class, shape::size);
+            owner().vtable.sends->take_block(home(), on.blocks, shape::size_class, shape::size);
         return seal_in(block, on, index_, std::move(message));
     }
 

@@ -27,8 +27,9 @@ def count_errors(*defines):
     return errors
 
 
-if count_errors() > 0:
-    sys.exit("the protocol is wrong")
-for fault in re.findall(r"\* fault (\w+):", MODEL.read_text()):
-    if count_errors(f"-D{fault}") == 0:
+for variant in ["USUAL", *re.findall(r"\* variant (\w+):", MODEL.read_text())]:
+    if count_errors(f"-D{variant}") > 0:
+        sys.exit("the protocol is wrong")
+for fault, variant in re.findall(r"\* fault (\w+)(?: in (\w+))?:", MODEL.read_text()):
+    if count_errors(f"-D{fault}", f"-D{variant or 'USUAL'}") == 0:
         sys.exit(f"the check does not find {fault}")

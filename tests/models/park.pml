@@ -1,22 +1,35 @@
 /* pool.ipp and parker.hpp: two workers, the watcher, and an outside thread that queues
- * jobs at any moment. One job may block for ever. Every job is begun within two ticks.
+ * jobs at any moment, or arms a timer that queues one. One job may block for ever. Every job is begun
+ * within two ticks of being queued.
+ *
+ * variant TIMER: the last job comes by a timer
+ * variant HEAVY: the workers were heavy when they parked
  *
  * fault WAKEUP_WITHOUT_MUTEX: a wakeup does not wait for the sleeper to be on the condition
  * fault SLEEP_WITHOUT_CAS: a sleeper overwrites a wakeup that has just come
  * fault WATCHER_LEFT_ASLEEP: a worker begins without waking the watcher
  * fault NEVER_HEAVY: the watcher does not count a blocked worker as heavy
+ * fault TIMER_UNHEARD in TIMER: a timer that is armed does not wake the watcher
+ * fault NO_CASCADE in HEAVY: a heavy worker calls no other before it begins a job
  * fault CALL_NOT_ANSWERED: a worker that was called stays counted as on its way
  */
 #define JOBS 2
 #define WATCHER 2
 
+#ifndef TIMER
+#define TIMER 0
+#endif
+#ifndef HEAVY
+#define HEAVY 0
+#endif
+
 mtype = { quiet, asleep, woken };
 mtype parker[3] = quiet;
 bool mutex[3], on_condition[3];
 
-bool lock, is_due[3], parked[2], is_called[2], awake[2], heavy[2], old_turn[2];
-bool ticking, has_worked, has_blocked;
-byte listed, jobs, begun, light, called, early_ticks = 1, late_ticks = 2;
+bool lock, is_due[3], parked[2], is_called[2], awake[2], heavy[2] = HEAVY, old_turn[2];
+bool armed, knows_timer, ticking, has_worked, has_blocked;
+byte listed, jobs, begun, light, called, early_ticks = 1 - TIMER - HEAVY, late_ticks = 2;
 
 inline acquire() { atomic { !lock -> lock = true } }
 
@@ -80,6 +93,9 @@ inline react() {
         :: light == 0 && called == 0 && jobs > 0 && parked[1] -> call(1)
         :: else
         fi;
+#ifndef TIMER_UNHEARD
+        if :: armed && !knows_timer -> knows_timer = true; wake_watcher() :: else fi;
+#endif
         if :: light > 0 && !ticking -> wake_watcher() :: else fi
     }
 }
@@ -114,7 +130,11 @@ active [2] proctype worker() {
             ::  atomic {
                     jobs > 0 && (heavy[me] || light == 1) ->
                     jobs--; begun++; late_ticks = 2; old_turn[me] = false;
-                    if :: heavy[me] -> react() :: else fi
+#ifndef NO_CASCADE
+                    if :: heavy[me] -> react() :: else fi;
+#endif
+                    /* No job is left to wait for a tick behind a heavy worker while another is parked. */
+                    assert(!heavy[me] || jobs == 0 || light + called > 0 || !parked[1 - me])
                 };
                 lend();
                 if :: atomic { !has_blocked -> has_blocked = true }; false :: skip fi;
@@ -141,6 +161,8 @@ inline check_on(whom) {
     if
     :: awake[whom] ->
 #ifndef NEVER_HEAVY
+        /* The waiting jobs may block too, so the worker that is called will call the next. */
+        if :: old_turn[whom] && !heavy[whom] && jobs > 0 && parked[1 - whom] -> heavy[1 - whom] = true :: else fi;
         if :: old_turn[whom] -> set_heavy(whom, 1) :: else fi;
 #endif
         old_turn[whom] = true
@@ -157,7 +179,11 @@ active proctype watcher() {
             check_on(0); check_on(1);
             ticking = has_worked || called > 0 || awake[0] || awake[1];
             has_worked = false;
-            timed = ticking;
+            /* A timer that it has slept for is due. */
+            if :: armed && timed == 2 -> armed = false; jobs++; late_ticks = 2 :: else fi;
+            knows_timer = armed;
+            timed = (armed -> 2 : ticking);
+            if :: armed -> late_ticks = 2 :: else fi;
             react()
         };
         lend();
@@ -167,7 +193,7 @@ active proctype watcher() {
 
 active proctype outside() {
     byte next, taken, queued;
-    do :: atomic { queued < JOBS && !lock -> lock = true; jobs++; queued++; react() }; lend() od
+    do :: atomic { queued < JOBS && !lock -> lock = true; queued++; if :: TIMER && queued == JOBS -> armed = true :: else -> jobs++ fi; react() }; lend() od
 }
 
-active proctype at_rest() { timeout && (late_ticks == 0 || !ticking) -> assert(begun == JOBS) }
+active proctype at_rest() { timeout && (late_ticks == 0 || !(ticking || knows_timer)) -> assert(begun == JOBS) }

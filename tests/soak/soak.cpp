@@ -108,12 +108,13 @@ cp::handle<Tree> plant(cp::runtime& runtime, World& world) {
 }
 
 /// `planted` gets the tree, for the report of a hang.
-void run_round(const std::shared_ptr<Ledger>& books, std::uint64_t seed, std::size_t threads,
-               std::promise<cp::handle<Tree>>& planted) {
+void run_round(const std::shared_ptr<Ledger>& books, std::uint64_t seed,
+               cp::runtime_options options, std::promise<cp::handle<Tree>>& planted) {
     World world(*books, seed * 1'000'003);
     Desk& desk = world.desk_of("(main)");
     std::vector<std::jthread> outsiders;  // They outlive the runtime.
-    cp::runtime runtime{{.threads = threads, .observer = books}};
+    options.observer = books;
+    cp::runtime runtime{options};
     const cp::handle<Tree> tree = plant(runtime, world);
     planted.set_value(tree);
     world.set_calm(false);
@@ -153,7 +154,11 @@ int run(const example::command_line& given) {
     const std::chrono::seconds length(given.number("--seconds", 1, 1'000'000).value_or(10));
     const std::uint64_t first_seed = given.number("--seed").value_or(1);
     if (const auto programs = given.number("--simulate")) return simulate(first_seed, *programs);
-    const std::size_t threads = given.number("--threads", 1, 1024).value_or(2);
+    const std::size_t shards = given.number("--shards", 2, 64).value_or(0);
+    const cp::runtime_options options{
+        .threads = given.number("--threads", 1, 1024).value_or(std::max<std::size_t>(shards, 2)),
+        .observer = nullptr,
+        .forced_shards = shards};
     const auto books = std::make_shared<Ledger>();
     const auto end = std::chrono::steady_clock::now() + length;
     std::uint64_t rounds = 0;
@@ -162,9 +167,9 @@ int run(const example::command_line& given) {
         std::promise<cp::handle<Tree>> planted;
         auto tree = planted.get_future();
         auto round = std::async(std::launch::async, [&] {
-            run_round(books, seed, threads, planted);
+            run_round(books, seed, options, planted);
             const program script(seed);
-            Trial(script, *books, Pooled(threads)).play();
+            Trial(script, *books, Pooled(options)).play();
         });
         if (round.wait_for(30s) == std::future_status::timeout) {
             std::cout << "the round of seed " << seed << " hangs" << std::endl;
@@ -185,7 +190,8 @@ int run(const example::command_line& given) {
 }  // namespace soak
 
 int main(int argc, char** argv) {
-    return example::run_main(argc, argv, {"--seconds", "--seed", "--threads", "--simulate"}, 0,
-                             "soak [--seconds S] [--seed N] [--threads T] [--simulate PROGRAMS]",
-                             soak::run);
+    return example::run_main(
+        argc, argv, {"--seconds", "--seed", "--threads", "--shards", "--simulate"}, 0,
+        "soak [--seconds S] [--seed N] [--threads T] [--shards N] [--simulate PROGRAMS]",
+        soak::run);
 }

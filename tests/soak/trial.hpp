@@ -47,18 +47,17 @@ public:
     static constexpr cp::duration patience = std::chrono::seconds{10};
     static constexpr bool runs_side_by_side = true;
 
-    explicit Pooled(std::size_t threads) : threads_(threads) {}
+    explicit Pooled(cp::runtime_options options) : options_(std::move(options)) {}
 
     cp::basic_runtime& add(std::uint64_t /*seed*/) {
-        return *all_.emplace_back(std::make_unique<cp::runtime>(
-            cp::runtime_options{.threads = threads_, .observer = nullptr}));
+        return *all_.emplace_back(std::make_unique<cp::runtime>(options_));
     }
 
     static void go_on() { std::this_thread::sleep_for(std::chrono::microseconds{500}); }
     [[nodiscard]] static cp::time_point now() { return std::chrono::steady_clock::now(); }
 
 private:
-    std::size_t threads_;
+    cp::runtime_options options_;
     std::vector<std::unique_ptr<cp::runtime>> all_;
 };
 

@@ -1,4 +1,4 @@
-// What holds on every runtime. Each test runs on all three.
+// What holds on every runtime. Each test runs on all three, and on a pool that is forced to split.
 #include <array>
 #include <unordered_set>
 
@@ -11,6 +11,9 @@ class any_runtime : public world {
 public:
     any_runtime() {
         SUBCASE("pool") { host_ = make<cp::runtime>({.threads = 2, .observer = events}); }
+        SUBCASE("split pool") {
+            host_ = make<cp::runtime>({.observer = events, .forced_shards = 4});
+        }
         SUBCASE("event loop") { host_ = make<cp::event_loop>({.observer = events}); }
         SUBCASE("simulation") {
             host_ = make<cp::simulation>({.observer = events});

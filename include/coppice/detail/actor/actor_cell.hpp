@@ -106,12 +106,46 @@ public:
         if (is_receptive_) {
             is_receptive_ = false;
             schedule(held, false);
-        } else if (box.admits() != gate::anyone) [[unlikely]] {
+        } else if (admits() != gate::anyone) [[unlikely]] {
             if (!status(held).is_open) return empty_mailbox(with_control(held), loss::not_running);
             mail_changed(held);
         }
         if (depth > box.limit && sender != nullptr) [[unlikely]]
             backpressure::press_back(held, *this, *sender, message);
+    }
+
+    /// The same, under a narrow hold. Returns false, and does nothing, if that needs a wide one.
+    [[nodiscard]] bool deliver_nearby(shard_lock& held, envelope& message, actor_cell& sender,
+                                      run_queue& its_jobs) noexcept {
+        // A receptive actor has an empty mailbox, and is neither sealed nor in mid-turn.
+        if (is_receptive_ && is_plain_) [[likely]] {
+            is_receptive_ = false;
+            box.push(held, message);
+            its_jobs.push(*this);
+            return true;
+        }
+        if (!takes_nearby(held) || (&sender == this && status(held).now != phase::running))
+            return false;
+        deliver(held, message, &sender);
+        return true;
+    }
+
+    [[nodiscard]] bool takes_nearby(const shard_lock& held) const noexcept {
+        return admits() == gate::anyone && !has_private_thread_ && box.load(held) < box.limit;
+    }
+
+    /// Takes a message that came in a batch. Its gate is as the sender's shard saw it, because only
+    /// a wide hold changes that.
+    void deliver_from_afar(shard_lock& held, envelope& message) noexcept {
+        COPPICE_ASSERT(admits() == gate::anyone && !has_private_thread_);
+        if (box.push(held, message) >= box.limit) [[unlikely]]
+            set_route(held, bucket(), true);
+        if (std::exchange(is_receptive_, false)) held.jobs_of(*this).push(*this);
+    }
+
+    void review_crowding(shard_lock& held) noexcept {
+        if (is_crowded() && !is_always_crowded() && box.depth() < box.limit / 2) [[unlikely]]
+            set_route(held, bucket(), false);
     }
 
     /// Delivers what its running handler has sent so far.
@@ -144,6 +178,17 @@ public:
     /// Moves it to the fast track, if it is in the run queue.
     void hurry(shard_lock& held) noexcept;
 
+    /// Whether its turns and its asks need only a narrow hold.
+    [[nodiscard]] bool is_ordinary(const shard_lock& held) const noexcept {
+        if (is_plain_) return true;
+        const actor_cold* const mine = cold_if_any(held);
+        return status(held).now == phase::running && status(held).drain < drain_stage::sealed &&
+               !has_private_thread_ && (mine == nullptr || mine->flow.is_quiet(held));
+    }
+
+    /// Puts it in another bucket, and if it is waiting for a thread, in that shard's run queue.
+    void move_to(control_lock& held, std::size_t to) noexcept;
+
     // Its waits. The bodies are in waits.ipp. The first four are for its own turn.
 
     /// Whether its waits end at once, with `stopping`.
@@ -158,6 +203,9 @@ public:
 
     /// It can do nothing more until `wait`, which is pending, completes.
     void wait_on(control_lock& held, operation& wait) noexcept;
+
+    /// Whether a narrow hold will do for that. It tries to reach the subject of `wait`.
+    [[nodiscard]] bool can_wait_nearby(shard_lock& held, const operation& wait) const noexcept;
 
     /// Has `source` fired when this instance is told to stop. Returns false if it has been.
     [[nodiscard]] bool fire_at_stop(shard_lock& held, const std::stop_source& source);
@@ -242,13 +290,18 @@ public:
 
     void end_turn(control_lock& held, thread_context& on, progress made) noexcept {
         deliver_sent(held, on);
+        end_delivered_turn(held, on, made);
+    }
+
+    /// The same, where the outbox is empty.
+    void end_delivered_turn(control_lock& held, thread_context& on, progress made) noexcept {
         on.actor = nullptr;
         if (made != progress::none || !is_plain_) [[unlikely]]
             return end_eventful_turn(held, made);
         thread_ = nullptr;
         is_receptive_ = box.empty(held);
         if (!is_receptive_)
-            held.jobs().push(*this);  // A private thread would be in its cold state.
+            held.jobs_of(*this).push(*this);  // A private thread would be in its cold state.
     }
 
     // What others see of it. The bodies are in actor_cell.ipp.
@@ -274,14 +327,19 @@ private:
     COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;
     [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept override;
 
+    /// The slack of a batch would dwarf a small limit.
+    [[nodiscard]] bool is_always_crowded() const noexcept {
+        return box.limit < 256 || spec.dedicated_thread;
+    }
+
     /// Puts it in line for a thread. It may be in line already only if `is_urgent`.
     void schedule(shard_lock& held, bool is_urgent) noexcept {
         if (has_private_thread_) [[unlikely]] {
             cold_if_any(held)->thread->schedule(held, *this);
         } else if (is_urgent) {
-            held.jobs().push_urgent(*this);
+            held.jobs_of(*this).push_urgent(*this);
         } else {
-            held.jobs().push(*this);
+            held.jobs_of(*this).push(*this);
         }
     }
 

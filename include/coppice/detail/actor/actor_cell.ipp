@@ -30,8 +30,10 @@ COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child
 COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_spec& declared,
                                       const actor_vtable& type) noexcept
     : leaf_node(supervisor.home, &supervisor, declared),
-      resident(declared.mailbox_limit, declared.rejects ? gate::nobody : gate::anyone),
-      vtable(type) {}
+      resident(declared.mailbox_limit),
+      vtable(type) {
+    open_entrance(declared.rejects ? gate::nobody : gate::anyone, is_always_crowded());
+}
 
 [[gnu::cold]] COPPICE_INLINE void actor_cell::dedicate_thread() {
     control_lock held(home);
@@ -67,6 +69,15 @@ COPPICE_INLINE void actor_cell::erase() noexcept {
 COPPICE_INLINE cold_state* actor_cell::make_cold() {
     is_plain_ = false;
     return new actor_cold(*this);
+}
+
+[[gnu::cold]] COPPICE_INLINE void actor_cell::move_to(control_lock& held, std::size_t to) noexcept {
+    const std::size_t before = held.home_of(*this);
+    set_route(held, to, is_crowded());
+    if (held.home_of(*this) == before || has_private_thread_ || !list<job>::is_linked(*this))
+        return;
+    list<job>::remove(*this);
+    schedule(held, status(held).now != phase::running);
 }
 
 // What others see of it.
@@ -130,7 +141,7 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
         is_suspended_ ? awaited_ == nullptr : now != phase::down && now != phase::running;
     COPPICE_ASSERT(thread_ == nullptr);
     COPPICE_ASSERT(!is_plain_ ||
-                   (is_free && cold_if_any(held) == nullptr && box.admits() == gate::anyone));
+                   (is_free && cold_if_any(held) == nullptr && admits() == gate::anyone));
     COPPICE_ASSERT(status(held).is_open || box.empty(held));
     COPPICE_ASSERT(awaited_ == nullptr || is_suspended_);
     COPPICE_ASSERT(!is_receptive_ || (is_free && box.empty(held)));

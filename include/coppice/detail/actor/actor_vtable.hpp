@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/shard/envelope.hpp>
+#include <coppice/error.hpp>
 #include <coppice/exit_reason.hpp>
 
 #include <cstddef>
@@ -12,7 +13,17 @@ namespace coppice::detail {
 
 class actor_cell;
 class shard_lock;
-struct slow_sends;
+class kernel;
+struct parcel;
+struct terms;
+
+/// The parts of a send that are too rare to inline. They are in sending.hpp.
+struct slow_sends {
+    /// Tries to hand a message to an actor, from any thread.
+    send_result (*make_offer)(actor_cell&, const parcel&, const terms&);
+    void* (*take_block)(kernel&, block_cache&, std::uint8_t size_class, std::size_t size);
+    void (*flush_outbox)(kernel&) noexcept;
+};
 
 /// How one type of message is handled, and what it is called.
 struct message_entry {

@@ -64,6 +64,11 @@ public:
     /// Reports a depth that has doubled where nothing holds the senders back.
     static void note_overrun(shard_lock& held, actor_cell& full) noexcept;
 
+    /// Whether nobody waits for its actor's mailbox, and its actor waits for none.
+    [[nodiscard]] bool is_quiet(const shard_lock& /*held*/) const noexcept {
+        return line_.empty() && pauses_.empty() && !has_overfilled_itself_;
+    }
+
     // As a receiver.
 
     void join_line(shard_lock& held, room_wait& wait) noexcept;

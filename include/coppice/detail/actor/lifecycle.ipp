@@ -52,7 +52,7 @@ void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
 /// If the drain itself is stopping it, it refuses what it could not handle, and counts as idle.
 [[gnu::noinline]] COPPICE_INLINE void actor_cell::finish_drain(control_lock& held) noexcept {
     if (!parent->is_finishing(held)) return;
-    box.set_gate(held, gate::nobody);
+    set_gate(held, gate::nobody);
     enter_drain_stage(held, drain_stage::finished);
 }
 
@@ -167,7 +167,7 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     } else if (made == progress::waits) {
         suspend(held, hook_began);
     }
-    is_plain_ = is_serving(held) && cold_if_any(held) == nullptr && box.admits() == gate::anyone;
+    is_plain_ = is_serving(held) && cold_if_any(held) == nullptr && admits() == gate::anyone;
     reconsider(held);
 }
 

@@ -196,7 +196,7 @@ COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openn
     const gate when_open = mine.drain == drain_stage::sealed ? gate::insiders : gate::anyone;
     is_plain_ = false;
     const bool is_taking = mine.is_open && mine.drain != drain_stage::finished && !spec.rejects;
-    box.set_gate(held, is_taking ? when_open : gate::nobody);
+    set_gate(held, is_taking ? when_open : gate::nobody);
     if (mine.now == phase::running && mine.drain == drain_stage::sealed) call_drain_hook(held);
     if (mine.now == phase::running) reconsider(held);
     if (mine.is_open || !of_openness) return;

@@ -100,8 +100,8 @@ public:
 
     envelope& make_message() override {
         thread_context& on = owner().thread();
-        void* const block = owner().vtable.sends->take_block(home(), on, layout<char>::size_class,
-                                                             layout<char>::size);
+        void* const block = owner().vtable.sends->take_block(
+            home(), on.blocks, layout<char>::size_class, layout<char>::size);
         return layout<char>::seal(block, owner().vtable.message_count, char{});
     }
 };

@@ -16,6 +16,23 @@ public:
         is_open_ended = timeout == forever;
     }
 
+    /// Makes an ask of `actor`. A thread of a runtime finds the memory in its cache of blocks.
+    template <class Ask>
+    static ref<Ask> make_ask(actor_cell& actor, duration timeout) {
+        constexpr std::uint8_t size_class = size_class_of(sizeof(Ask), alignof(Ask));
+        thread_context* const mine = size_class != uncached ? actor.home.this_thread() : nullptr;
+        if (mine == nullptr) return make_ref<Ask>(actor, need::reply, timeout);
+        void* block = mine->blocks.take_loose(size_class);
+        if (block == nullptr)
+            block =
+                actor.vtable.sends->take_block(actor.home, mine->blocks, size_class, sizeof(Ask));
+        Ask* const made = ::new (block) Ask(actor, need::reply, timeout);
+        made->size_class_ = size_class;
+        return ref<Ask>::adopt(made);
+    }
+
+    COPPICE_INLINE void destroy() noexcept final;
+
     /// Takes over `message`, and returns the place that stands for it in the mailbox. The two are
     /// apart so that an ask that ends early can give up its message, wherever its place is.
     envelope& enclose(shard_lock& held, envelope& message, time_point deadline) noexcept;
@@ -44,6 +61,11 @@ public:
     /// `asker`, whose cold state exists, has made it in its own turn.
     void set_asker(shard_lock& held, actor_cell& asker) noexcept;
 
+    [[nodiscard]] bool is_asked_by(const shard_lock& /*held*/,
+                                   const actor_cell& actor) const noexcept {
+        return asker_ == &actor;
+    }
+
     // These take the lock themselves.
 
     /// Its turn has come in an overloaded actor. It fails now if it could not be answered in time.
@@ -63,6 +85,9 @@ public:
     COPPICE_INLINE void look_in(control_lock& held) noexcept override;
 
 private:
+    /// Whether a narrow hold will do to complete it. It tries to reach the actors concerned.
+    [[nodiscard]] bool can_end_nearby(shard_lock& held) const noexcept;
+
     void review_overload(control_lock& held) noexcept;
     void withdraw(shard_lock& held) noexcept;
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
@@ -74,8 +99,9 @@ private:
     envelope place_;
     std::atomic<envelope*> message_{nullptr};
     const duration timeout_;
-    std::uint32_t disposals_ = 0;  // Its subject had had so many when it came.
-    actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
+    std::uint32_t disposals_ = 0;         // Its subject had had so many when it came.
+    actor_cell* asker_ = nullptr;         // It ends the request before it is itself reaped.
+    std::uint8_t size_class_ = uncached;  // Otherwise it lies in a block.
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;
     bool is_reply_dropped_ = false;

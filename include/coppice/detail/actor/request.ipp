@@ -8,6 +8,15 @@
 
 namespace coppice::detail {
 
+COPPICE_INLINE void request::destroy() noexcept {
+    const std::uint8_t size_class = size_class_;
+    if (size_class == uncached) return operation::destroy();
+    thread_context* const mine = home().this_thread();
+    void* const block = this;
+    this->~request();
+    mine != nullptr ? mine->blocks.give(block, size_class) : slab::retire(block);
+}
+
 COPPICE_INLINE envelope& request::enclose(shard_lock& held, envelope& message,
                                           time_point deadline) noexcept {
     message.kind = place_.kind = mail::ask;
@@ -15,6 +24,7 @@ COPPICE_INLINE envelope& request::enclose(shard_lock& held, envelope& message,
     place_.index = message.index;
     message_.store(&message, std::memory_order_relaxed);
     retain();
+    heap = held.home_of(*subject);
     expire_at(held, deadline, errc::timeout);
     if (const actor_cold* const theirs = actor_cell::of(*subject).cold_if_any(held)) {
         disposals_ = theirs->disposals;
@@ -25,10 +35,8 @@ COPPICE_INLINE envelope& request::enclose(shard_lock& held, envelope& message,
 
 COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker) noexcept {
     if (done()) return;
-    if (!is_open_ended) {
-        asker_ = &asker;
-        asker.count_under_way(held, true);
-    }
+    asker_ = &asker;
+    if (!is_open_ended) asker.count_under_way(held, true);
     asker.own(held, *this);
 }
 
@@ -71,8 +79,18 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
     if (is_open_ended && actor.status(held).is_out_of_time) complete(held, errc::stopping);
 }
 
+/// While it is pending, its asker cannot be reaped.
+[[gnu::noinline]] COPPICE_INLINE bool request::can_end_nearby(shard_lock& held) const noexcept {
+    const actor_cell& asked = actor_cell::of(*subject);
+    if (needs != need::reply || !held.reach(asked) || done() || !asked.is_ordinary(held))
+        return false;
+    if (asker_ != nullptr && !(held.reach(*asker_) && asker_->is_ordinary(held))) return false;
+    return is_private(held) && (waiter(held) == nullptr || waiter(held) == asker_);
+}
+
 [[gnu::noinline]] COPPICE_INLINE void request::answer() noexcept {
-    control_lock held(home());
+    control_lock held(home(), narrowly{});
+    if (held.is_narrow() && !can_end_nearby(held)) held.widen();
     complete(held, success);
 }
 
@@ -90,7 +108,9 @@ COPPICE_INLINE void request::handler_returned() noexcept {
     actor_cell& actor = actor_cell::of(*subject);
     const exit_reason& verdict = actor.thread().verdict;
     const bool has_failed = actor.active().has_failed();
-    control_lock held(home());
+    if (done() && status() == success && !actor.active().is_overloaded()) return;
+    control_lock held(home(), narrowly{});
+    if (held.is_narrow() && (actor.active().is_overloaded() || !can_end_nearby(held))) held.widen();
     has_handler_returned_ = true;
     if (done() || actor.active().is_overloaded()) [[unlikely]]
         review_overload(held);
@@ -113,7 +133,7 @@ COPPICE_INLINE edge_kind request::as_edge(const shard_lock& /*held*/) const noex
 }
 
 COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
-    if (asker_ != nullptr) asker_->count_under_way(held, false);
+    if (asker_ != nullptr && !is_open_ended) asker_->count_under_way(held, false);
     if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
     if (!is_claimed()) [[unlikely]]
         withdraw(held);

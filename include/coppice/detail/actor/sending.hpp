@@ -43,20 +43,9 @@ struct terms {
     duration timeout = forever;
 };
 
-/// Tries to hand `what` to `to`, from any thread.
 send_result make_offer(actor_cell& to, const parcel& what, const terms& how);
-
-/// A block for an envelope, for a thread of `home` that holds no lock.
-void* take_block(kernel& home, thread_context& mine, std::uint8_t size_class, std::size_t size);
-
+void* take_block(kernel& home, block_cache& blocks, std::uint8_t size_class, std::size_t size);
 void flush_outbox(kernel& home) noexcept;
-
-/// The parts of a send that may take the lock.
-struct slow_sends {
-    decltype(&detail::make_offer) make_offer;
-    decltype(&detail::take_block) take_block;
-    decltype(&detail::flush_outbox) flush_outbox;
-};
 
 inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outbox};
 
@@ -69,18 +58,18 @@ errc wait_for_room(actor_cell& to, ref<operation>& wait);
 inline thread_context* buffering_thread(const actor_cell& to) noexcept {
     thread_context* const mine = to.home.this_thread();
     if (mine == nullptr || !mine->buffers(to.home.routing())) return nullptr;
-    const gate entry = to.box.admits();
-    const bool is_insider = entry == gate::insiders && mine->actor->box.admits() == gate::insiders;
+    const gate entry = to.admits();
+    const bool is_insider =
+        entry == gate::insiders && actor_cell::of(*mine->actor).admits() == gate::insiders;
     return entry == gate::anyone || is_insider ? mine : nullptr;
 }
 
 /// The same, but null too where finding out takes a call, so that the quick way saves no registers.
 inline thread_context* nearby_thread(const actor_cell& to) noexcept {
-    const shard& home = to.home.routing();
+    const shard_set& home = to.home.routing();
     if (!home.was_made_in_this_library()) return nullptr;
     thread_context* const mine = home.this_thread();
-    return mine != nullptr && mine->buffers(home) && to.box.admits() == gate::anyone ? mine
-                                                                                     : nullptr;
+    return mine != nullptr && mine->buffers(home) && to.admits() == gate::anyone ? mine : nullptr;
 }
 
 /// Builds an envelope in `block`, which goes back to `mine` if the message's constructor throws.
@@ -93,16 +82,22 @@ envelope& seal_in(void* block, thread_context& mine, message_index index, Source
     return sealed;
 }
 
-/// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it.
-inline bool looks_full(const actor_cell& to, std::uint32_t buffered) noexcept {
-    return to.box.depth() + buffered >= to.box.limit;
+/// Estimates whether one more message would pass the limit of `to`, were all `buffered` for it. In
+/// a run of sends to one actor it looks only at first, as that may be taking them on another core.
+inline bool looks_full(thread_context& mine, const actor_cell& to,
+                       std::uint32_t buffered) noexcept {
+    if (buffered == 0) return to.box.depth() >= to.box.limit;
+    if (buffered > 1 && mine.last_seen == &to && buffered < mine.room_seen) return false;
+    mine.last_seen = &to;
+    mine.room_seen = to.box.limit - to.box.depth();
+    return buffered >= mine.room_seen;
 }
 
 /// It takes no atomic read-modify-write, and no lock until the outbox is full.
 inline void post(thread_context& mine, actor_cell& to, envelope& message) noexcept {
     const std::uint32_t earlier = mine.out.push(to, message);
     // If this send may earn a pause, the shard must see it before the sender's next message.
-    if (looks_full(to, earlier)) [[unlikely]]
+    if (!mine.is_far[to.route()] && looks_full(mine, to, earlier)) [[unlikely]]
         mine.set_yield(true);
     if (earlier + 1 == outbox::capacity) [[unlikely]]
         to.vtable.sends->flush_outbox(to.home);

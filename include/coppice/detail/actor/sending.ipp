@@ -6,18 +6,17 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_INLINE void* take_block(kernel& home, thread_context& mine,
+[[gnu::noinline]] COPPICE_INLINE void* take_block(kernel& home, block_cache& blocks,
                                                   std::uint8_t size_class, std::size_t size) {
-    if (void* const block = mine.blocks.take(size_class)) return block;
-    if (home.routing().may_have_blocks(size_class)) {
-        control_lock(home).depot().restock(mine.blocks, size_class);
-        if (void* const block = mine.blocks.take(size_class)) return block;
-    }
-    return allocate_block(size_class, size);
+    if (void* const block = blocks.take(size_class)) return block;
+    block_depot& depot = home.routing().depot();
+    if (depot.has_stock(size_class)) depot.restock(blocks, size_class);
+    void* const block = blocks.take(size_class);
+    return block != nullptr ? block : blocks.allocate(size_class, size);
 }
 
 [[gnu::noinline]] COPPICE_INLINE void flush_outbox(kernel& home) noexcept {
-    const control_lock held(home);
+    const control_lock held(home, narrowly{});
 }
 
 /// One attempt to hand a parcel to an actor.
@@ -33,7 +32,8 @@ public:
             ref<room_wait> wait;
             bool is_accepted = false;
             {
-                control_lock held(to_.home);
+                control_lock held(to_.home, narrowly{});
+                widen_unless_nearby(held);
                 if (const errc refusal = check(held); refusal != success) return refusal;
                 is_accepted = has_waited || !must_wait(held);
                 if (!is_accepted) {
@@ -63,6 +63,18 @@ public:
     }
 
 private:
+    /// Between two ordinary actors, a message that fits is neither refused nor pressed back.
+    void widen_unless_nearby(control_lock& held) const noexcept {
+        if (held.is_narrow() && !is_nearby(held)) held.widen();
+    }
+
+    [[nodiscard, gnu::noinline]] bool is_nearby(shard_lock& held) const noexcept {
+        const actor_cell& local = *sender_.local_actor();
+        return &local != &to_ && held.covers(local) && local.is_ordinary(held) &&
+               !local.refuses_waits(held) && held.reach(to_) && to_.is_ordinary(held) &&
+               to_.takes_nearby(held);
+    }
+
     [[nodiscard]] errc check(const shard_lock& held) const noexcept {
         const node_status& theirs = to_.status(held);
         const actor_cell* const local = sender_.local_actor();
@@ -92,41 +104,37 @@ private:
     void accept(control_lock& held) {
         actor_cell* const local = sender_.local_actor();
         if (local != nullptr && (how_.ask != nullptr || local == &to_)) local->cold(held);
-        void* block = held.blocks().take(what_.size_class);
-        if (block == nullptr) {
-            held.depot().restock(held.blocks(), what_.size_class);
-            block = held.blocks().take(what_.size_class);
-        }
+        block_cache& blocks = local != nullptr ? local->thread().blocks : held.blocks();
+        void* block = blocks.take_loose(what_.size_class);
+        if (block == nullptr) block = take_block(to_.home, blocks, what_.size_class, what_.size);
         envelope& message = what_.is_plain ? seal(block) : seal_unlocked(held, block);
         request* const ask = how_.ask;
         to_.deliver(held, ask != nullptr ? ask->enclose(held, message, deadline_) : message, local);
-        if (ask != nullptr && local != nullptr) ask->set_asker(held, *local);
+        if (ask == nullptr || local == nullptr) return;
+        ask->set_asker(held, *local);
+        local->thread().last_asked = &to_;
     }
 
-    /// Allocates `block` if it is null.
-    envelope& seal(void*& block) const {
-        if (block == nullptr) block = allocate_block(what_.size_class, what_.size);
-        return what_.seal(block, what_.index, what_.message);
-    }
+    envelope& seal(void* block) const { return what_.seal(block, what_.index, what_.message); }
 
     /// The message's move is users' code, so a place is reserved for it and the lock let go.
     [[gnu::noinline]] envelope& seal_unlocked(control_lock& held, void* block) {
         to_.box.reserve(held);
         if (to_.status(held).drain == drain_stage::sealed) to_.mail_changed(held);
+        held.is_narrow() ? held.lend() : held.leave();
         rollback give_up([&] {
-            if (block != nullptr) held.blocks().give(block, what_.size_class);
+            held.reclaim();
+            held.blocks().give(block, what_.size_class);
             to_.box.unreserve(held);
             to_.mail_changed(held);
             if (actor_cold* const cold = to_.cold_if_any(held)) cold->flow.release_senders(held);
         });
-        envelope* sealed = nullptr;
-        {
-            const unlocked meanwhile(held);
-            sealed = &seal(block);
-        }
+        envelope& sealed = seal(block);
         give_up.dismiss();
+        held.reclaim_narrowly();
+        widen_unless_nearby(held);
         to_.box.unreserve(held);
-        return *sealed;
+        return sealed;
     }
 
     [[gnu::noinline, gnu::cold]] ref<room_wait> join_line(control_lock& held) {
@@ -150,8 +158,8 @@ private:
 }
 
 COPPICE_INLINE errc wait_for_room(actor_cell& to, ref<operation>& wait) {
-    const thread_context* const mine = buffering_thread(to);
-    if (mine != nullptr && !looks_full(to, mine->out.size()) && !mine->should_yield())
+    thread_context* const mine = buffering_thread(to);
+    if (mine != nullptr && !looks_full(*mine, to, mine->out.size()) && !mine->should_yield())
         return success;
     control_lock held(to.home);
     if (!to.status(held).is_open) return errc::not_running;

@@ -23,7 +23,9 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     }
     bool is_stopping = false;
     {
-        control_lock held(actor.home);
+        control_lock held(actor.home, narrowly{});
+        if (held.is_narrow() && (wait == nullptr || !actor.can_wait_nearby(held, *wait)))
+            held.widen();
         if (!actor.refuses_waits(held)) {
             if (wait == nullptr || wait->done()) return false;
             actor.wait_on(held, *wait);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/base/processor.hpp>
 #include <coppice/result.hpp>
 
 #include <cstdint>
@@ -42,6 +43,7 @@ inline std::uint32_t serve(actor_cell& actor, thread_context& on, chain<envelope
     std::uint32_t handled = 0;
     do {
         envelope& message = *batch.pop_front();
+        if (!batch.empty()) prefetch_to_write(batch.front());
         if (message.kind != mail::plain) [[unlikely]] {
             handled += serve_special(actor, message) ? 1 : 0;
             continue;

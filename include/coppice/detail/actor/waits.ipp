@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/control/mass_completion.hpp>
 #include <coppice/detail/control/supervisor_node.hpp>
 
@@ -17,8 +18,22 @@ COPPICE_INLINE void actor_cell::wait_on(control_lock& held, operation& wait) noe
     wait.hold(held);
     wait.set_waiter(held, *this);
     awaited_ = &wait;
+    if (held.is_narrow()) return wait_graph::mark_harmless(held, wait);
     if (wait.edge(held).via != nullptr) held.waits().mark(held, wait);
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
+}
+
+COPPICE_INLINE bool actor_cell::can_wait_nearby(shard_lock& held,
+                                                const operation& wait) const noexcept {
+    if (wait.needs != need::reply || !held.covers(*this) || !is_ordinary(held) ||
+        refuses_waits(held))
+        return false;
+    if (wait.done()) return true;
+    const actor_cell& asked = of(*wait.subject);
+    if (&asked == this || !held.reach(asked) ||
+        !downcast<const request>(wait).is_asked_by(held, *this))
+        return false;
+    return !may_be_awaited(held) || (asked.is_ordinary(held) && asked.awaited_ == nullptr);
 }
 
 COPPICE_INLINE bool actor_cell::fire_at_stop(shard_lock& held, const std::stop_source& source) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -9,7 +10,8 @@
 
 namespace coppice::detail {
 
-/// Each is eight short of a power of two, which leaves room for the allocator's own header.
+/// Each is eight short of whole cache lines, which leaves room before it for a pointer to its
+/// `slab`.
 inline constexpr std::array<std::size_t, 4> block_sizes{56, 120, 248, 504};
 inline constexpr std::uint8_t uncached = block_sizes.size();
 inline constexpr std::size_t max_block_alignment = 128;
@@ -21,10 +23,36 @@ constexpr std::uint8_t size_class_of(std::size_t size, std::size_t alignment) no
     return size_class;
 }
 
-inline void* allocate_block(std::uint8_t size_class, std::size_t size) {
-    if (size_class == uncached) return ::operator new(size, std::align_val_t{max_block_alignment});
-    return ::operator new(block_sizes[size_class]);
-}
+/// One allocation that is cut into blocks, so that no two share a cache line. It is freed with the
+/// last of them.
+class slab {
+public:
+    static constexpr std::uint32_t blocks = 16;
+
+    /// Returns the first block. Each next one is `stride` bytes on.
+    static std::byte* make(std::size_t stride) {
+        constexpr std::size_t header = 16;
+        auto* const memory =
+            static_cast<std::byte*>(::operator new(header + line + blocks * stride));
+        slab* const made = ::new (memory) slab;
+        std::byte* const first =
+            memory + header + (0 - reinterpret_cast<std::uintptr_t>(memory + header)) % line;
+        for (std::uint32_t at = 0; at < blocks; ++at) ::new (first + at * stride - 8) slab*(made);
+        return first;
+    }
+
+    /// Acquire-release: every use of every block precedes the freeing.
+    static void retire(void* block) noexcept {
+        slab* const owner =
+            *std::launder(reinterpret_cast<slab**>(static_cast<std::byte*>(block) - 8));
+        if (owner->left_.fetch_sub(1, std::memory_order_acq_rel) == 1) ::operator delete(owner);
+    }
+
+private:
+    static constexpr std::size_t line = 64;
+
+    std::atomic<std::uint32_t> left_{blocks};
+};
 
 struct free_block {
     free_block* next;
@@ -57,7 +85,7 @@ public:
     }
 
     static void free_all(free_block* block) noexcept {
-        while (block != nullptr) ::operator delete(std::exchange(block, block->next));
+        while (block != nullptr) slab::retire(std::exchange(block, block->next));
     }
 
 private:
@@ -71,8 +99,14 @@ public:
     block_cache() = default;
     block_cache(const block_cache&) = delete;
     block_cache& operator=(const block_cache&) = delete;
-    ~block_cache() {
-        for (const bin& blocks : bins_) batch_stack::free_all(blocks.loose);
+    ~block_cache() { shed(); }
+
+    /// Frees the blocks that it has at hand.
+    [[gnu::noinline]] void shed() noexcept {
+        for (bin& blocks : bins_) {
+            batch_stack::free_all(std::exchange(blocks.loose, nullptr));
+            blocks.count = 0;
+        }
     }
 
     /// Null if there is none at hand, though there may be a full batch.
@@ -94,6 +128,17 @@ public:
             blocks.count = blocks_per_batch;
         }
         return take_loose(size_class);
+    }
+
+    /// Allocates a block, and keeps the rest of its slab.
+    [[gnu::noinline]] void* allocate(std::uint8_t size_class, std::size_t size) {
+        if (size_class == uncached)
+            return ::operator new(size, std::align_val_t{max_block_alignment});
+        const std::size_t stride = block_sizes[size_class] + 8;
+        std::byte* const first = slab::make(stride);
+        for (std::uint32_t at = slab::blocks - 1; at > 0; --at)
+            give(first + at * stride, size_class);
+        return first;
     }
 
     void give(void* memory, std::uint8_t size_class) noexcept {

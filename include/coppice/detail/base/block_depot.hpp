@@ -7,10 +7,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <mutex>
 
 namespace coppice::detail {
 
-/// Its owner's lock guards all but `has_stock`. Each call moves a bounded number of batches.
+/// Any thread may call it, under any lock. Each call moves a bounded number of batches.
 class block_depot {
 public:
     /// Relaxed: it is a hint that saves taking the lock for nothing.
@@ -19,16 +20,19 @@ public:
     }
 
     [[nodiscard]] bool empty() const noexcept {
-        std::size_t batches = 0;
-        for (const batch_stack& each : stock_) batches += each.size();
-        return batches == 0;
+        bool has_any = false;
+        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class)
+            has_any |= has_stock(size_class);
+        return !has_any;
     }
 
-    void restock(block_cache& cache, std::uint8_t size_class) noexcept {
+    [[gnu::noinline]] void restock(block_cache& cache, std::uint8_t size_class) noexcept {
+        const std::lock_guard held(guard_);
         if (has_stock(size_class)) cache.bins_[size_class].full.push(pop(size_class));
     }
 
     [[gnu::noinline]] void take_surplus(block_cache& cache) noexcept {
+        const std::lock_guard held(guard_);
         cache.has_surplus_ = false;
         for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
             batch_stack& full = cache.bins_[size_class].full;
@@ -44,6 +48,7 @@ public:
     /// Moves out batches that nobody has needed since it last returned true, which it does once
     /// there are no more of them.
     [[nodiscard]] bool take_unused(batch_stack& unused) noexcept {
+        const std::lock_guard held(guard_);
         int moved = 0;
         for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
             while (low_water_[size_class] > 0) {
@@ -69,6 +74,7 @@ private:
         return batch;
     }
 
+    std::mutex guard_;
     std::array<batch_stack, uncached> stock_;
     std::array<std::size_t, uncached> low_water_{};
     std::array<std::atomic<bool>, uncached> stocked_{};

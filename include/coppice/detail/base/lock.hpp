@@ -15,33 +15,54 @@ class lock {
 public:
     [[nodiscard]] bool try_acquire() noexcept {
         assert_none_held();
-        // Relaxed: the claim is only a hint for fairness. Acquire: pairs with `release`.
-        const bool taken = !claimed_.load(std::memory_order_relaxed) &&
-                           !held_.exchange(true, std::memory_order_acquire);
-        if constexpr (is_debug) this_thread_holds_one() = taken;
-        return taken;
+        return try_once();
     }
 
+    /// For a lock that all threads share, where a contender does best to back off.
     void acquire() noexcept {
         if (!try_acquire()) contend();
     }
 
+    /// For a lock that one thread nearly always has to itself.
+    void acquire_soon() noexcept {
+        assert_none_held();
+        acquire_another();
+    }
+
+    /// The same, for a thread that holds others. All must take them in one order.
+    void acquire_another() noexcept {
+        if (!try_acquire_another()) wait_in_line();
+    }
+
+    /// It gives up after about as long as a hold lasts.
+    [[nodiscard]] bool try_acquire_another() noexcept { return try_once() || spin(); }
+
     /// Release: publishes what the lock guards to its next holder.
     void release() noexcept {
-        if constexpr (is_debug) this_thread_holds_one() = false;
+        if constexpr (is_debug) --held_by_this_thread();
         held_.store(false, std::memory_order_release);
     }
 
-    /// Stands before users' code, and before taking a lock, as no thread ever holds two.
-    static void assert_none_held() noexcept { COPPICE_ASSERT(!this_thread_holds_one()); }
+    /// Stands before users' code, and before taking a first lock.
+    static void assert_none_held() noexcept { COPPICE_ASSERT(held_by_this_thread() == 0); }
 
 private:
-    static bool& this_thread_holds_one() noexcept {
-        static thread_local bool holds = false;
-        return holds;
+    static int& held_by_this_thread() noexcept {
+        static thread_local int count = 0;
+        return count;
     }
 
+    [[nodiscard]] bool try_once() noexcept {
+        // Relaxed: the claim is only a hint for fairness. Acquire: pairs with `release`.
+        const bool taken = !claimed_.load(std::memory_order_relaxed) &&
+                           !held_.exchange(true, std::memory_order_acquire);
+        if constexpr (is_debug) held_by_this_thread() += taken ? 1 : 0;
+        return taken;
+    }
+
+    [[nodiscard]] bool spin() noexcept;
     void contend() noexcept;
+    void wait_in_line() noexcept;
 
     /// Relaxed: the exchange that follows decides.
     [[nodiscard]] bool looks_free() const noexcept {

@@ -2,21 +2,12 @@
 #pragma once
 
 #include <coppice/detail/base/lock.hpp>
+#include <coppice/detail/base/processor.hpp>
 
 #include <chrono>
 #include <thread>
 
 namespace coppice::detail {
-
-inline void relax_cpu(int times) noexcept {
-    for (int i = 0; i < times; ++i) {
-#if defined(__x86_64__) || defined(__i386__)
-        __builtin_ia32_pause();
-#elif defined(__aarch64__)
-        asm volatile("isb");
-#endif
-    }
-}
 
 [[gnu::noinline, gnu::cold]] COPPICE_INLINE void lock::contend() noexcept {
     // Backing off lets the holder finish a run of turns with the state in its own cache.
@@ -24,6 +15,18 @@ inline void relax_cpu(int times) noexcept {
         relax_cpu(pauses);
         if (looks_free() && try_acquire()) return;
     }
+    wait_in_line();
+}
+
+[[gnu::noinline]] COPPICE_INLINE bool lock::spin() noexcept {
+    for (int tries = 0; tries < 64; ++tries) {
+        relax_cpu(1);
+        if (looks_free() && try_once()) return true;
+    }
+    return false;
+}
+
+[[gnu::noinline, gnu::cold]] COPPICE_INLINE void lock::wait_in_line() noexcept {
     const std::lock_guard first_in_line(line_);
     claimed_.store(true, std::memory_order_relaxed);
     for (int tries = 0; !looks_free() || held_.exchange(true, std::memory_order_acquire);) {
@@ -36,7 +39,7 @@ inline void relax_cpu(int times) noexcept {
         }
     }
     claimed_.store(false, std::memory_order_relaxed);
-    if constexpr (is_debug) this_thread_holds_one() = true;
+    if constexpr (is_debug) ++held_by_this_thread();
 }
 
 }  // namespace coppice::detail

@@ -57,8 +57,9 @@ public:
 
     [[nodiscard]] executor& host() const noexcept { return *host_; }
     [[nodiscard]] time_point now() const noexcept { return host_->now(); }
-    [[nodiscard]] const shard& routing() const noexcept { return shard_; }
-    [[nodiscard]] thread_context* this_thread() const noexcept { return shard_.this_thread(); }
+    [[nodiscard]] shard_set& routing() noexcept { return shards_; }
+    [[nodiscard]] const shard_set& routing() const noexcept { return shards_; }
+    [[nodiscard]] thread_context* this_thread() const noexcept { return shards_.this_thread(); }
 
     /// Whether the code that made it, and so runs its turns, was compiled with exceptions.
     [[nodiscard]] bool catches_exceptions() const noexcept { return catches_exceptions_; }
@@ -66,14 +67,16 @@ public:
 private:
     friend class control_lock;
 
-    shard shard_;
+    shard_set shards_;
     control control_;
     executor* host_ = nullptr;
     const bool catches_exceptions_ = has_exceptions;
 };
 
+struct narrowly {};
+
 /// Holds the control lock for a scope, and is the proof of it. That lock guards the tree, the wait
-/// graph and the events. A kernel has one shard, whose lock stands for both.
+/// graph and the events. It is a wide hold: the locks of all the shards together.
 ///
 /// Before it lets go it runs a slice of the chores, and tells the executor what needs a thread.
 class control_lock final : public shard_lock {
@@ -82,8 +85,15 @@ public:
     [[gnu::noinline, gnu::flatten]] COPPICE_INLINE explicit control_lock(kernel& of) noexcept;
 
     /// For a thread that takes turns, and delivers its outbox itself.
-    control_lock(kernel& of, thread_context& mine) noexcept : shard_lock(of.shard_), home_(of) {
+    control_lock(kernel& of, thread_context& mine) noexcept : shard_lock(of.shards_), home_(of) {
         reclaim(mine);
+    }
+
+    /// The hold may be narrow. The caller must `widen` it unless all that it will touch is covered,
+    /// and ordinary.
+    control_lock(kernel& of, narrowly /*if_possible*/) noexcept
+        : shard_lock(of.shards_), home_(of) {
+        reclaim_narrowly();
     }
 
     [[gnu::noinline]] COPPICE_INLINE ~control_lock();
@@ -101,6 +111,9 @@ public:
 
     /// Lets others have the lock between two slices of a long job.
     void yield() noexcept;
+
+    /// Any hold may read it, as only a wide one changes it.
+    [[nodiscard]] std::uint64_t marks() const noexcept { return home_.control_.waits_.marks(); }
 
     // Chores.
 
@@ -166,7 +179,7 @@ public:
 
 private:
     [[nodiscard]] control& state() const noexcept {
-        assert_held();
+        assert_wide();
         return home_.control_;
     }
 
@@ -176,8 +189,7 @@ private:
     kernel& home_;
 };
 
-/// The one way from a shard's lock to the control lock. It costs nothing while one lock stands for
-/// both, and marks each place where messaging touches the tree.
+/// It marks each place where messaging touches the tree, which a narrow hold must never reach.
 inline control_lock& with_control(shard_lock& held) noexcept {
     return static_cast<control_lock&>(held);
 }

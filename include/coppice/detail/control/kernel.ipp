@@ -7,11 +7,16 @@
 
 namespace coppice::detail {
 
-control_lock::control_lock(kernel& of) noexcept : shard_lock(of.shard_), home_(of) {
-    acquire_and_collect();
+control_lock::control_lock(kernel& of) noexcept : shard_lock(of.shards_), home_(of) {
+    acquire_and_collect(of.this_thread());
+    ++wide_holds();
 }
 
 control_lock::~control_lock() {
+    if (is_narrow()) [[unlikely]] {
+        lend();
+        return;
+    }
     if (life() == kernel_life::closed) [[unlikely]] {
         leave_closed();
         return;

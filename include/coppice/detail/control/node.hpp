@@ -96,8 +96,9 @@ private:
 /// node with references holds one to its parent. A static supervisor's children are deleted with
 /// it, so that a handle can find them for as long as it exists.
 ///
-/// Members that take no lock may be called from any thread.
-class node : public counted, public link<sibling_tag> {
+/// Members that take no lock may be called from any thread. Only an actor uses its `entrance`,
+/// which lies here because it fills a gap.
+class node : public counted, public entrance, public link<sibling_tag> {
 public:
     // Its place in the tree, which is fixed before anyone else can reach it.
 

@@ -133,6 +133,11 @@ public:
 protected:
     [[gnu::noinline]] COPPICE_INLINE ~operation() override;
 
+    /// Whether its completion touches only its subject, the actor that began it, and its waiter.
+    [[nodiscard]] bool is_private(const shard_lock& held) const noexcept {
+        return !partner_ && !list<operation, suspect_tag>::is_linked(*this) && held.covers(heap);
+    }
+
     /// Lets a kind of operation act on its own completion.
     virtual void completed(shard_lock& /*held*/) noexcept {}
 

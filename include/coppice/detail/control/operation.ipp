@@ -15,7 +15,7 @@ operation::~operation() {}
 COPPICE_INLINE void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
     hold(held);
     on_expiry_ = outcome;
-    held.timers().arm(*this, due);
+    held.timers_of(*this).arm(*this, due);
 }
 
 COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
@@ -48,7 +48,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     list<operation, subject_tag>::remove(*this);
     list<operation, owner_tag>::remove(*this);
     list<operation, suspect_tag>::remove(*this);
-    held.timers().disarm(*this);
+    held.timers_of(*this).disarm(*this);
     done_.store(true, std::memory_order_release);
     if (is_counted_) subject->count_waiter(held, false);
     completed(held);

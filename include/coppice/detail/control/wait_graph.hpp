@@ -20,6 +20,12 @@ public:
     /// `wait` has become its waiter's edge.
     void mark(control_lock& held, operation& wait) noexcept;
 
+    /// The same, under a narrow hold, for a wait that can close no cycle. The wait that does close
+    /// one will be marked later, so this one never looks newer than a search that matters.
+    static void mark_harmless(const control_lock& held, operation& wait) noexcept;
+
+    [[nodiscard]] std::uint64_t marks() const noexcept { return marks_; }
+
     COPPICE_INLINE void run(control_lock& held) noexcept override;
 
     [[nodiscard]] bool leads_abroad(const control_lock& /*held*/) const noexcept {

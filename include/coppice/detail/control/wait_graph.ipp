@@ -24,6 +24,10 @@ namespace coppice::detail {
     held.queue(*this);
 }
 
+COPPICE_INLINE void wait_graph::mark_harmless(const control_lock& held, operation& wait) noexcept {
+    wait.marked_at_ = held.marks() + 1;
+}
+
 [[gnu::noinline]] COPPICE_INLINE void wait_graph::suspect_abroad(control_lock& held,
                                                                  operation& stand_in) noexcept {
     list<operation, suspect_tag>::remove(stand_in);

@@ -68,7 +68,7 @@ inline void run_job(control_lock& held, job& next, thread_context& mine) noexcep
         take_turn(held, actor_cell::of(next), mine);
     }
     if (mine.blocks.has_surplus()) [[unlikely]]
-        held.depot().take_surplus(mine.blocks);
+        held.home().routing().depot().take_surplus(mine.blocks);
     held.run_chores();
     if (held.has_wakeups()) [[unlikely]] {
         held.leave();

@@ -4,6 +4,8 @@
 #include <coppice/detail/base/text.hpp>
 #include <coppice/detail/exec/dedicated.hpp>
 #include <coppice/detail/exec/pool.hpp>
+#include <coppice/detail/exec/pool_balancer.ipp>
+#include <coppice/detail/exec/pool_shards.ipp>
 #include <coppice/detail/exec/pool_watcher.ipp>
 #include <coppice/detail/exec/runtimes.hpp>
 
@@ -18,12 +20,12 @@ namespace coppice::detail {
 // Their beginning and end.
 
 [[gnu::cold]] COPPICE_INLINE ref<node> make_pool(std::shared_ptr<observer> audience,
-                                                 std::size_t threads, std::string& failure) {
+                                                 std::size_t threads, std::size_t forced_shards,
+                                                 std::string& failure) {
     ref<node> root = engine::make<pool>(seed_from_clock(), std::move(audience));
     pool& made = engine::of<pool>(*root);
     rollback end_threads([&root] { shut_down(*root); });
-    const std::size_t cores = std::max(std::thread::hardware_concurrency(), 2U);
-    catch_only<std::system_error>([&] { made.launch(threads > 0 ? threads : cores, threads == 0); },
+    catch_only<std::system_error>([&] { made.launch(threads, forced_shards); },
                                   [&](const std::system_error& error) {
                                       made.join();
                                       append(failure, {no_thread, error.what()});
@@ -32,10 +34,13 @@ namespace coppice::detail {
     return root;
 }
 
-[[gnu::cold]] COPPICE_INLINE void pool::launch(std::size_t threads, bool may_grow) {
-    usual_size_ = threads;
-    max_size_ = may_grow ? threads + max_spares : threads;
-    for (control_lock held(home); size_ < threads; ++size_) {
+[[gnu::cold]] COPPICE_INLINE void pool::launch(std::size_t threads, std::size_t forced_shards) {
+    const std::size_t cores = std::thread::hardware_concurrency();
+    usual_size_ = threads > 0 ? threads : std::max({cores, forced_shards, std::size_t{2}});
+    max_size_ = threads > 0 ? threads : usual_size_ + max_spares;
+    is_forced_ = forced_shards > 1;
+    most_shards_ = std::min({is_forced_ ? forced_shards : cores, usual_size_, max_shards});
+    for (control_lock held(home); size_ < usual_size_; ++size_) {
         add_worker(held, workers_, [](pool& me, worker* it) noexcept { me.work(*it); });
     }
     start_thread(notifier_, [](pool& me, worker*) noexcept { me.notify(); });
@@ -113,6 +118,7 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 /// before more statics are destroyed.
 [[gnu::cold]] COPPICE_INLINE void pool::abandon(control_lock& held) noexcept {
     watcher_.is_ending = true;
+    merge(held);
     workers_.for_each([&](worker& each) {
         each.must_rest = true;
         if (!list<thread_context>::is_linked(each.context)) return;
@@ -172,13 +178,33 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
     set_heavy(awake, awake.meter.reading(awake.context, in_company) || awake.must_rest);
 }
 
+/// Between runs of turns it does what the watcher has asked for. Returns false if the pool has
+/// split.
+[[gnu::noinline]] COPPICE_INLINE bool pool::look_up(control_lock& held, worker& me) noexcept {
+    weigh(held, me);
+    if (me.room.empty()) return !held.is_split();
+    while (!me.room.empty() && !held.is_split() && may_go_on(me) && !held.jobs().empty()) {
+        job& next = *held.jobs().pop();
+        if (me.is_heavy) react(held);
+        me.is_in_old_turn = false;
+        take_sampled_turn(held, me, next);
+    }
+    me.meter.restart(me.context);
+    return !held.is_split();
+}
+
 COPPICE_INLINE void pool::work(worker& me) noexcept {
     me.sleep->park_until(end_of_time);
     const context_scope scope(me.context);
     control_lock held(home, me.context);
     do {
         if (std::exchange(me.is_called, false)) --called_;
-        take_turns(held, me);
+        do {
+            if (is_forced_ && me.duty == no_shard) split_by_force(held);
+            if (me.duty != no_shard) serve_shard(held, me);
+            take_turns(held, me);
+        } while (me.duty != no_shard);
+        me.is_held_up = false;
     } while (!me.is_ending && rest(held, me));
 }
 
@@ -186,18 +212,18 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
 /// turn is flattened into this loop, which saves a tenth of a hop's cost.
 [[gnu::flatten, gnu::noinline]] COPPICE_INLINE void pool::take_turns(control_lock& held,
                                                                      worker& me) noexcept {
-    if (held.jobs().empty() || held.life() == kernel_life::abandoned) return;
+    if (held.jobs().empty() || held.is_split() || held.life() == kernel_life::abandoned) return;
     held.senders().push_back(me.context);
     light_ += me.is_heavy ? 0 : 1;
     if (watcher_pace_ != tick) wake_watcher(held);
     me.meter.restart(me.context);
-    while (me.is_heavy ? !me.must_rest : light_ == 1) {
+    while (may_go_on(me)) {
         job* const next = held.jobs().pop();
         if (next == nullptr) break;
         if (me.is_heavy) react(held);
         me.is_in_old_turn = false;
         run_job(held, *next, me.context);
-        if (me.meter.count_turn() || me.is_in_old_turn) weigh(held, me);
+        if ((me.meter.count_turn() || me.is_in_old_turn) && !look_up(held, me)) break;
     }
     if (me.meter.has_turns()) weigh(held, me);
     light_ -= me.is_heavy ? 0 : 1;
@@ -222,7 +248,8 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
         me.sleep->park_until(retires_at);
     }
     list<worker, parked_tag>::remove(me);
-    if (me.is_called || me.is_ending || size_ <= usual_size_ || (!is_surplus && now() < retires_at))
+    if (me.is_called || me.is_ending || me.duty != no_shard || size_ <= usual_size_ ||
+        (!is_surplus && now() < retires_at))
         return true;
     --size_;
     list<worker>::remove(me);

@@ -21,8 +21,11 @@ inline constexpr duration long_standstill = std::chrono::milliseconds{100};
         const time_point next_trim = trimmer_.trim(held, now());
         if (standstill_since_ != end_of_time) answer_standstill(held, now());
         const time_point began = now();
-        pace_watcher(held, check_on_workers(held, began));
-        const bool has_more_timers = !held.expire_timers(began);
+        const bool is_tick = began >= next_check_;
+        pace_watcher(held, !is_tick || check_on_workers(held, began));
+        if (is_tick && most_shards_ > 1) balance(held, began);
+        bool has_more_timers = !held.expire_timers(began);
+        has_more_timers |= split_ && !split_->tend_timers(held, began);
         held.run_chores();
         if (!held.stop_requests().empty()) hurry_stop_requests(held);
         // Long work must go on though every worker is blocked.
@@ -35,11 +38,13 @@ inline constexpr duration long_standstill = std::chrono::milliseconds{100};
         if (has_more_timers || stands_in) watcher_due_ = began;
         watcher_.park_until(held, watcher_due_);
     }
+    merge(held);
+    end_survey(held);
+    while (split_ && !split_->tend_timers(held, now())) held.yield();
 }
 
 /// Returns whether any of them has done anything since the last look.
 COPPICE_INLINE bool pool::check_on_workers(control_lock& held, time_point at) noexcept {
-    if (at < next_check_) return true;
     next_check_ = later(at, tick / 2);
     bool has_moved = std::exchange(has_worked_, false);
     std::size_t blocked = 0;
@@ -47,6 +52,9 @@ COPPICE_INLINE bool pool::check_on_workers(control_lock& held, time_point at) no
     for (worker* each = workers_.front(); each != nullptr; each = workers_.after(*each)) {
         has_moved |= each->is_called;
         if (!list<thread_context>::is_linked(each->context)) continue;
+        if (each->duty != no_shard && split_->is_polling(held, each->duty))
+            each->is_in_old_turn = false;
+        each->is_held_up = each->is_in_old_turn;
         has_moved |= check_on(held, *each, at);
         const bool is_blocked = at - each->turn_seen_at >= blocked_after;
         blocked += is_blocked ? 1 : 0;
@@ -87,7 +95,7 @@ COPPICE_INLINE bool pool::check_on(control_lock& held, worker& awake, time_point
 /// It slows down while workers are only blocked, and stops when all are parked.
 COPPICE_INLINE void pool::pace_watcher(const shard_lock& held, bool has_moved) noexcept {
     constexpr duration slowest_tick = std::chrono::milliseconds{8};
-    if (has_moved) {
+    if (has_moved || held.is_split() || !survey_.empty()) {
         watcher_pace_ = tick;
     } else if (held.senders().empty()) {
         watcher_pace_ = forever;

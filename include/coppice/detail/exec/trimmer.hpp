@@ -11,10 +11,10 @@ class trimmer {
 public:
     /// Lets go of the lock while it frees memory. Returns when to call again.
     time_point trim(control_lock& held, time_point now) noexcept {
-        if (held.depot().empty()) return end_of_time;
+        if (held.home().routing().depot().empty()) return end_of_time;
         if (now < due_) return due_;
         batch_stack unused;
-        const bool is_done = held.depot().take_unused(unused);
+        const bool is_done = held.home().routing().depot().take_unused(unused);
         due_ = is_done ? later(now, std::chrono::milliseconds{500}) : now;
         if (unused.size() == 0) return due_;
         const unlocked meanwhile(held);

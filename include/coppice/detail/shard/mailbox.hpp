@@ -11,13 +11,6 @@ namespace coppice::detail {
 
 class shard_lock;
 
-/// Who may send to a mailbox through an outbox, with no answer from the shard.
-enum class gate : std::uint8_t {
-    anyone,
-    insiders,  ///< Its tree is draining, so only actors that are draining too.
-    nobody,    ///< It is closed, or it refuses messages at its limit.
-};
-
 /// A turn borrows the whole queue, works through it outside the lock, and gives back the rest.
 /// Notices are queued but not counted.
 ///
@@ -25,7 +18,7 @@ enum class gate : std::uint8_t {
 /// Readers outside the lock get an estimate, which they use only to end a turn early.
 class mailbox {
 public:
-    mailbox(std::int32_t most, gate first_gate) noexcept : limit(most), gate_(first_gate) {}
+    explicit mailbox(std::int32_t most) noexcept : limit(most) {}
 
     // Any thread may call these.
 
@@ -35,10 +28,6 @@ public:
         return taken_.load(std::memory_order_relaxed);
     }
     [[nodiscard]] std::int64_t depth() const noexcept { return put() - taken(); }
-
-    /// Relaxed: a send that races with a change is accepted, and then counted as undelivered if
-    /// need be.
-    [[nodiscard]] gate admits() const noexcept { return gate_.load(std::memory_order_relaxed); }
 
     /// Only whoever has borrowed the queue may call this.
     void count_taken(std::int64_t count = 1) noexcept {
@@ -82,15 +71,10 @@ public:
     chain<envelope> borrow(shard_lock& /*held*/) noexcept { return queue_.take_all(); }
     void give_back(shard_lock& /*held*/, chain<envelope> rest) noexcept { queue_.prepend(rest); }
 
-    void set_gate(shard_lock& /*held*/, gate to) noexcept {
-        gate_.store(to, std::memory_order_relaxed);
-    }
-
     const std::int32_t limit;
 
 private:
     std::uint16_t reserved_ = 0;  // Each thread reserves one place at a time.
-    std::atomic<gate> gate_;
     chain<envelope> queue_;
     std::atomic<std::int64_t> put_{0};
     std::atomic<std::int64_t> taken_{0};

@@ -51,6 +51,22 @@ public:
         head_.store(tail, std::memory_order_release);  // Pairs with `size`.
     }
 
+    /// The same, until `deliver` refuses one. Returns whether it refused none.
+    template <class Deliver>
+    bool drain_while(shard_lock& /*held*/, Deliver deliver) noexcept {
+        std::uint32_t head = head_.load(std::memory_order_relaxed);
+        const std::uint32_t tail = tail_.load(std::memory_order_acquire);
+        while (head != tail && deliver(*receivers_[head % capacity], *messages_[head % capacity]))
+            ++head;
+        head_.store(head, std::memory_order_release);
+        return head == tail;
+    }
+
+    /// For the producer, once it has pushed any. That actor may be gone.
+    [[nodiscard]] const resident* last_receiver() const noexcept {
+        return receivers_[(pushed() - 1) % capacity];
+    }
+
 private:
     std::atomic<std::uint32_t> head_{0};
     std::atomic<std::uint32_t> tail_{0};

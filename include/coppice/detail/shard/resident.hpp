@@ -14,7 +14,7 @@ public:
     mailbox box;
 
 protected:
-    resident(std::int32_t limit, gate first_gate) noexcept : box(limit, first_gate) {}
+    explicit resident(std::int32_t limit) noexcept : box(limit) {}
     ~resident() = default;
 };
 

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/base/list.hpp>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace coppice::detail {
@@ -22,6 +23,23 @@ public:
     void push_urgent(job& ready) noexcept {
         list<job>::remove(ready);
         urgent_.push_back(ready);
+    }
+
+    /// `ready` has just been popped, and is to come next.
+    void put_back(job& ready) noexcept { urgent_.push_front(ready); }
+
+    /// Takes all the jobs of `other`, in constant time.
+    void take_over(run_queue& other) noexcept {
+        ordinary_.splice_back(other.ordinary_);
+        urgent_.splice_back(other.urgent_);
+    }
+
+    /// How many jobs wait on the ordinary track, up to `most`.
+    [[nodiscard]] std::size_t length(std::size_t most) const noexcept {
+        std::size_t count = 0;
+        for (job* at = ordinary_.front(); at != nullptr && count < most; at = ordinary_.after(*at))
+            ++count;
+        return count;
     }
 
     /// The next job comes from the ordinary track, if that has one.
