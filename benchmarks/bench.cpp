@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "savina/rules.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -21,27 +22,42 @@ struct workload {
     const char* unit = "ns_per_op";
 };
 
+template <double (*Run)(std::size_t)>
+double warmed(std::size_t threads) {
+    return savina::warmed([threads] { return Run(threads); });
+}
+
 constexpr std::array workloads{
     workload{"restart_storm", bench::restart_storm},
     workload{"restart_storm_throw", bench::restart_storm_throw},
     workload{"sup_sup_churn", bench::sup_sup_churn},
-    workload{"ping_pong", bench::ping_pong},
-    workload{"ring", bench::ring},
+    workload{"ping_pong", warmed<bench::sends::ping_pong>},
+    workload{"ring", warmed<bench::sends::ring>},
+    workload{"counting", warmed<bench::sends::counting>},
+    workload{"fork_join", warmed<bench::sends::fork_join>},
+    workload{"fork_create", warmed<bench::spawns::fork_create>},
+    workload{"fib", warmed<bench::spawns::fib>},
+    workload{"chameneos", warmed<bench::sends::chameneos>},
+    workload{"bank", warmed<bench::asks::bank>},
+    workload{"philosophers", warmed<bench::sends::philosophers>},
+    workload{"dictionary", warmed<bench::sends::dictionary>},
+    workload{"logistic_map", warmed<bench::asks::logistic_map>},
+    workload{"ask_loop", warmed<bench::asks::ask_loop>},
     workload{"fan_in", bench::fan_in},
     workload{"external", bench::external},
     workload{"spawn", bench::spawn},
     workload{"idle_rss", bench::idle_rss, "bytes_per_actor"},
     workload{"parallel", bench::parallel},
-    workload{"pairs", bench::pairs},
-    workload{"pairs_work", bench::pairs_work},
-    workload{"big", bench::big},
-    workload{"big_work", bench::big_work},
-    workload{"big_work_restarts", bench::big_work_restarts},
-    workload{"many_pairs_work", bench::many_pairs_work},
-    workload{"many_big_work", bench::many_big_work},
-    workload{"ask_pairs_work", bench::ask_pairs_work},
-    workload{"pipeline_work", bench::pipeline_work},
-    workload{"load_shift", bench::load_shift},
+    workload{"pairs", warmed<bench::cores::pairs>},
+    workload{"pairs_work", warmed<bench::cores::pairs_work>},
+    workload{"big", warmed<bench::cores::big>},
+    workload{"big_work", warmed<bench::cores::big_work>},
+    workload{"big_work_restarts", warmed<bench::cores::big_work_restarts>},
+    workload{"many_pairs_work", warmed<bench::cores::many_pairs_work>},
+    workload{"many_big_work", warmed<bench::cores::many_big_work>},
+    workload{"ask_pairs_work", warmed<bench::cores::ask_pairs_work>},
+    workload{"pipeline_work", warmed<bench::cores::pipeline_work>},
+    workload{"load_shift", bench::cores::load_shift},
     workload{"take_over", bench::take_over},
     workload{"shovel", bench::shovel},
     workload{"snapshot_hold", bench::snapshot_hold, "longest_ns"},

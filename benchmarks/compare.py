@@ -16,8 +16,16 @@ COMPILER = os.environ.get("CXX", "g++")
 SEPARATE = "-DCOPPICE_SEPARATE_COMPILATION"
 SHARED = ["restart_storm", "restart_storm_throw", "ping_pong", "ring", "fan_in", "external", "spawn",
           "idle_rss"]
-WORKLOADS = SHARED[:2] + ["sup_sup_churn"] + SHARED[2:] + ["parallel", "shovel"]
+SAVINA = ["ping_pong", "counting", "ring", "fork_join", "fork_create", "big", "fib", "chameneos", "bank",
+          "philosophers", "dictionary", "logistic_map"]
+CORES = ["pairs", "pairs_work", "big_work", "ask_pairs_work", "pipeline_work", "big_work_restarts"]
+SCALING = ["many_pairs_work", "many_big_work", "ask_pairs_work", "parallel"]
+OWN = ["restart_storm", "restart_storm_throw", "sup_sup_churn", "spawn", "idle_rss", "fan_in", "external",
+       "ask_loop", "parallel", "shovel"]
+GROUPS = {"savina": SAVINA, "own": OWN, "cores": CORES, "scaling": SCALING}
+WORKLOADS = [*dict.fromkeys(sum(GROUPS.values(), []))]
 IN_OTP = {*SHARED, "sup_sup_churn"} - {"external"}  # Its `external` sends from inside the VM.
+IN_SUITE = {*SAVINA, *CORES, "restart_storm", "fan_in", "idle_rss"} - {"big_work_restarts"}
 OTP_AT_ITS_BEST = {"restart_storm": "restart_storm_fresh",
                    "restart_storm_throw": "restart_storm_fresh_throw"}
 
@@ -122,30 +130,39 @@ def print_compile_times(repetitions):
 def main():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("bench", help=argparse.SUPPRESS)
-    parser.add_argument("--only", nargs="+", choices=WORKLOADS + ["compile"], metavar="WORKLOAD",
-                        default=WORKLOADS + ["compile"], help="of: %(choices)s")
-    parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
+    parser.add_argument("--only", nargs="+", choices=[*GROUPS, *WORKLOADS, "compile"], metavar="WORKLOAD",
+                        default=["savina", "own", "cores", "compile"], help="of: %(choices)s")
+    parser.add_argument("--threads", nargs="+", type=int,
+                        help="by default 1 and 2, or for `scaling` the powers of two up to the number of cores")
     parser.add_argument("--repetitions", type=int, choices=range(1, 100), default=5, metavar="N")
     parser.add_argument("--peer", nargs="+", action="append", default=[], metavar="WORD",
-                        help="NAME PROGRAM WORKLOAD...: another peer, run as PROGRAM WORKLOAD THREADS")
+                        help="NAME PROGRAM [WORKLOAD...]: another peer, run as PROGRAM WORKLOAD THREADS")
     parser.add_argument("--chart", type=argparse.FileType("w"), help="also draw it, as SVG")
     options = parser.parse_args()
-    if any(len(words) < 3 for words in options.peer):
-        parser.error("--peer needs a name, a program and at least one workload")
+    if any(len(words) < 2 for words in options.peer):
+        parser.error("--peer needs a name and a program")
 
     def plain(program):
         return lambda workload, threads: [[program, workload, threads]]
 
-    rows = [(workload, str(threads)) for workload in options.only if workload != "compile"
-            for threads in options.threads]
+    cores = len(os.sched_getaffinity(0))
+    usual = sorted({cores, *(2 ** each for each in range(cores.bit_length()))}) if "scaling" in options.only else [1, 2]
+    rows = [(workload, str(threads)) for name in options.only if name != "compile"
+            for workload in GROUPS.get(name, [name]) for threads in options.threads or usual]
     if rows:
         with tempfile.TemporaryDirectory() as scratch:
-            peers = {name: (workloads, plain(program)) for name, program, *workloads in options.peer}
-            peers |= find_peers(pathlib.Path(scratch))
+            peers = {name: (workloads or IN_SUITE, plain(program)) for name, program, *workloads in options.peer}
+            if any(workload in IN_OTP or workload in SHARED for workload, _ in rows):
+                peers |= find_peers(pathlib.Path(scratch))
             figures = measure({"coppice": (WORKLOADS, plain(options.bench))} | peers, rows,
                               options.repetitions)
         print_comparison(figures, rows, peers)
-        if options.chart:
+        if options.chart and "scaling" in options.only:
+            options.chart.write(chart.draw({
+                (workload, f"{threads} threads"): statistics.median(runs)
+                for (workload, threads, name), runs in figures.items() if name == "coppice"},
+                "Nanoseconds per op. Shorter is better."))
+        elif options.chart:
             options.chart.write(chart.draw({
                 (workload, name): statistics.median(runs)
                 for (workload, threads, name), runs in figures.items() if threads == rows[0][1]},

@@ -1,7 +1,6 @@
 // Workloads with much to do at once, for what a second core gains.
 #include <chrono>
 #include <cstdint>
-#include <random>
 #include <stop_token>
 #include <thread>
 #include <vector>
@@ -9,26 +8,9 @@
 #include "harness.hpp"
 #include "workloads.hpp"
 
-namespace bench {
-namespace cores {
+namespace bench::cores {
 
-/// 200 dependent multiplications, or none.
-template <bool HasWork>
-struct Work {
-    void operator()() {
-        for (int step = 0; HasWork && step < 200; ++step) state = state * 6364136223846793005U + 1;
-    }
-    std::uint64_t state = 1;
-};
-
-/// Sends `Go` to `starters`, and times until the referee has heard from all.
-template <class Tree>
-double race(const cp::handle<Tree>& tree, const auto& starters, long ops) {
-    return ns_per_op(ops, [&] {
-        for (const auto& each : starters) each.send(Go{});
-        tree.template find<"referee">().ask(Go{}, cp::forever).get().value();
-    });
-}
+using savina::work;
 
 // Pairs.
 
@@ -42,8 +24,8 @@ public:
     using messages = cp::messages<Go, Ball>;
 
     Player(const std::vector<cp::address<Ball>>& others, std::size_t me, long trips,
-           cp::address<Done> referee)
-        : other_(others[me]), trips_(trips), referee_(std::move(referee)) {}
+           cp::address<Done> judge)
+        : other_(others[me]), trips_(trips), referee_(std::move(judge)) {}
 
     void on(Go) { other_.send(Ball{2 * trips_ - 1}); }
     void on(Ball ball) {
@@ -55,31 +37,22 @@ private:
     cp::address<Ball> other_;
     long trips_;
     cp::address<Done> referee_;
-    Work<HasWork> work_;
+    work<HasWork> work_;
 };
 
 template <bool HasWork, std::uint32_t Pairs>
-struct Courts {
-    using Tree = cp::supervisor<cp::child<"referee", Referee>,
-                                cp::child<"left", Player<HasWork>, cp::replicas<Pairs>>,
-                                cp::child<"right", Player<HasWork>, cp::replicas<Pairs>>>;
-
-    static cp::handle<Tree> start(cp::runtime& runtime, long trips) {
-        return runtime
-            .start<Tree>(cp::args<"referee">(long{Pairs}),
-                         cp::args<"left">(cp::address_of<"right">, cp::replica_index, trips,
-                                          cp::address_of<"referee">),
-                         cp::args<"right">(cp::address_of<"left">, cp::replica_index, trips,
-                                           cp::address_of<"referee">))
-            .value();
-    }
+struct Courts : race<cp::child<"left", Player<HasWork>, cp::replicas<Pairs>>,
+                     cp::child<"right", Player<HasWork>, cp::replicas<Pairs>>> {
+    Courts(std::size_t threads, long trips)
+        : Courts::race(
+              threads, Pairs,
+              cp::args<"left">(cp::address_of<"right">, cp::replica_index, trips, referee),
+              cp::args<"right">(cp::address_of<"left">, cp::replica_index, trips, referee)) {}
 
     static double play(std::size_t threads, long trips) {
-        cp::runtime runtime{silent(threads)};
-        const auto tree = start(runtime, trips);
-        const double figure = race(tree, tree.template find<"left">(), Pairs * trips);
-        tree.stop().value();
-        expect_count("messages", runtime.stats().handled, Pairs * (2 * trips + 2) + 1);
+        Courts it(threads, trips);
+        const double figure = it.run(it.tree.template find<"left">(), Pairs * trips);
+        it.expect_messages(Pairs * (2 * trips + 2) + 1);
         return figure;
     }
 };
@@ -97,14 +70,14 @@ public:
     using messages = cp::messages<Go, Ping, Pong>;
 
     Member(std::vector<cp::address<Ping, Pong>> all, std::size_t me, long pings,
-           cp::address<Done> referee)
+           cp::address<Done> judge)
         : all_(std::move(all)),
           me_(me),
           left_(pings),
-          referee_(std::move(referee)),
+          referee_(std::move(judge)),
           chance_(me + 1) {}
 
-    void on(Go) { all_[chance_() % all_.size()].send(Ping{me_}); }
+    void on(Go) { all_[chance_.below(all_.size())].send(Ping{me_}); }
     void on(Ping ping) {
         work_();
         all_[ping.from].send(Pong{});
@@ -120,8 +93,8 @@ private:
     std::size_t me_;
     long left_;
     cp::address<Done> referee_;
-    std::minstd_rand chance_;
-    Work<HasWork> work_;
+    savina::dice chance_;
+    work<HasWork> work_;
 };
 
 struct Fail {};
@@ -139,25 +112,17 @@ void crash_steadily(const std::stop_token& stop, const std::vector<cp::address<F
     }
 }
 
-template <bool HasWork, std::uint32_t Members = 120>
+template <bool HasWork, std::uint32_t Members = savina::big_size>
 double play_big(std::size_t threads, long pings, bool has_restarts) {
-    using Tree = cp::supervisor<unreachable, cp::child<"referee", Referee>,
-                                cp::child<"member", Member<HasWork>, cp::replicas<Members>>,
-                                cp::child<"victim", Victim, cp::replicas<10>>>;
-    cp::runtime runtime{silent(threads)};
-    const auto tree =
-        runtime
-            .start<Tree>(cp::args<"referee">(long{Members}),
-                         cp::args<"member">(cp::address_of<"member">, cp::replica_index, pings,
-                                            cp::address_of<"referee">))
-            .value();
+    race<cp::child<"member", Member<HasWork>, cp::replicas<Members>>,
+         cp::child<"victim", Victim, cp::replicas<10>>>
+        it(threads, Members,
+           cp::args<"member">(cp::address_of<"member">, cp::replica_index, pings, referee));
     std::jthread crasher;
-    if (has_restarts) crasher = std::jthread(crash_steadily, tree.template find<"victim">());
-    const double figure = race(tree, tree.template find<"member">(), Members * pings);
+    if (has_restarts) crasher = std::jthread(crash_steadily, it.tree.template find<"victim">());
+    const double figure = it.run(it.tree.template find<"member">(), Members * pings);
     crasher = {};
-    tree.drain(cp::forever).value();
-    const cp::statistics totals = runtime.stats();
-    expect_count("messages", totals.handled - totals.restarts, Members * (2 * pings + 2) + 1);
+    it.expect_messages(Members * (2 * pings + 2) + 1);
     return figure;
 }
 
@@ -170,7 +135,7 @@ struct Question {
 struct Answerer {
     using messages = cp::messages<Question>;
     long on(Question) { return work(), 1; }
-    Work<true> work{};
+    savina::work<true> work{};
 };
 
 class Asker {
@@ -178,8 +143,8 @@ public:
     using messages = cp::messages<Go>;
 
     Asker(const std::vector<cp::address<Question>>& all, std::size_t me, long asks,
-          cp::address<Done> referee)
-        : whom_(all[me]), asks_(asks), referee_(std::move(referee)) {}
+          cp::address<Done> judge)
+        : whom_(all[me]), asks_(asks), referee_(std::move(judge)) {}
 
     cp::task<> on(Go) {
         for (long answered = 0; answered < asks_;) {
@@ -193,7 +158,7 @@ private:
     cp::address<Question> whom_;
     long asks_;
     cp::address<Done> referee_;
-    Work<true> work_;
+    work<true> work_;
 };
 
 // A pipeline.
@@ -213,7 +178,7 @@ struct Source {
 
     long items;
     cp::address<Item> next;
-    Work<true> work{};
+    savina::work<true> work{};
 };
 
 struct Stage {
@@ -221,7 +186,7 @@ struct Stage {
     void on(Item) { work(), next.send(Item{}); }
 
     cp::address<Item> next;
-    Work<true> work{};
+    savina::work<true> work{};
 };
 
 struct Sink {
@@ -234,56 +199,42 @@ struct Sink {
 
     long missing;
     cp::address<Done> referee;
-    Work<true> work{};
+    savina::work<true> work{};
 };
 
-}  // namespace cores
+double pairs(std::size_t threads) { return Courts<false, 16>::play(threads, 250'000); }
+double pairs_work(std::size_t threads) { return Courts<true, 16>::play(threads, 25'000); }
+double big(std::size_t threads) { return play_big<false>(threads, savina::big_pings, false); }
+double big_work(std::size_t threads) { return play_big<true>(threads, 4'000, false); }
+double big_work_restarts(std::size_t threads) { return play_big<true>(threads, 4'000, true); }
 
-using namespace cores;
-
-double pairs(std::size_t threads) { return Courts<false, 16>::play(threads, 1'000'000); }
-double pairs_work(std::size_t threads) { return Courts<true, 16>::play(threads, 100'000); }
-double big(std::size_t threads) { return play_big<false>(threads, 100'000, false); }
-double big_work(std::size_t threads) { return play_big<true>(threads, 20'000, false); }
-double big_work_restarts(std::size_t threads) { return play_big<true>(threads, 20'000, true); }
-
-double many_pairs_work(std::size_t threads) { return Courts<true, 1024>::play(threads, 2'000); }
-double many_big_work(std::size_t threads) { return play_big<true, 2048>(threads, 1'000, false); }
+double many_pairs_work(std::size_t threads) {
+    return Courts<true, 1024>::play(threads, 200 * static_cast<long>(threads));
+}
+double many_big_work(std::size_t threads) {
+    return play_big<true, 2048>(threads, 100 * static_cast<long>(threads), false);
+}
 
 double ask_pairs_work(std::size_t threads) {
-    constexpr long asks = 20'000;
-    using Tree = cp::supervisor<cp::child<"referee", Referee>,
-                                cp::child<"answerer", Answerer, cp::replicas<64>>,
-                                cp::child<"asker", Asker, cp::replicas<64>>>;
-    cp::runtime runtime{silent(threads)};
-    const auto tree =
-        runtime
-            .start<Tree>(cp::args<"referee">(64L),
-                         cp::args<"asker">(cp::address_of<"answerer">, cp::replica_index, asks,
-                                           cp::address_of<"referee">))
-            .value();
-    const double figure = race(tree, tree.find<"asker">(), 64 * asks);
-    tree.stop().value();
-    expect_count("messages", runtime.stats().handled, 64 * (asks + 2) + 1);
+    constexpr long asks = 5'000;
+    race<cp::child<"answerer", Answerer, cp::replicas<64>>,
+         cp::child<"asker", Asker, cp::replicas<64>>>
+        it(threads, 64,
+           cp::args<"asker">(cp::address_of<"answerer">, cp::replica_index, asks, referee));
+    const double figure = it.run(it.tree.find<"asker">(), 64 * asks);
+    it.expect_messages(64 * (asks + 2) + 1);
     return figure;
 }
 
 double pipeline_work(std::size_t threads) {
-    constexpr long items = 1'000'000;
-    using Tree = cp::supervisor<cp::child<"referee", Referee>, cp::child<"sink", Sink>,
-                                cp::child<"third", Stage>, cp::child<"second", Stage>,
-                                cp::child<"source", Source>>;
-    cp::runtime runtime{silent(threads)};
-    const auto tree = runtime
-                          .start<Tree>(cp::args<"referee">(1L),
-                                       cp::args<"sink">(items, cp::address_of<"referee">),
-                                       cp::args<"third">(cp::address_of<"sink">),
-                                       cp::args<"second">(cp::address_of<"third">),
-                                       cp::args<"source">(items, cp::address_of<"second">))
-                          .value();
-    const double figure = race(tree, std::vector{tree.find<"source">()}, items);
-    tree.stop().value();
-    expect_count("messages", runtime.stats().handled, 3 * items + 3);
+    constexpr long items = 250'000;
+    race<cp::child<"sink", Sink>, cp::child<"third", Stage>, cp::child<"second", Stage>,
+         cp::child<"source", Source>>
+        it(threads, 1, cp::args<"sink">(items, referee), cp::args<"third">(cp::address_of<"sink">),
+           cp::args<"second">(cp::address_of<"third">),
+           cp::args<"source">(items, cp::address_of<"second">));
+    const double figure = it.run(std::vector{it.tree.find<"source">()}, items);
+    it.expect_messages(3 * items + 3);
     return figure;
 }
 
@@ -291,24 +242,25 @@ double pipeline_work(std::size_t threads) {
 /// again handles, in 2 ms, nine tenths of what it did before.
 double load_shift(std::size_t threads) {
     using clock = std::chrono::steady_clock;
-    cp::runtime runtime{silent(threads)};
-    const auto rate_over = [&runtime](cp::duration span) {
+    Courts<true, 32> it(threads, 1L << 40);
+    const auto rate_over = [&it](cp::duration span) {
         const auto began = clock::now();
-        const std::uint64_t before = runtime.stats().handled;
+        const std::uint64_t before = it.runtime.stats().handled;
         std::this_thread::sleep_for(span);
         const std::chrono::duration<double> lasted = clock::now() - began;
-        return static_cast<double>(runtime.stats().handled - before) / lasted.count();
+        return static_cast<double>(it.runtime.stats().handled - before) / lasted.count();
     };
-    const auto first = Courts<true, 16>::start(runtime, 1L << 40);
-    const auto second = Courts<true, 16>::start(runtime, 1L << 40);
-    for (const auto& each : first.find<"left">()) each.send(Go{});
-    const double usual = rate_over(std::chrono::milliseconds{330});
+    const auto players = it.tree.find<"left">();
+    for (std::size_t at = 0; at < 16; ++at) players[at].send(Go{});
+    const double usual = rate_over(std::chrono::milliseconds{100});
     return ns_per_op(1, [&] {
-        for (const auto& each : second.find<"left">()) each.send(Go{});
-        first.stop().value();
+        for (std::size_t at = 0; at < 16; ++at) {
+            it.tree.terminate_child<"left">(at);
+            players[16 + at].send(Go{});
+        }
         while (rate_over(std::chrono::milliseconds{2}) < 0.9 * usual) {
         }
     });
 }
 
-}  // namespace bench
+}  // namespace bench::cores

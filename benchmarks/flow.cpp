@@ -66,7 +66,7 @@ double pipeline_rss(std::size_t threads, long items) {
                                        cp::args<"stage">(cp::address_of<"sink">),
                                        cp::args<"source">(cp::address_of<"stage">, items))
                           .value();
-    tree.find<"referee">().ask(Go{}, cp::forever).get().value();
+    tree.find<"referee">().ask(Verdict{}, cp::forever).get().value();
     return peak_rss_bytes() / 1024;
 }
 

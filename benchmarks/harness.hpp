@@ -4,11 +4,15 @@
 #include <coppice/coppice.hpp>
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <chrono>
 #include <cstddef>
+#include <fstream>
 #include <stdexcept>
 #include <string>
+
+#include "savina/rules.hpp"
 
 namespace bench {
 
@@ -20,23 +24,33 @@ using unreachable = cp::intensity<1'000'000'000, cp::seconds<1>>;
 /// Tells a driver to begin. It replies when the work is done.
 struct Go {};
 
-struct Done {};
+struct Done {
+    long result = 0;
+};
 
-/// Answers `Go` once it has heard `Done` often enough, whichever comes first.
+struct Verdict {
+    using reply = long;
+};
+
+/// Answers with the sum of the results once it has heard `Done` often enough.
 struct Referee {
-    using messages = cp::messages<Go, Done>;
+    using messages = cp::messages<Verdict, Done>;
 
-    void on(Go, cp::reply_to<void> reply) {
+    void on(Verdict, cp::reply_to<long> reply) {
         waiting = std::move(reply);
-        if (missing == 0) waiting.send();
+        if (missing == 0) waiting.send(sum);
     }
-    void on(Done) {
-        if (--missing == 0) waiting.send();
+    void on(Done done) {
+        sum += done.result;
+        if (--missing == 0) waiting.send(sum);
     }
 
     long missing;
-    cp::reply_to<void> waiting{};
+    long sum = 0;
+    cp::reply_to<long> waiting{};
 };
+
+inline constexpr auto referee = cp::address_of<"referee">;
 
 inline cp::runtime_options silent(std::size_t threads) {
     return {.threads = threads, .observer = nullptr};
@@ -56,11 +70,58 @@ inline double peak_rss_bytes() {
     return 1024.0 * static_cast<double>(usage.ru_maxrss);
 }
 
+/// Unlike the peak, this is not inherited from the process that started it.
+inline double rss_bytes() {
+    long pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return static_cast<double>(pages * sysconf(_SC_PAGESIZE));
+}
+
 template <class Counted>
 void expect_count(const char* what, Counted counted, long expected) {
     if (static_cast<long>(counted) == expected) return;
     throw std::logic_error(std::string(what) + ": counted " + std::to_string(counted) +
                            ", expected " + std::to_string(expected));
 }
+
+/// A runtime with a tree of a referee and `Children`.
+template <class... Children>
+struct race {
+    using Tree = cp::supervisor<unreachable, cp::child<"referee", Referee>, Children...>;
+
+    race(std::size_t threads, long finishers, auto... arguments)
+        : runtime(silent(threads)),
+          tree(runtime.start<Tree>(cp::args<"referee">(finishers), std::move(arguments)...)
+                   .value()) {}
+
+    /// Times `begin` and all that follows, until the referee has results that add up to `expected`.
+    double time(auto begin, long ops, long expected) {
+        long sum = 0;
+        const double figure = ns_per_op(ops, [&] {
+            begin();
+            sum = tree.template find<"referee">().ask(Verdict{}, cp::forever).get().value();
+        });
+        expect_count("results", sum, expected);
+        return figure;
+    }
+
+    /// The same, where it begins with a `Go` for each of `starters`.
+    double run(const auto& starters, long ops, long expected = 0) {
+        return time(
+            [&] {
+                for (const auto& each : starters) each.send(Go{});
+            },
+            ops, expected);
+    }
+
+    /// Stops the tree. Restarts count for nothing here, and nor do the messages that cause them.
+    void expect_messages(long expected) {
+        tree.drain(cp::forever).value();
+        expect_count("messages", runtime.stats().handled - runtime.stats().restarts, expected);
+    }
+
+    cp::runtime runtime;
+    cp::handle<Tree> tree;
+};
 
 }  // namespace bench

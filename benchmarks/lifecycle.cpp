@@ -177,9 +177,9 @@ double idle_rss(std::size_t threads) {
     cp::runtime runtime{silent(threads)};
     const auto parent = runtime.start<Idlers>().value();
     std::vector<cp::address<Quit>> started(idlers);
-    const double before = peak_rss_bytes();
+    const double before = rss_bytes();
     for (auto& each : started) each = parent.start_child().get().value();
-    return (peak_rss_bytes() - before) / idlers;
+    return (rss_bytes() - before) / idlers;
 }
 
 }  // namespace bench

@@ -148,13 +148,6 @@ storm_figures static_storm(std::size_t threads) {
     return arena.measure(std::move(victims), What);
 }
 
-/// The period is just too short for `Size` restarts, so the window is in use and never passed.
-template <std::int64_t Size>
-storm_figures window_storm(std::size_t threads) {
-    using Window = cp::intensity<Size, cp::nanoseconds<Size * 40>>;
-    return static_storm<1000, cp::one_for_one, Window>(threads);
-}
-
 template <bool Nested>
 storm_figures dynamic_storm(std::size_t threads) {
     using Own = cp::supervisor<unreachable, cp::child<"worker", Worker>>;
@@ -177,7 +170,7 @@ storm_figures dynamic_storm(std::size_t threads) {
 
 using pace = cp::backoff<cp::microseconds<100>, cp::microseconds<100>>;
 
-constexpr std::array<storm_variant, 14> variants{{
+constexpr std::array<storm_variant, 12> variants{{
     {"children_10", static_storm<10>},
     {"children_100", static_storm<100>},
     {"children_1000", static_storm<1000>},
@@ -185,9 +178,8 @@ constexpr std::array<storm_variant, 14> variants{{
     {"children_100000", static_storm<100'000>},
     {"one_for_all", static_storm<1000, cp::one_for_all>},
     {"rest_for_one", static_storm<1000, cp::rest_for_one>},
-    {"window_1", window_storm<1>},
-    {"window_1000", window_storm<1000>},
-    {"window_1000000", window_storm<1'000'000>},
+    {"full_window",
+     static_storm<1000, cp::one_for_one, cp::intensity<restarts + 1000, cp::hours<1>>>},
     {"backoff_100us", static_storm<1000, cp::one_for_one, unreachable, sampled::downtime, pace>},
     {"flat", dynamic_storm<false>},
     {"sup_sup", dynamic_storm<true>},

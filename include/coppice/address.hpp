@@ -68,10 +68,9 @@ public:
         -> detail::pending_from<reply_t<Message>, Message> {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
-        auto reply = detail::request::make_ask<detail::valued<reply_t<Message>, detail::request>>(
-            *node_, timeout.value());
-        const send_result sent =
-            offer(std::forward<Message>(message), {.ask = reply.get(), .timeout = timeout.value()});
+        auto reply = detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
+            *node_->vtable.sends, *node_, detail::need::reply, timeout.value());
+        const send_result sent = send_ask(std::forward<Message>(message), *reply, timeout.value());
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }
@@ -119,6 +118,19 @@ private:
         detail::post(
             mine, *node_,
             detail::seal_in(block, mine, index_of<Message>(), std::forward<Message>(message)));
+        return {};
+    }
+
+    template <class Message>
+    send_result send_ask(Message&& message, detail::request& ask, duration timeout) const {
+        using shape = detail::layout<std::remove_cvref_t<Message>>;
+        detail::thread_context* const mine = detail::quick_asker(*node_);
+        void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
+        if (block == nullptr)
+            return offer(std::forward<Message>(message), {.ask = &ask, .timeout = timeout});
+        detail::envelope& sealed =
+            detail::seal_in(block, *mine, index_of<Message>(), std::forward<Message>(message));
+        node_->vtable.sends->post_ask(*mine, ask, sealed, timeout);
         return {};
     }
 

@@ -186,7 +186,7 @@ Outcome add_child(node& parent, Given... given) {
     std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
     tree_builder builder(parent, bindings);
     node& made = builder.build(plan);
-    auto started = make_ref<valued<reference_to<top>>>(made, need::start);
+    auto started = make_operation<valued<reference_to<top>>>(own_slow_sends, made, need::start);
     started->value.emplace(backstage::make<reference_to<top>>(made));
     const errc refusal = builder.hand_over(*started);
     if (refusal != success) return backstage::make<Outcome>(refusal);

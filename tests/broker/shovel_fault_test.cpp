@@ -244,7 +244,8 @@ TEST_CASE("a target that dropped its publishes gets them again on a new link") {
         last.from.send(broker::flow{last.link, false});
         test.sim.advance(6s);
         CHECK(target.received<broker::publish<int>>().size() == 5 * links);
-        CHECK((last.replaces != broker::no_link) == (links == 2));
+        const bool is_first = last.link == target.received<broker::open>().front().link;
+        CHECK(is_first == (links == 1));
     }
 }
 

@@ -262,4 +262,67 @@ TEST_CASE("a timeout may be in any unit, and one too long to hold never passes")
     CHECK_FALSE(patient.ready());
 }
 
+// A backlog of small messages lies in bundles.
+
+struct Wide {
+    long first, second, third;
+};
+struct Marker {};
+
+struct Tally {
+    using messages = cp::messages<Note, Wide, Marker, std::string>;
+
+    void on(Note note, cp::context& context) const {
+        seen->push_back(note.number);
+        if (note.number % 1000 == 0) context.fail("a thousand");
+    }
+    cp::task<> on(const Wide& wide, cp::context& context) const {
+        co_await context.sleep(1ms);
+        seen->push_back(static_cast<int>(wide.first + wide.second + wide.third));
+    }
+    void on(Marker) const { seen->push_back(seen->back() + 1); }
+    void on(const std::string& text) const { seen->push_back(std::stoi(text)); }
+
+    std::vector<int>* seen;
+};
+
+action mixed_burst(cp::address_for<Tally> to, int count) {
+    return [=](Puppet&, cp::context&) {
+        for (int number = 1; number <= count; ++number) {
+            if (number % 500 == 499) {
+                to.send(std::to_string(number));
+            } else if (number % 7 == 3 && number % 1000 != 0) {
+                number % 2 == 0 ? to.send(Marker{}) : to.send(Wide{number - 3, 1, 2});
+            } else {
+                to.send(Note{number});
+            }
+        }
+    };
+}
+
+TEST_CASE("a burst keeps its order and its values through waits and crashes") {
+    std::vector<int> seen;
+    simulated<cp::supervisor<kid<"a">>> test;
+    using Tree = cp::supervisor<generous, cp::child<"it", Tally>>;
+    const auto tree = test.sim.start<Tree>(cp::args<"it">(&seen)).value();
+    test.at<"a">().send(Do{mixed_burst(tree.find<"it">(), 5500)});
+    test.sim.advance(1min);
+    CHECK(seen == iota(1, 5500));
+    CHECK(tree.snapshot().back().handled == 5500);
+}
+
+TEST_CASE("what is left of a burst is counted as undelivered, type by type") {
+    std::vector<int> seen;
+    simulated<cp::supervisor<kid<"a">>> test;
+    using Tree = cp::supervisor<cp::child<"it", Tally, cp::temporary>>;
+    const auto tree = test.sim.start<Tree>(cp::args<"it">(&seen)).value();
+    test.at<"a">().send(Do{mixed_burst(tree.find<"it">(), 3000)});
+    test.sim.advance(1min);
+    CHECK(seen == iota(1, 1000));
+    CHECK(test.events->undelivered("not_running") == 2000);
+    const auto lost = test.events->of(cp::event_kind::undelivered);
+    CHECK(std::ranges::count_if(
+              lost, [](const auto& each) { return each.message_type.ends_with("Marker"); }) == 142);
+}
+
 }  // namespace test::delivery

@@ -58,6 +58,8 @@ TEST_CASE("a split that does not pay is tried ever more rarely, until the load c
     CHECK(trials < 20);
     CHECK(!judge.may_try(now, 1.2e6));
     CHECK(judge.may_try(now, 3e6));
+    judge.fail(now, 3);
+    CHECK(judge.ceiling() == 2);
 }
 
 TEST_CASE("a split that pays ends when the rate changes for good, or half its shards are idle") {

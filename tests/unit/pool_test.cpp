@@ -350,4 +350,39 @@ TEST_CASE("a wait for room that begins in mid-batch ends even if the batch then 
     }
 }
 
+TEST_CASE("an actor's later asks time out, deadlock and end with a stop as its first does") {
+    pooled<cp::supervisor<kid<"a">, kid<"b">>> test;
+    const puppet a = test.at<"a">();
+    const puppet b = test.at<"b">();
+    CHECK(a.ask(Await{asking(b, Echo{}, "")}).get());
+    CHECK(a.ask(Await{asking(b, Await{asking(a, Echo{}, "")}, "")}).get());
+    CHECK(test.story() == "ok deadlock ok");
+
+    const auto began = std::chrono::steady_clock::now();
+    const script in_vain = [&](Puppet& me, cp::context&) -> cp::task<> {
+        auto reply = b.ask(Ignore{}, 1s);
+        const cp::result<int> outcome = co_await reply;
+        me.home->log(outcome.error().message());
+    };
+    CHECK(a.ask(Await{in_vain}).get());
+    CHECK(std::chrono::steady_clock::now() - began >= 1s);
+    a.send(Await{in_vain});
+    CHECK(eventually([&] { return test.tree.snapshot().back().handled == 4; }));
+    CHECK(test.tree.terminate_child<"a">().get());
+    CHECK(test.story() == "timeout stopping -a");
+}
+
+TEST_CASE("an answer does not wait for the answerer's next handler") {
+    pooled<cp::supervisor<kid<"a">, kid<"b">>> test;
+    gate blocked;
+    const script ask_and_block = [&](Puppet&, cp::context&) -> cp::task<> {
+        auto reply = test.at<"b">().ask(Echo{});
+        test.at<"b">().send(passing(blocked));
+        co_await reply;
+    };
+    CHECK(test.at<"a">().ask(Await{ask_and_block}).get());
+    blocked.open();
+    CHECK(test.tree.stop());
+}
+
 }  // namespace test::pool

@@ -12,6 +12,8 @@
 
 namespace coppice::detail {
 
+class operation;
+
 /// What an actor is doing is the index of a message, or one of these.
 enum hook : message_index {
     constructing = max_messages + 1,
@@ -27,12 +29,13 @@ enum class stage : std::uint8_t { absent, starting, serving, stopping };
 /// The state of a handler or hook that is a coroutine.
 struct coroutine_state {
     frame outermost;
-    frame next;                   ///< A loop resumes this at once, so the stack stays flat.
-    frame waiting;                ///< A later turn resumes this.
-    std::exception_ptr thrown;    ///< It is on its way to the coroutine that awaits the thrower.
-    envelope* message = nullptr;  ///< It is kept so that reference parameters stay valid.
-    exit_reason reason;           ///< This is the same, for the stop hook.
-    std::uint32_t refusals = 0;   ///< See `await`.
+    frame next;                     ///< A loop resumes this at once, so the stack stays flat.
+    frame waiting;                  ///< A later turn resumes this.
+    std::exception_ptr thrown;      ///< It is on its way to the coroutine that awaits the thrower.
+    envelope* message = nullptr;    ///< It is kept so that reference parameters stay valid.
+    operation* unlisted = nullptr;  ///< It awaits this, which the end of its turn tells the lock.
+    exit_reason reason;             ///< This is the same, for the stop hook.
+    std::uint32_t refusals = 0;     ///< See `await`.
 };
 
 /// Runs the stop callbacks of `source`, unless another thread has begun to.
@@ -63,6 +66,7 @@ public:
         stage_ = next;
         has_failed_ = false;
         if (next == stage::absent) quits_ = false;
+        may_ask_quickly_ = false;
     }
 
     /// The running handler or hook has failed. The first reason stands, in the buffers of `on`.
@@ -77,6 +81,14 @@ public:
     /// Whether its asks go through triage, which takes the lock.
     [[nodiscard]] bool is_overloaded() const noexcept { return is_overloaded_; }
     void set_overloaded(bool is_so) noexcept { is_overloaded_ = is_so; }
+
+    /// Whether its asks may go through the outbox, and its awaits of them wait for the end of its
+    /// turn. It has its cold state, and so far as it knows its waits are not refused.
+    [[nodiscard]] bool may_ask_quickly(const thread_context& on) const noexcept {
+        return may_ask_quickly_ && !has_failed_ && on.shard == no_shard;
+    }
+    void note_first_ask() noexcept { may_ask_quickly_ = stage_ == stage::serving; }
+    void note_refusal() noexcept { may_ask_quickly_ = false; }
 
     // Coroutines.
 
@@ -122,6 +134,7 @@ private:
     bool has_failed_ = false;
     bool quits_ = false;
     bool is_overloaded_ = false;
+    bool may_ask_quickly_ = false;
 };
 
 }  // namespace coppice::detail

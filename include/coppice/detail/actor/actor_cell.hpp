@@ -151,8 +151,14 @@ public:
     /// Delivers what its running handler has sent so far.
     void deliver_sent(shard_lock& held, thread_context& on) noexcept {
         on.out.drain(held,
-                     [&](resident& to, envelope& message) { of(to).deliver(held, message, this); });
+                     [&](resident& to, envelope& message) { deliver_one(held, of(to), message); });
     }
+
+    /// The same, for a full outbox and on its own thread. The bodies of these two are in burst.ipp.
+    void deliver_burst(shard_lock& held, thread_context& on) noexcept;
+
+    /// Copies `message` into a bundle at the end of its queue and frees it, if it can.
+    [[nodiscard]] bool pack(shard_lock& held, envelope& message, block_cache& blocks) noexcept;
 
     /// Mail that is waiting for an instance is not counted against what it sends itself as it
     /// starts.
@@ -315,8 +321,8 @@ public:
     const actor_vtable& vtable;
 
 private:
-    actor_cell(supervisor_node& supervisor, const child_spec& declared,
-               const actor_vtable& type) noexcept;
+    actor_cell(supervisor_node& supervisor, const child_spec& declared, const actor_vtable& type,
+               std::uint16_t place) noexcept;
     ~actor_cell() override = default;
 
     COPPICE_INLINE void erase() noexcept override;
@@ -343,10 +349,20 @@ private:
         }
     }
 
+    void deliver_one(shard_lock& held, actor_cell& to, envelope& message) noexcept {
+        if (message.kind != mail::plain) [[unlikely]]
+            return deliver_for_ask(held, to, message);
+        to.deliver(held, message, this);
+    }
+    void deliver_for_ask(shard_lock& held, actor_cell& to, envelope& message) noexcept;
+    [[nodiscard]] bool pack_anew(shard_lock& held, const envelope& message,
+                                 block_cache& blocks) noexcept;
+
     void put_early(shard_lock& held, envelope& message) noexcept;
     void count_lost(control_lock& held, std::uint64_t count, std::string_view why) noexcept;
     void call_drain_hook(shard_lock& held) noexcept;
     void finish_drain(control_lock& held) noexcept;
+    void list_wait(control_lock& held) noexcept;
     void suspend(control_lock& held, time_point hook_began) noexcept;
     void reconsider(shard_lock& held) noexcept;
     [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;

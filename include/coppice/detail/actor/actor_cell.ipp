@@ -19,19 +19,21 @@ COPPICE_INLINE actor_cold::~actor_cold() { delete overload; }
 
 COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
                                             const actor_vtable& type) {
-    void* const memory = type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__
-                             ? ::operator new(type.size, std::align_val_t{type.alignment})
-                             : ::operator new(type.size);
-    actor_cell& made = *::new (memory) actor_cell(parent, declared, type);
+    const cell_heap::cell room =
+        type.alignment > cell_heap::grain
+            ? cell_heap::cell{::operator new(type.size, std::align_val_t{type.alignment}), 0}
+            : parent.home.cells().take(type.size);
+    actor_cell& made = *::new (room.memory) actor_cell(parent, declared, type, room.place);
     type.prepare(made);
     return made;
 }
 
 COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_spec& declared,
-                                      const actor_vtable& type) noexcept
+                                      const actor_vtable& type, std::uint16_t place) noexcept
     : leaf_node(supervisor.home, &supervisor, declared),
       resident(declared.mailbox_limit),
       vtable(type) {
+    place_in_page = place;
     open_entrance(declared.rejects ? gate::nobody : gate::anyone, is_always_crowded());
 }
 
@@ -57,13 +59,11 @@ COPPICE_INLINE void actor_cell::release_resources() noexcept {
 
 COPPICE_INLINE void actor_cell::erase() noexcept {
     const std::size_t alignment = vtable.alignment;
-    void* const memory = this;
+    cell_heap& cells = home.cells();
+    const cell_heap::cell room{this, place_in_page};
     this->~actor_cell();
-    if (alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__) {
-        ::operator delete(memory, std::align_val_t{alignment});
-    } else {
-        ::operator delete(memory);
-    }
+    if (alignment <= cell_heap::grain) return cells.give(room);
+    ::operator delete(room.memory, std::align_val_t{alignment});
 }
 
 COPPICE_INLINE cold_state* actor_cell::make_cold() {

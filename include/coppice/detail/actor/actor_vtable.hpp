@@ -4,6 +4,7 @@
 #include <coppice/detail/shard/envelope.hpp>
 #include <coppice/error.hpp>
 #include <coppice/exit_reason.hpp>
+#include <coppice/time.hpp>
 
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,8 @@ namespace coppice::detail {
 class actor_cell;
 class shard_lock;
 class kernel;
+class request;
+class thread_context;
 struct parcel;
 struct terms;
 
@@ -23,6 +26,7 @@ struct slow_sends {
     send_result (*make_offer)(actor_cell&, const parcel&, const terms&);
     void* (*take_block)(kernel&, block_cache&, std::uint8_t size_class, std::size_t size);
     void (*flush_outbox)(kernel&) noexcept;
+    void (*post_ask)(thread_context&, request&, envelope&, duration timeout) noexcept;
 };
 
 /// How one type of message is handled, and what it is called.
@@ -30,6 +34,7 @@ struct message_entry {
     void (*handle)(actor_cell&, envelope&);
     std::string_view type;
     std::uint64_t hash;
+    std::uint8_t words;  ///< See `words_of`.
 };
 
 /// It is constant. Its own functions are users' code, so no lock is held around them.

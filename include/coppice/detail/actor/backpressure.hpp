@@ -69,6 +69,12 @@ public:
         return line_.empty() && pauses_.empty() && !has_overfilled_itself_;
     }
 
+    /// Whether `release_senders` and `end_turn` would have nothing to do.
+    [[nodiscard]] bool is_at_ease(const shard_lock& /*held*/) const noexcept {
+        return line_.empty() && (reported_depth_ | depth_at_release_) == 0 &&
+               !has_overfilled_itself_;
+    }
+
     // As a receiver.
 
     void join_line(shard_lock& held, room_wait& wait) noexcept;

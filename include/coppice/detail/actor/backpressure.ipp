@@ -185,7 +185,8 @@ COPPICE_INLINE std::int64_t backpressure::growth(const shard_lock& /*held*/) con
 
 /// An ask holds back its sender no longer than until its own deadline.
 inline time_point deadline_of(const envelope& message) noexcept {
-    return message.kind == mail::ask ? downcast<request>(*message.attachment).due() : end_of_time;
+    return message.kind == mail::ask ? downcast<request>(*message.attachment).deadline()
+                                     : end_of_time;
 }
 
 /// Each pause cuts a turn of the receiver short. Were there one for every few messages, it would

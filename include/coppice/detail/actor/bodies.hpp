@@ -4,6 +4,7 @@
 #include <coppice/detail/actor/activation.ipp>
 #include <coppice/detail/actor/actor_cell.ipp>
 #include <coppice/detail/actor/backpressure.ipp>
+#include <coppice/detail/actor/burst.ipp>
 #include <coppice/detail/actor/lifecycle.ipp>
 #include <coppice/detail/actor/mail.ipp>
 #include <coppice/detail/actor/notice.ipp>
@@ -11,6 +12,7 @@
 #include <coppice/detail/actor/sending.ipp>
 #include <coppice/detail/actor/services.ipp>
 #include <coppice/detail/actor/waits.ipp>
+#include <coppice/detail/base/cell_heap.ipp>
 #include <coppice/detail/base/lock.ipp>
 #include <coppice/detail/base/restart_window.ipp>
 #include <coppice/detail/base/timer_heap.ipp>

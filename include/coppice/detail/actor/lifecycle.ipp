@@ -151,7 +151,9 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
 
 [[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::end_eventful_turn(
     control_lock& held, progress made) noexcept {
-    if (actor_cold* const mine = cold_if_any(held)) mine->flow.end_turn(held);
+    if (made == progress::waits) list_wait(held);
+    if (actor_cold* const mine = cold_if_any(held); mine != nullptr && !mine->flow.is_at_ease(held))
+        mine->flow.end_turn(held);
     if (status(held).now != phase::running) check_deadline(held);
     thread_context& on = *std::exchange(thread_, nullptr);
     const time_point hook_began = std::exchange(on.hook_began, end_of_time);
@@ -169,6 +171,15 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     }
     is_plain_ = is_serving(held) && cold_if_any(held) == nullptr && admits() == gate::anyone;
     reconsider(held);
+}
+
+COPPICE_INLINE void actor_cell::list_wait(control_lock& held) noexcept {
+    coroutine_state& frames = activation_.coroutine();
+    operation* const wait = std::exchange(frames.unlisted, nullptr);
+    if (wait == nullptr || wait->done()) return;
+    if (!refuses_waits(held)) return wait_on(held, *wait);
+    ++frames.refusals;
+    wait->complete(held, errc::stopping);
 }
 
 COPPICE_INLINE void actor_cell::suspend(control_lock& held, time_point hook_began) noexcept {

@@ -5,6 +5,7 @@
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/control/supervisor_node.hpp>
+#include <coppice/detail/shard/bundle.hpp>
 
 #include <utility>
 
@@ -54,25 +55,36 @@ private:
     [[nodiscard]] mail_disposal& copy() const { return *new mail_disposal(*this); }
 
     [[gnu::noinline]] void dispose_one(control_lock& held, bool is_referenced) noexcept {
-        envelope& place = *lost_.pop_front();
-        envelope* const taken =
+        envelope& place = *lost_.front();
+        const message_index index = place.index;
+        if (place.kind == mail::bundle) {
+            auto& packed = static_cast<bundle&>(place);
+            packed.drop(owner_.vtable.messages[index].words);
+            if (packed.empty()) held.throw_away(*lost_.pop_front());
+            return count(held, index, is_referenced);
+        }
+        lost_.pop_front();
+        envelope* const message =
             place.kind == mail::ask ? downcast<request>(*place.attachment).claim() : &place;
-        if (place.kind == mail::notice || taken == nullptr) return held.let_go(*place.attachment);
-        envelope& message = *taken;
+        if (place.kind == mail::notice || message == nullptr) return held.let_go(*place.attachment);
+        count(held, index, is_referenced);
+        if (message->kind == mail::ask) {
+            const errc outcome = why_ == loss::fresh_mailbox ? errc::crashed : errc::not_running;
+            downcast<operation>(*message->attachment).complete(held, outcome);
+        }
+        held.throw_away(*message);
+    }
+
+    [[gnu::noinline]] void count(control_lock& held, message_index index,
+                                 bool is_referenced) noexcept {
         ++alike_;
         const envelope* const next = lost_.front();
-        if (next == nullptr || !holds_message(*next) || next->index != message.index) {
-            const event run_lost{.kind = event_kind::undelivered,
-                                 .message_type = owner_.label(message.index),
-                                 .reason = why_,
-                                 .count = std::exchange(alike_, 0)};
-            if (held.reports(run_lost.kind)) held.write_event(owner_, run_lost, is_referenced);
-        }
-        if (message.kind == mail::ask) {
-            const errc outcome = why_ == loss::fresh_mailbox ? errc::crashed : errc::not_running;
-            downcast<operation>(*message.attachment).complete(held, outcome);
-        }
-        held.throw_away(message);
+        if (next != nullptr && holds_message(*next) && next->index == index) return;
+        const event run_lost{.kind = event_kind::undelivered,
+                             .message_type = owner_.label(index),
+                             .reason = why_,
+                             .count = std::exchange(alike_, 0)};
+        if (held.reports(run_lost.kind)) held.write_event(owner_, run_lost, is_referenced);
     }
 
     actor_cell& owner_;

@@ -7,6 +7,18 @@
 
 namespace coppice::detail {
 
+inline constexpr duration long_timeout = std::chrono::seconds{1};
+
+/// A long wait begins by the rough clock, and gets a margin so that it is not cut short.
+inline time_point deadline_after(const kernel& home, duration timeout) noexcept {
+    if (timeout == forever) return end_of_time;
+    const thread_context* const mine = home.this_thread();
+    const bool is_rough =
+        timeout >= long_timeout && mine != nullptr && mine->role == thread_role::pooled;
+    return is_rough ? later(home.rough_now() + std::chrono::milliseconds{10}, timeout)
+                    : later(home.now(), timeout);
+}
+
 class request : public operation {
 public:
     /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`,
@@ -16,26 +28,26 @@ public:
         is_open_ended = timeout == forever;
     }
 
-    /// Makes an ask of `actor`. A thread of a runtime finds the memory in its cache of blocks.
-    template <class Ask>
-    static ref<Ask> make_ask(actor_cell& actor, duration timeout) {
-        constexpr std::uint8_t size_class = size_class_of(sizeof(Ask), alignof(Ask));
-        thread_context* const mine = size_class != uncached ? actor.home.this_thread() : nullptr;
-        if (mine == nullptr) return make_ref<Ask>(actor, need::reply, timeout);
-        void* block = mine->blocks.take_loose(size_class);
-        if (block == nullptr)
-            block =
-                actor.vtable.sends->take_block(actor.home, mine->blocks, size_class, sizeof(Ask));
-        Ask* const made = ::new (block) Ask(actor, need::reply, timeout);
-        made->size_class_ = size_class;
-        return ref<Ask>::adopt(made);
+    /// Takes over `message`, while only its maker knows of it.
+    void enclose(envelope& message, time_point deadline) noexcept {
+        message.kind = place_.kind = mail::ask;
+        message.attachment = place_.attachment = this;
+        place_.index = message.index;
+        message_.store(&message, std::memory_order_relaxed);
+        deadline_ = deadline;
+        retain_unshared(1);
+        hold_unshared();
     }
 
-    COPPICE_INLINE void destroy() noexcept final;
+    /// Puts the place that stands for its message in its subject's mailbox. The two are apart so
+    /// that an ask that ends early can give up its message, wherever its place is. `asker`, if any,
+    /// is in mid-turn and has its cold state.
+    void deliver(shard_lock& held, actor_cell* asker) noexcept;
 
-    /// Takes over `message`, and returns the place that stands for it in the mailbox. The two are
-    /// apart so that an ask that ends early can give up its message, wherever its place is.
-    envelope& enclose(shard_lock& held, envelope& message, time_point deadline) noexcept;
+    /// Its handler has returned its value, on the calling thread. If the answer can go through the
+    /// outbox, this returns what is to stand for it there, which takes over the message's
+    /// reference.
+    [[nodiscard]] envelope* answer_for_outbox() noexcept;
 
     /// Yields the message once, with the reference that its place had. Otherwise it has been
     /// withdrawn. Acquire-release: its turn's thread and the lock's holder may both try.
@@ -48,6 +60,9 @@ public:
     [[nodiscard]] bool is_claimed() const noexcept {
         return message_.load(std::memory_order_relaxed) == nullptr;
     }
+
+    [[nodiscard]] time_point deadline() const noexcept { return deadline_; }
+    void arm(shard_lock& held) noexcept { expire_at(held, deadline_, errc::timeout); }
 
     [[nodiscard]] message_index message_type() const noexcept { return place_.index; }
 
@@ -99,11 +114,12 @@ private:
     envelope place_;
     std::atomic<envelope*> message_{nullptr};
     const duration timeout_;
-    std::uint32_t disposals_ = 0;         // Its subject had had so many when it came.
-    actor_cell* asker_ = nullptr;         // It ends the request before it is itself reaped.
-    std::uint8_t size_class_ = uncached;  // Otherwise it lies in a block.
+    time_point deadline_;
+    std::uint32_t disposals_ = 0;  // Its subject had had so many when it came.
+    actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;
+    bool is_delivered_ = false;
     bool is_reply_dropped_ = false;
     bool is_owed_ = false;  // Its subject has taken it, and put off the answer.
 };

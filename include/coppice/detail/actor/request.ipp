@@ -8,29 +8,43 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE void request::destroy() noexcept {
-    const std::uint8_t size_class = size_class_;
-    if (size_class == uncached) return operation::destroy();
-    thread_context* const mine = home().this_thread();
-    void* const block = this;
-    this->~request();
-    mine != nullptr ? mine->blocks.give(block, size_class) : slab::retire(block);
+COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker) noexcept {
+    actor_cell& asked = actor_cell::of(*subject);
+    is_delivered_ = true;
+    const bool is_watched =
+        asker != nullptr && asker->thread().role == thread_role::pooled && !held.is_narrow();
+    if (!done() && !is_open_ended && is_watched && timeout_ >= long_timeout) {
+        with_control(held).young_asks().push_back(*this);
+    } else if (!done()) {
+        heap = held.home_of(asked);
+        arm(held);
+    }
+    if (const actor_cold* const theirs = asked.cold_if_any(held)) {
+        disposals_ = theirs->disposals;
+        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline_);
+    }
+    asked.deliver(held, place_, asker);
+    if (asker != nullptr) set_asker(held, *asker);
 }
 
-COPPICE_INLINE envelope& request::enclose(shard_lock& held, envelope& message,
-                                          time_point deadline) noexcept {
-    message.kind = place_.kind = mail::ask;
-    message.attachment = place_.attachment = this;
-    place_.index = message.index;
-    message_.store(&message, std::memory_order_relaxed);
-    retain();
-    heap = held.home_of(*subject);
-    expire_at(held, deadline, errc::timeout);
-    if (const actor_cold* const theirs = actor_cell::of(*subject).cold_if_any(held)) {
-        disposals_ = theirs->disposals;
-        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline);
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::deliver_for_ask(
+    shard_lock& held, actor_cell& /*to*/, envelope& message) noexcept {
+    auto& ask = downcast<request>(*message.attachment);
+    if (message.kind == mail::ask) return ask.deliver(held, this);
+    ask.complete(held, success);
+    held.let_go(ask);
+}
+
+/// Only a pool's watcher sees to it that the answer does not wait behind a long handler.
+COPPICE_INLINE envelope* request::answer_for_outbox() noexcept {
+    actor_cell& actor = actor_cell::of(*subject);
+    const thread_context& on = actor.thread();
+    if (on.role != thread_role::pooled || on.shard != no_shard || asker_ == nullptr ||
+        is_deferred() || done() || actor.active().has_failed() || actor.active().is_overloaded()) {
+        return nullptr;
     }
-    return place_;
+    place_.kind = mail::answer;
+    return &place_;
 }
 
 COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker) noexcept {
@@ -51,7 +65,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
     const time_point now = home().now();
     control_lock held(home());
     triage& overload = *actor_cell::of(*subject).cold_if_any(held)->overload;
-    if (done() || overload.admit(now, place_.index, due(), timeout_)) return;
+    if (done() || overload.admit(now, place_.index, deadline_, timeout_)) return;
     complete(held, errc::timeout, "the receiver is too far behind to answer in time");
 }
 
@@ -135,7 +149,7 @@ COPPICE_INLINE edge_kind request::as_edge(const shard_lock& /*held*/) const noex
 COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
     if (asker_ != nullptr && !is_open_ended) asker_->count_under_way(held, false);
     if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
-    if (!is_claimed()) [[unlikely]]
+    if (!is_claimed() && is_delivered_) [[unlikely]]
         withdraw(held);
 }
 

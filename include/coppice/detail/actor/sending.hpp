@@ -46,11 +46,26 @@ struct terms {
 send_result make_offer(actor_cell& to, const parcel& what, const terms& how);
 void* take_block(kernel& home, block_cache& blocks, std::uint8_t size_class, std::size_t size);
 void flush_outbox(kernel& home) noexcept;
+void post_ask(thread_context& mine, request& ask, envelope& message, duration timeout) noexcept;
 
-inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outbox};
+inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outbox, &post_ask};
 
 /// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
 errc wait_for_room(actor_cell& to, ref<operation>& wait);
+
+/// A thread of a runtime finds the memory in its cache of blocks. `sends` may be any actor's.
+template <class Kind, class Subject, class... Arguments>
+ref<Kind> make_operation(const slow_sends& sends, Subject& about, Arguments... arguments) {
+    constexpr std::uint8_t size_class = size_class_of(sizeof(Kind), alignof(Kind));
+    thread_context* const mine = size_class != uncached ? about.home.this_thread() : nullptr;
+    if (mine == nullptr) return make_ref<Kind>(about, arguments...);
+    void* block = mine->blocks.take_loose(size_class);
+    if (block == nullptr)
+        block = sends.take_block(about.home, mine->blocks, size_class, sizeof(Kind));
+    Kind* const made = ::new (block) Kind(about, arguments...);
+    made->size_class = size_class;
+    return ref<Kind>::adopt(made);
+}
 
 // The quick way.
 
@@ -101,6 +116,19 @@ inline void post(thread_context& mine, actor_cell& to, envelope& message) noexce
         mine.set_yield(true);
     if (earlier + 1 == outbox::capacity) [[unlikely]]
         to.vtable.sends->flush_outbox(to.home);
+}
+
+/// The same, for what goes in no mailbox.
+inline void post_quietly(thread_context& mine, actor_cell& about, envelope& message) noexcept {
+    if (mine.out.push(about, message) + 1 == outbox::capacity) [[unlikely]]
+        about.vtable.sends->flush_outbox(about.home);
+}
+
+/// The calling thread's context, if an ask of `to` can go through its outbox.
+inline thread_context* quick_asker(const actor_cell& to) noexcept {
+    thread_context* const mine = nearby_thread(to);
+    if (mine == nullptr || mine->actor == &to || mine->should_yield()) return nullptr;
+    return actor_cell::of(*mine->actor).active().may_ask_quickly(*mine) ? mine : nullptr;
 }
 
 }  // namespace coppice::detail

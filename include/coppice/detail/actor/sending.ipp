@@ -16,7 +16,18 @@ namespace coppice::detail {
 }
 
 [[gnu::noinline]] COPPICE_INLINE void flush_outbox(kernel& home) noexcept {
-    const control_lock held(home, narrowly{});
+    thread_context& mine = *home.this_thread();
+    if (mine.shard != no_shard) return static_cast<void>(control_lock(home, narrowly{}));
+    control_lock held(home, mine);
+    actor_cell::of(*mine.actor).deliver_burst(held, mine);
+}
+
+COPPICE_INLINE void post_ask(thread_context& mine, request& ask, envelope& message,
+                             duration timeout) noexcept {
+    actor_cell& to = actor_cell::of(*ask.subject);
+    ask.enclose(message, deadline_after(to.home, timeout));
+    mine.last_asked = &to;
+    post(mine, to, message);
 }
 
 /// One attempt to hand a parcel to an actor.
@@ -24,7 +35,7 @@ class offer {
 public:
     offer(actor_cell& to, const parcel& what, const terms& how) noexcept
         : to_(to), what_(what), how_(how), sender_(to.home) {
-        if (how.ask != nullptr) deadline_ = later(to.home.now(), how.timeout);
+        if (how.ask != nullptr) deadline_ = deadline_after(to.home, how.timeout);
     }
 
     send_result make() {
@@ -109,10 +120,16 @@ private:
         if (block == nullptr) block = take_block(to_.home, blocks, what_.size_class, what_.size);
         envelope& message = what_.is_plain ? seal(block) : seal_unlocked(held, block);
         request* const ask = how_.ask;
-        to_.deliver(held, ask != nullptr ? ask->enclose(held, message, deadline_) : message, local);
-        if (ask == nullptr || local == nullptr) return;
-        ask->set_asker(held, *local);
+        if (ask == nullptr && sender_.actor() == nullptr) {
+            held.outside_sends() += to_.is_crowded() ? 0U : 1U;
+            if (to_.pack(held, message, blocks)) return;
+        }
+        if (ask == nullptr) return to_.deliver(held, message, local);
+        ask->enclose(message, deadline_);
+        ask->deliver(held, local);
+        if (local == nullptr) return;
         local->thread().last_asked = &to_;
+        local->active().note_first_ask();
     }
 
     envelope& seal(void* block) const { return what_.seal(block, what_.index, what_.message); }

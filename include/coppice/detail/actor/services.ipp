@@ -1,6 +1,7 @@
 // Awaits, sleeps, monitors and stop tokens.
 #pragma once
 
+#include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/actor/services.hpp>
 #include <coppice/detail/base/text.hpp>
 
@@ -15,6 +16,14 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     constexpr std::uint32_t max_refusals = 19;
     const std::uint32_t weight = wait != nullptr && wait->needs == need::time ? 10 : 1;
     coroutine_state& frames = actor.active().coroutine();
+    if (wait != nullptr && wait->needs == need::reply && &wait->home() == &actor.home &&
+        actor.active().may_ask_quickly(actor.thread()) && !actor.thread().should_yield()) {
+        if (wait->done()) return false;
+        frames.unlisted = wait;
+        frames.waiting = awaiting;
+        actor.thread().set_yield(true);
+        return true;
+    }
     ref<operation> stand_in;
     if (wait != nullptr && &wait->home() != &actor.home) [[unlikely]] {
         stand_in = make_ref<valued<void>>(actor, need::nothing);
@@ -36,6 +45,7 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
         if (wait != nullptr) wait->complete(held, errc::stopping);
         is_stopping = actor.status(held).now == phase::stopping;
     }
+    actor.active().note_refusal();
     // A handler that is told `stopping` finds its token fired.
     if (is_stopping) actor.active().fire_stop_token();
     return (frames.refusals += weight) > max_refusals;
@@ -75,7 +85,7 @@ COPPICE_INLINE void report_stuck(actor_cell& actor, std::string_view why) noexce
 }
 
 COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
-    ref<operation> wait = make_ref<valued<void>>(actor, need::time);
+    ref<operation> wait = make_operation<valued<void>>(own_slow_sends, actor, need::time);
     wait->is_open_ended = delay == forever;
     const time_point due = later(actor.home.now(), delay);
     control_lock held(actor.home);
@@ -95,7 +105,8 @@ COPPICE_INLINE void begin_wait_for_callback(request& wait, duration timeout) {
 }
 
 COPPICE_INLINE ref<valued<exit_reason>> begin_monitor(node& peer) {
-    ref<valued<exit_reason>> exit = make_ref<valued<exit_reason>>(peer, need::exit);
+    ref<valued<exit_reason>> exit =
+        make_operation<valued<exit_reason>>(own_slow_sends, peer, need::exit);
     control_lock held(peer.home);
     peer.watch_exit(held, *exit);
     return exit;

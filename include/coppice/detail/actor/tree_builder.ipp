@@ -95,8 +95,12 @@ COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
     if (parent.home.catches_exceptions() != has_exceptions) {
         failure = "the tree and its runtime were compiled with different exception settings";
     }
+    // In a burst of starts whose outcomes are dropped, this halves the memory.
+    ref<operation> forsaken;
     {
         control_lock held(parent.home);
+        if (node* const before = parent.newest_child(held))
+            forsaken = before->take_forsaken_watcher(held);
         if (!failure.empty()) [[unlikely]] {
             started.complete(held, errc::start_failed, failure);
             return success;

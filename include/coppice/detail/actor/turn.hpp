@@ -6,6 +6,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/base/processor.hpp>
+#include <coppice/detail/shard/bundle.hpp>
 #include <coppice/result.hpp>
 
 #include <cstdint>
@@ -37,6 +38,9 @@ void finish_message(actor_cell& actor, envelope& message) noexcept;
 /// handled.
 bool serve_special(actor_cell& actor, envelope& place) noexcept;
 
+/// Handles up to `budget` of its messages, and returns how many.
+std::uint32_t serve_bundle(actor_cell& actor, bundle& packed, std::uint32_t budget) noexcept;
+
 /// Returns how many messages count as handled.
 inline std::uint32_t serve(actor_cell& actor, thread_context& on, chain<envelope>& batch,
                            std::uint32_t budget) noexcept {
@@ -45,7 +49,16 @@ inline std::uint32_t serve(actor_cell& actor, thread_context& on, chain<envelope
         envelope& message = *batch.pop_front();
         if (!batch.empty()) prefetch_to_write(batch.front());
         if (message.kind != mail::plain) [[unlikely]] {
-            handled += serve_special(actor, message) ? 1 : 0;
+            if (message.kind != mail::bundle) {
+                handled += serve_special(actor, message) ? 1 : 0;
+                continue;
+            }
+            auto& packed = static_cast<bundle&>(message);
+            const std::uint32_t count = serve_bundle(actor, packed, budget);
+            packed.empty() ? on.blocks.give(&packed, packed.size_class)
+                           : batch.insert_after(nullptr, packed);
+            handled += count;
+            budget -= count - 1;
             continue;
         }
         actor.box.count_taken();

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/actor/turn.hpp>
 
 #include <utility>
@@ -40,6 +41,10 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
 [[gnu::noinline]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(control_lock& held,
                                                                        actor_cell& actor) noexcept {
     const thread_context& on = actor.thread();
+    if (actor.cold_if_any(held)->flow.is_at_ease(held) && on.role != thread_role::dedicated) {
+        actor.cold_if_any(held)->tidied_up_to = nullptr;
+        return on.budget;
+    }
     const std::int64_t about_to_take = actor.box.front(held).kind == mail::notice ? 0 : 1;
     const std::int64_t until_room =
         actor.cold_if_any(held)->flow.release_senders(held, about_to_take);
@@ -54,8 +59,15 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
         actor.active().coroutine().message = &message;
         return;
     }
-    if (message.kind == mail::ask) downcast<request>(*message.attachment).handler_returned();
-    dispose(message, actor.thread().blocks);
+    thread_context& on = actor.thread();
+    if (message.kind != mail::ask) return dispose(message, on.blocks);
+    auto& ask = downcast<request>(*message.attachment);
+    if (envelope* const answer = ask.answer_for_outbox()) {
+        dispose_plain(message, on.blocks);
+        return post_quietly(on, actor, *answer);
+    }
+    ask.handler_returned();
+    dispose(message, on.blocks);
 }
 
 inline void serve_notice(actor_cell& actor, notice& due) noexcept {
@@ -79,7 +91,8 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
     return message;
 }
 
-[[gnu::noinline]] COPPICE_INLINE bool serve_special(actor_cell& actor, envelope& place) noexcept {
+[[gnu::noinline, gnu::flatten]] COPPICE_INLINE bool serve_special(actor_cell& actor,
+                                                                  envelope& place) noexcept {
     if (place.kind == mail::notice) {
         serve_notice(actor, downcast<notice>(*place.attachment));
         return false;
@@ -111,15 +124,19 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
 // The life of an instance.
 
 /// Tells the holders of the lock that the instance ends, and leaves why in its thread's `verdict`.
-[[gnu::noinline]] inline void announce_stop(control_lock& lent, actor_cell& actor) noexcept {
+[[gnu::noinline, gnu::flatten]] inline void announce_stop(control_lock& lent,
+                                                          actor_cell& actor) noexcept {
     lent.reclaim(actor.thread());
+    if (!actor.thread().out.empty()) actor.thread().deliver_outbox(lent);
     actor.begin_stop(lent);
-    lent.leave();
+    lent.run_chores();
+    // If the stop takes long, a pool's watcher sees to what it has caused so far.
+    actor.thread().role == thread_role::pooled ? lent.lend() : lent.leave();
     actor.active().set_activity(hook::stopping);
     actor.active().fire_stop_token();
 }
 
-[[gnu::noinline]] inline progress end_instance(actor_cell& actor) noexcept {
+[[gnu::noinline, gnu::flatten]] inline progress end_instance(actor_cell& actor) noexcept {
     activation& mine = actor.active();
     const thread_context& on = actor.thread();
     const bool has_hook_crashed = mine.reached() == stage::stopping && mine.has_failed() &&
@@ -148,7 +165,10 @@ inline progress end_unstarted(control_lock& lent, actor_cell& actor) noexcept {
 
 inline void resume_handler(actor_cell& actor, orders given) noexcept {
     activation& mine = actor.active();
-    if (given.stop) mine.fire_stop_token();
+    if (given.stop) [[unlikely]] {
+        mine.note_refusal();
+        mine.fire_stop_token();
+    }
     run_users_code(actor, mine.activity(), [&] { mine.resume(actor.thread(), given.abandon); });
     if (envelope* const message = std::exchange(mine.coroutine().message, nullptr)) {
         finish_message(actor, *message);

@@ -20,7 +20,8 @@ COPPICE_INLINE void actor_cell::wait_on(control_lock& held, operation& wait) noe
     awaited_ = &wait;
     if (held.is_narrow()) return wait_graph::mark_harmless(held, wait);
     if (wait.edge(held).via != nullptr) held.waits().mark(held, wait);
-    if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
+    if (actor_cold* const mine = cold_if_any(held); mine != nullptr && !mine->flow.is_at_ease(held))
+        mine->flow.release_senders(held);
 }
 
 COPPICE_INLINE bool actor_cell::can_wait_nearby(shard_lock& held,
@@ -28,7 +29,7 @@ COPPICE_INLINE bool actor_cell::can_wait_nearby(shard_lock& held,
     if (wait.needs != need::reply || !held.covers(*this) || !is_ordinary(held) ||
         refuses_waits(held))
         return false;
-    if (wait.done()) return true;
+    if (wait.done()) return downcast<const request>(wait).is_asked_by(held, *this);
     const actor_cell& asked = of(*wait.subject);
     if (&asked == this || !held.reach(asked) ||
         !downcast<const request>(wait).is_asked_by(held, *this))

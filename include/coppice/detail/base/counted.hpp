@@ -19,9 +19,20 @@ public:
     /// Returns the count before. Relaxed: the caller already has a way to reach the object.
     std::uint32_t retain() noexcept { return references_.fetch_add(1, std::memory_order_relaxed); }
 
+    /// The same, while only its maker knows of it.
+    void retain_unshared(std::uint32_t count) noexcept {
+        references_.store(references_.load(std::memory_order_relaxed) + count,
+                          std::memory_order_relaxed);
+    }
+
     /// True if that was the last reference. Acquire-release: every use precedes the destruction.
     [[nodiscard]] bool drop() noexcept {
         return references_.fetch_sub(1, std::memory_order_acq_rel) == 1;
+    }
+
+    /// Acquire: pairs with `drop`.
+    [[nodiscard]] bool is_sole_reference() const noexcept {
+        return references_.load(std::memory_order_acquire) == 1;
     }
 
     void release() noexcept {

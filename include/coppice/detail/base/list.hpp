@@ -29,10 +29,12 @@ public:
     }
     [[nodiscard]] T* after(const link<Tag>& item) const noexcept { return element(item.next_link); }
 
+    /// In any other order GCC joins two of these stores in a vector register, which slows each hop.
     void push_back(link<Tag>& item) noexcept {
-        item.prev_link = head_.prev_link;
+        link<Tag>* const last = head_.prev_link;
         item.next_link = &head_;
-        head_.prev_link->next_link = &item;
+        last->next_link = &item;
+        item.prev_link = last;
         head_.prev_link = &item;
     }
 

@@ -24,6 +24,8 @@ public:
 
     [[nodiscard]] std::uint64_t recent(time_point now, duration period) const noexcept;
 
+    [[nodiscard]] std::size_t size() const noexcept { return size_; }
+
     void clear() noexcept {
         spare_.prepend(pages_.take_all());
         last_ = nullptr;

@@ -65,12 +65,12 @@ public:
     COPPICE_INLINE void describe(control_lock& held, node_record& into) const final;
     COPPICE_INLINE void check_invariants(control_lock& held) const noexcept final;
 
-protected:
-    [[gnu::noinline]] ~dynamic_supervisor_node() override = default;
-
     [[nodiscard]] node* newest_child(const control_lock& /*held*/) const noexcept {
         return children_.back();
     }
+
+protected:
+    [[gnu::noinline]] ~dynamic_supervisor_node() override = default;
 
     /// It takes no more children, for ever.
     void refuse_children(control_lock& /*held*/) noexcept { refuses_children_ = true; }

@@ -1,6 +1,7 @@
 // The state that a runtime's threads share, and the way in and out of it.
 #pragma once
 
+#include <coppice/detail/base/cell_heap.hpp>
 #include <coppice/detail/control/chore.hpp>
 #include <coppice/detail/control/executor.hpp>
 #include <coppice/detail/control/journal.hpp>
@@ -38,6 +39,7 @@ class control {
     list<chore> postponed_;
     list<chore> unhurried_;
     list<stop_request> stop_requests_;
+    list<operation, subject_tag> young_asks_;
     wait_graph waits_;
     reaper reaper_;
     journal events_;
@@ -57,6 +59,11 @@ public:
 
     [[nodiscard]] executor& host() const noexcept { return *host_; }
     [[nodiscard]] time_point now() const noexcept { return host_->now(); }
+
+    /// For a pool's worker it may be a tick old, which saves most of its readings of the clock.
+    [[nodiscard]] time_point rough_now() const noexcept;
+
+    [[nodiscard]] cell_heap& cells() noexcept { return cells_; }
     [[nodiscard]] shard_set& routing() noexcept { return shards_; }
     [[nodiscard]] const shard_set& routing() const noexcept { return shards_; }
     [[nodiscard]] thread_context* this_thread() const noexcept { return shards_.this_thread(); }
@@ -69,6 +76,7 @@ private:
 
     shard_set shards_;
     control control_;
+    cell_heap cells_;
     executor* host_ = nullptr;
     const bool catches_exceptions_ = has_exceptions;
 };
@@ -104,6 +112,13 @@ public:
     [[nodiscard]] list<stop_request>& stop_requests() const noexcept {
         return state().stop_requests_;
     }
+
+    /// Most asks with a long timeout end within a tick, so a pool's watcher arms those that have
+    /// not.
+    [[nodiscard]] list<operation, subject_tag>& young_asks() const noexcept {
+        return state().young_asks_;
+    }
+
     [[nodiscard]] kernel_life& life() const noexcept { return state().life_; }
 
     /// Lets go as the destructor does, while this token lives on. `reclaim` must follow.

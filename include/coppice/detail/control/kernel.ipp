@@ -7,6 +7,16 @@
 
 namespace coppice::detail {
 
+COPPICE_INLINE time_point kernel::rough_now() const noexcept {
+    thread_context* const mine = this_thread();
+    if (mine == nullptr || &mine->home != &shards_) return now();
+    const time_point recent = mine->recent_time.load(std::memory_order_relaxed);
+    if (recent != thread_context::unread) return recent != end_of_time ? recent : now();
+    const time_point fresh = now();
+    mine->recent_time.store(fresh, std::memory_order_relaxed);
+    return fresh;
+}
+
 control_lock::control_lock(kernel& of) noexcept : shard_lock(of.shards_), home_(of) {
     acquire_and_collect(of.this_thread());
     ++wide_holds();

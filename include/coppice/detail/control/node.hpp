@@ -198,6 +198,9 @@ public:
     /// `started` completes with the outcome of the next start.
     void watch_start(control_lock& held, operation& started) noexcept;
 
+    /// Gives up the operation that waits for its start, if nobody can hear of that.
+    [[nodiscard]] ref<operation> take_forsaken_watcher(control_lock& held) noexcept;
+
     /// `ended` completes once it is down. Its cold state must exist.
     void watch_end(control_lock& held, operation& ended) noexcept;
 

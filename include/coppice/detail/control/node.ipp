@@ -249,6 +249,13 @@ COPPICE_INLINE void node::watch_start(control_lock& held, operation& started) no
     watchers_.push_front(started);
 }
 
+COPPICE_INLINE ref<operation> node::take_forsaken_watcher(control_lock& held) noexcept {
+    operation* const started = start_watcher();
+    if (started == nullptr || !started->is_forsaken(held)) return {};
+    list<operation, subject_tag>::remove(*started);
+    return ref<operation>::adopt(started);
+}
+
 COPPICE_INLINE void node::watch_end(control_lock& held, operation& ended) noexcept {
     ended.hold(held);
     cold_->end_watchers.push_back(ended);

@@ -45,6 +45,8 @@ class operation : public wakeup,
 public:
     operation(node& about, need what) noexcept : subject(about), needs(what) {}
 
+    COPPICE_INLINE void destroy() noexcept final;
+
     [[nodiscard]] kernel& home() const noexcept { return subject->home; }
 
     /// Acquire: pairs with `publish`, and makes the outcome readable.
@@ -82,6 +84,11 @@ public:
     [[nodiscard]] operation* abroad(const shard_lock& /*held*/) const noexcept {
         return needs == need::nothing && partner_ && needs_turn(partner_->needs) ? partner_.get()
                                                                                  : nullptr;
+    }
+
+    /// Whether nobody but the runtime has a reference to it, so that nobody can hear its outcome.
+    [[nodiscard]] bool is_forsaken(const shard_lock& /*held*/) const noexcept {
+        return is_held_ && is_sole_reference() && waiter_ == nullptr && !partner_ && !is_counted_;
     }
 
     /// The edge that it is for its waiter, if any.
@@ -129,13 +136,21 @@ public:
     const ref<node> subject;
     const need needs;
     bool is_open_ended = false;  ///< It has no deadline, on purpose. Only its maker sets this.
+    std::uint8_t size_class = uncached;  ///< Otherwise it lies in a block: see `make_operation`.
 
 protected:
     [[gnu::noinline]] COPPICE_INLINE ~operation() override;
 
+    /// `hold`, while only its maker knows of it.
+    void hold_unshared() noexcept {
+        is_held_ = true;
+        retain_unshared(1);
+    }
+
     /// Whether its completion touches only its subject, the actor that began it, and its waiter.
     [[nodiscard]] bool is_private(const shard_lock& held) const noexcept {
-        return !partner_ && !list<operation, suspect_tag>::is_linked(*this) && held.covers(heap);
+        return !partner_ && !list<operation, subject_tag>::is_linked(*this) &&
+               !list<operation, suspect_tag>::is_linked(*this) && held.covers(heap);
     }
 
     /// Lets a kind of operation act on its own completion.

@@ -12,6 +12,15 @@ namespace coppice::detail {
 // NOLINTNEXTLINE(modernize-use-equals-default): GCC inlines a defaulted one in every subclass.
 operation::~operation() {}
 
+COPPICE_INLINE void operation::destroy() noexcept {
+    const std::uint8_t its_class = size_class;
+    if (its_class == uncached) return wakeup::destroy();
+    thread_context* const mine = home().this_thread();
+    void* const block = this;
+    this->~operation();
+    mine != nullptr ? mine->blocks.give(block, its_class) : slab::retire(block);
+}
+
 COPPICE_INLINE void operation::expire_at(shard_lock& held, time_point due, errc outcome) noexcept {
     hold(held);
     on_expiry_ = outcome;
@@ -28,7 +37,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
                                                           std::string_view why) noexcept {
     if (done()) return;
     status_ = outcome;
-    assign(cause_, why);
+    if (!why.empty() || !cause_.empty()) assign(cause_, why);
     publish(held);
 }
 
@@ -48,7 +57,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     list<operation, subject_tag>::remove(*this);
     list<operation, owner_tag>::remove(*this);
     list<operation, suspect_tag>::remove(*this);
-    held.timers_of(*this).disarm(*this);
+    if (is_armed()) held.timers_of(*this).disarm(*this);
     done_.store(true, std::memory_order_release);
     if (is_counted_) subject->count_waiter(held, false);
     completed(held);

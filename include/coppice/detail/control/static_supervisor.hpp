@@ -76,6 +76,8 @@ private:
     void wait_in_line(control_lock& held, node& child, const exit_reason* exit) noexcept;
     void serve_line(control_lock& held) noexcept;
 
+    [[nodiscard]] bool restarts_alone_at_once(control_lock& held, node& child,
+                                              const exit_reason& exit) const noexcept;
     void hear_end(control_lock& held, node& child, const exit_reason& exit) noexcept;
     void obey_terminate(control_lock& held, node& child, operation& done) noexcept;
     void obey_restart(control_lock& held, node& child, operation& done) noexcept;

@@ -91,13 +91,31 @@ COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) n
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     if (must_wait_in_line(held)) [[unlikely]]
         return wait_in_line(held, child, &exit);
+    if (restarts_alone_at_once(held, child, exit)) [[likely]] {
+        if (!charge(held, child, exit)) return step(held);
+        to_start_.insert(child.position());
+        return child.start(held);
+    }
     hear_end(held, child, exit);
     // An actor ends in a turn of its own, so a step that follows at once nests in nothing.
     child.spec.is_supervisor ? queue_step(held) : step(held);
 }
 
-COPPICE_INLINE void static_supervisor::hear_end(control_lock& held, node& child,
-                                                const exit_reason& exit) noexcept {
+/// The usual crash, for which `hear_end` and a step would come to no more than a charge and a
+/// start.
+COPPICE_INLINE bool static_supervisor::restarts_alone_at_once(
+    control_lock& held, node& child, const exit_reason& exit) const noexcept {
+    const slot& its = slots_[child.position()];
+    return rules.strategy == &only_it && to_stop_.empty() && to_start_.empty() &&
+           status(held).now == phase::running && status(held).drain == drain_stage::none &&
+           cold_if_any(held) == nullptr && is_settled(held) && !its.is_due && !its.is_commanded &&
+           its.holds == 0 && !child.spec.is_supervisor && !child.spec.backoff.enabled() &&
+           !child.record(held).is_dismissed && child.status(held).has_started &&
+           exit != exit_kind::declined && is_due_restart(child.spec.restart, exit.kind);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void static_supervisor::hear_end(
+    control_lock& held, node& child, const exit_reason& exit) noexcept {
     slot& its = slots_[child.position()];
     const bool was_commanded = std::exchange(its.is_commanded, false);
     const bool was_told = std::exchange(child.record(held).is_dismissed, false) ||

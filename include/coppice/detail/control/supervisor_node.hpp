@@ -184,6 +184,7 @@ protected:
     [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept final;
 
 private:
+    [[nodiscard]] time_point time_of_restart() const noexcept;
     /// One of its two chores.
     template <void (supervisor_node::*Work)(control_lock&) noexcept>
     struct own_chore final : chore {

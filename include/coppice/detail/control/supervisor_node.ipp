@@ -249,11 +249,18 @@ COPPICE_INLINE void supervisor_node::child_started(control_lock& held, node& chi
     if (child.spec.backoff.enabled()) child.cold_if_any(held)->backoff.started_at = home.now();
 }
 
+/// A tick does not matter to a long window that is far from full.
+COPPICE_INLINE time_point supervisor_node::time_of_restart() const noexcept {
+    const bool is_roomy =
+        rules.period >= std::chrono::seconds{1} && window_.size() + 100 < rules.max_restarts;
+    return is_roomy ? home.rough_now() : home.now();
+}
+
 COPPICE_INLINE bool supervisor_node::charge(control_lock& held, node& child,
                                             const exit_reason& exit) noexcept {
     const bool is_paid = child.spec.backoff.enabled()
                              ? back_off(held, child)
-                             : window_.admit(home.now(), rules.max_restarts, rules.period);
+                             : window_.admit(time_of_restart(), rules.max_restarts, rules.period);
     if (!is_paid) [[unlikely]] {
         give_up(held, child, exit);
         return false;

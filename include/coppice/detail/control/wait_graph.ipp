@@ -11,9 +11,8 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_INLINE void wait_graph::mark(control_lock& held,
-                                                       operation& wait) noexcept {
-    wait.marked_at_ = ++marks_;
+COPPICE_INLINE void wait_graph::mark(control_lock& held, operation& wait) noexcept {
+    wait.marked_at_ = marks_ += 2;  // The odd numbers are for `mark_harmless`.
     if (!wait.waiter_->may_be_awaited(held)) return;
     if (wait.abroad(held) != nullptr) return suspect_abroad(held, wait);
     // Most waits are for an actor that itself waits for nothing. If it comes to, that is marked.

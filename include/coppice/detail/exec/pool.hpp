@@ -65,6 +65,8 @@ public:
 private:
     static constexpr duration tick = std::chrono::milliseconds{1};
 
+    static constexpr std::uint32_t stream_length = 8;
+
     struct pool_thread {
         void wake(shard_lock& held) noexcept {
             is_parked = false;
@@ -95,6 +97,7 @@ private:
         }
 
         load_meter meter;
+        time_point lingered_at{};
         time_point turn_seen_at{};  // The watcher first saw its present turn then.
         bool is_heavy = false;
         bool is_called = false;       // It has been woken, and has yet to take the lock.
@@ -147,6 +150,7 @@ private:
         return awake.is_heavy ? !awake.must_rest : light_ == 1;
     }
 
+    void linger(control_lock& held, worker& me) noexcept;
     [[nodiscard]] bool look_up(control_lock& held, worker& me) noexcept;
     void weigh(const shard_lock& held, worker& awake) noexcept;
     void work(worker& me) noexcept;

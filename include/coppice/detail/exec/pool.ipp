@@ -193,12 +193,26 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
     return !held.is_split();
 }
 
+/// A worker that keeps up with a stream from a user's thread would take the lock from it for every
+/// few messages. So with little else to do it lets the stream gather for a moment.
+[[gnu::noinline]] COPPICE_INLINE void pool::linger(control_lock& held, worker& me) noexcept {
+    const std::uint32_t sends = std::exchange(held.outside_sends(), 0);
+    const time_point began = now();
+    const bool is_stream =
+        began - std::exchange(me.lingered_at, began) < sends * std::chrono::microseconds{1};
+    if (!is_stream || held.jobs().length(2) > 1 || !held.jobs().urgent().empty()) return;
+    const unlocked meanwhile(held);
+    while (now() - began < std::chrono::microseconds{8}) relax_cpu(16);
+    me.context.contended += now() - began;
+}
+
 COPPICE_INLINE void pool::work(worker& me) noexcept {
     me.sleep->park_until(end_of_time);
     const context_scope scope(me.context);
     control_lock held(home, me.context);
     do {
         if (std::exchange(me.is_called, false)) --called_;
+        me.context.recent_time.store(thread_context::unread, std::memory_order_relaxed);
         do {
             if (is_forced_ && me.duty == no_shard) split_by_force(held);
             if (me.duty != no_shard) serve_shard(held, me);
@@ -223,6 +237,8 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
         if (me.is_heavy) react(held);
         me.is_in_old_turn = false;
         run_job(held, *next, me.context);
+        if (held.outside_sends() >= stream_length) [[unlikely]]
+            linger(held, me);
         if ((me.meter.count_turn() || me.is_in_old_turn) && !look_up(held, me)) break;
     }
     if (me.meter.has_turns()) weigh(held, me);

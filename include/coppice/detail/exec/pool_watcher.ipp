@@ -1,6 +1,7 @@
 // The pool's watcher: timers, and what must be done for workers that are deep in a handler.
 #pragma once
 
+#include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/exec/pool.hpp>
 
 #include <algorithm>
@@ -15,6 +16,13 @@ inline constexpr duration blocked_after = std::chrono::milliseconds{5};
 /// Workers that are only computing, and a pool that may not grow, are given this long.
 inline constexpr duration long_standstill = std::chrono::milliseconds{100};
 
+/// Returns whether none is left.
+inline bool arm_young_asks(control_lock& held) noexcept {
+    while (!held.young_asks().empty() && held.spend())
+        downcast<request>(*held.young_asks().pop_front()).arm(held);
+    return held.young_asks().empty();
+}
+
 [[gnu::cold]] COPPICE_INLINE void pool::watch() noexcept {
     control_lock held(home);
     while (!watcher_.is_ending) {
@@ -24,7 +32,7 @@ inline constexpr duration long_standstill = std::chrono::milliseconds{100};
         const bool is_tick = began >= next_check_;
         pace_watcher(held, !is_tick || check_on_workers(held, began));
         if (is_tick && most_shards_ > 1) balance(held, began);
-        bool has_more_timers = !held.expire_timers(began);
+        bool has_more_timers = !held.expire_timers(began) || !arm_young_asks(held);
         has_more_timers |= split_ && !split_->tend_timers(held, began);
         held.run_chores();
         if (!held.stop_requests().empty()) hurry_stop_requests(held);
@@ -40,7 +48,7 @@ inline constexpr duration long_standstill = std::chrono::milliseconds{100};
     }
     merge(held);
     end_survey(held);
-    while (split_ && !split_->tend_timers(held, now())) held.yield();
+    while (!arm_young_asks(held) || (split_ && !split_->tend_timers(held, now()))) held.yield();
 }
 
 /// Returns whether any of them has done anything since the last look.
@@ -77,6 +85,7 @@ COPPICE_INLINE bool pool::check_on_workers(control_lock& held, time_point at) no
 
 COPPICE_INLINE bool pool::check_on(control_lock& held, worker& awake, time_point at) noexcept {
     actor_thread& context = awake.context;
+    context.recent_time.store(thread_context::unread, std::memory_order_relaxed);
     const bool was_seen = std::exchange(awake.is_in_old_turn, true);
     const bool has_moved = !was_seen || !context.out.empty();
     if (!was_seen) awake.turn_seen_at = at;

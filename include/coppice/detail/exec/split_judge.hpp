@@ -58,7 +58,7 @@ public:
         next_trial_ = now + std::chrono::milliseconds{10 << failures_};
         failures_ = std::min(failures_ + 1, 7);
         successes_ = 0;
-        ceiling_ = shards > 2 ? shards / 2 : SIZE_MAX;
+        ceiling_ = shards > 2 ? (shards + 1) / 2 : SIZE_MAX;
     }
 
 private:

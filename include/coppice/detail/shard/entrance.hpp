@@ -53,6 +53,8 @@ protected:
         store_route(reinterpret_cast<std::uintptr_t>(this) / 4096 % max_shards, is_so_crowded);
     }
 
+    std::uint16_t place_in_page = 0;  ///< It is for the `cell_heap`, and only fills the same gap.
+
 private:
     void store_route(std::size_t to, bool is_so_crowded) noexcept {
         route_.store(static_cast<std::uint8_t>(to + (is_so_crowded ? max_shards : 0)),

@@ -22,6 +22,8 @@ enum class mail : std::uint8_t {
     own,     ///< The receiver sent it to itself. It is void once that instance has ended.
     ask,     ///< The attachment is a `request`, which has the message until its turn comes.
     notice,  ///< The attachment is a `notice`, which makes the message when its turn comes.
+    bundle,  ///< It is a `bundle` of plain messages.
+    answer,  ///< It is only in an outbox. The attachment is a `request` that has its value.
 };
 
 struct envelope {

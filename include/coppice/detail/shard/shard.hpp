@@ -111,6 +111,7 @@ private:
     shard_mask in_use_ = 0;  // It is 0 while there is one shard.
     statistics totals_;
     std::uint64_t wide_holds_ = 0;
+    std::uint32_t outside_sends_ = 0;
     list<thread_context> senders_;
     job upkeep_;
     bool is_upkeep_urgent_ = false;
@@ -156,7 +157,7 @@ public:
 
     [[nodiscard]] run_queue& jobs_of(const entrance& actor) const noexcept {
         COPPICE_ASSERT(is_held_ && covers(actor));
-        return *set_.queues_[actor.route()];
+        return locks_ == 0 ? set_.first_.jobs : *set_.queues_[actor.route()];
     }
 
     [[nodiscard]] timer_heap& timers_of(const timer& it) const noexcept {
@@ -222,6 +223,9 @@ public:
 
     /// How many holds could not have been narrow.
     [[nodiscard]] std::uint64_t& wide_holds() const noexcept { return state().wide_holds_; }
+
+    /// It counts the sends from users' threads, until a worker takes note of them.
+    [[nodiscard]] std::uint32_t& outside_sends() const noexcept { return state().outside_sends_; }
 
     /// The threads that may have something in their outbox.
     [[nodiscard]] list<thread_context>& senders() const noexcept { return state().senders_; }

@@ -67,6 +67,11 @@ public:
     /// not look at its mailbox.
     std::array<bool, entrance::routes> is_far{};
 
+    /// A reading of the clock since the watcher's last tick, `unread`, or for a thread that nobody
+    /// watches `end_of_time`. Relaxed: it stands alone.
+    std::atomic<time_point> recent_time{end_of_time};
+    static constexpr time_point unread = time_point::min();
+
     // These two actors may be gone.
     const resident* last_asked = nullptr;
     const resident* last_seen = nullptr;

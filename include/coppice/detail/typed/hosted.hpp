@@ -6,6 +6,7 @@
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/base/type_name.hpp>
+#include <coppice/detail/shard/bundle.hpp>
 #include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
 
@@ -261,8 +262,8 @@ private:
 
 public:
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>}...,
-         {&call_drain_hook, "on_drain", 0}}};
+        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>, words_of<Messages>}...,
+         {&call_drain_hook, "on_drain", 0, 0}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
