@@ -389,7 +389,7 @@ struct with {
             for (const id& each : idlers) this->send(each, Last{});
             this->send(referee, Done{});
         }
-        std::vector<id> idlers{60'000};
+        std::vector<id> idlers = std::vector<id>(60'000);
         double& bytes;
     };
 

@@ -322,7 +322,7 @@ TEST_CASE("what is left of a burst is counted as undelivered, type by type") {
     CHECK(test.events->undelivered("not_running") == 2000);
     const auto lost = test.events->of(cp::event_kind::undelivered);
     CHECK(std::ranges::count_if(
-              lost, [](const auto& each) { return each.message_type.ends_with("Marker"); }) == 142);
+              lost, [](const auto& each) { return each.message_type.ends_with("Marker"); }) == 143);
 }
 
 }  // namespace test::delivery

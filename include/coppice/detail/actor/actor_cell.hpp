@@ -299,7 +299,26 @@ public:
         end_delivered_turn(held, on, made);
     }
 
-    /// The same, where the outbox is empty.
+    /// If it has sent just one message, to an idle actor, and both are plain: ends its turn, and
+    /// begins that actor's with the message in `batch`. That saves the way through two queues.
+    [[nodiscard]] actor_cell* hand_off(control_lock& held, thread_context& on,
+                                       chain<envelope>& batch) noexcept {
+        if (!is_plain_ || !box.empty(held) || on.out.size() != 1) return nullptr;
+        actor_cell& next = of(*on.out.last_receiver());
+        envelope& message = on.out.last_message();
+        if (!next.is_receptive_ || !next.is_plain_ || message.kind != mail::plain) return nullptr;
+        on.out.clear(held);
+        thread_ = nullptr;
+        is_receptive_ = true;
+        next.is_receptive_ = false;
+        next.box.count_put(held, 1);
+        next.thread_ = &on;
+        on.actor = &next;
+        batch.push_back(message);
+        return &next;
+    }
+
+    /// The same as `end_turn`, where the outbox is empty.
     void end_delivered_turn(control_lock& held, thread_context& on, progress made) noexcept {
         on.actor = nullptr;
         if (made != progress::none || !is_plain_) [[unlikely]]

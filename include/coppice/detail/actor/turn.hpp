@@ -82,25 +82,35 @@ progress advance(control_lock& lent, actor_cell& actor, orders given) noexcept;
 
 void take_lifecycle_turn(control_lock& held, actor_cell& actor, thread_context& on) noexcept;
 
-/// Everything rare is kept out of line, as this is the path of every message.
-inline void take_turn(control_lock& held, actor_cell& actor, thread_context& on) noexcept {
+/// Everything rare is kept out of line, as this is the path of every message. While a message is
+/// the only thing to do, its receiver's turn follows at once, up to `hand_offs` times.
+inline void take_turn(control_lock& held, actor_cell& first, thread_context& on,
+                      int hand_offs) noexcept {
     std::uint32_t budget = on.budget;
-    if (!actor.begin_turn(held, on)) [[unlikely]] {
-        if (!actor.is_serving(held)) return take_lifecycle_turn(held, actor, on);
-        if (actor.cold_if_any(held) != nullptr) budget = prepare_with_cold_state(held, actor);
+    if (!first.begin_turn(held, on)) [[unlikely]] {
+        if (!first.is_serving(held)) return take_lifecycle_turn(held, first, on);
+        if (first.cold_if_any(held) != nullptr) budget = prepare_with_cold_state(held, first);
     }
-    chain<envelope> batch = actor.box.borrow(held);
-    held.lend();
-    const std::uint32_t handled = serve(actor, on, batch, budget);
-    progress made = progress::none;
-    if (on.should_yield()) [[unlikely]]
-        made = advance(held, actor, {});
-    held.reclaim(on);
+    chain<envelope> batch = first.box.borrow(held);
+    for (actor_cell* actor = &first;; --hand_offs) {
+        held.lend();
+        const std::uint32_t handled = serve(*actor, on, batch, budget);
+        progress made = progress::none;
+        if (on.should_yield()) [[unlikely]]
+            made = advance(held, *actor, {});
+        held.reclaim(on);
 
-    actor.box.give_back(held, batch);
-    on.handled += handled;
-    held.totals().handled += handled;
-    actor.end_turn(held, on, made);
+        on.handled += handled;
+        held.totals().handled += handled;
+        const bool may_hand_off = held.jobs().empty() && hand_offs > 0 && batch.empty() &&
+                                  !on.should_yield() && !held.is_split();
+        if (actor_cell* const next = may_hand_off ? actor->hand_off(held, on, batch) : nullptr) {
+            actor = next;
+            continue;
+        }
+        actor->box.give_back(held, batch);
+        return actor->end_turn(held, on, made);
+    }
 }
 
 }  // namespace coppice::detail

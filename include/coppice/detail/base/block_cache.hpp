@@ -59,8 +59,10 @@ struct free_block {
     free_block* next_batch;
 };
 
-/// Free blocks change hands in batches of this many.
-inline constexpr std::uint32_t blocks_per_batch = 128;
+/// Free blocks change hands in batches of 8 KiB.
+constexpr std::uint32_t blocks_per_batch(std::uint8_t size_class) noexcept {
+    return 128U >> size_class;
+}
 
 /// A stack of full batches.
 class batch_stack {
@@ -96,16 +98,16 @@ private:
 /// Used by one thread at a time.
 class block_cache {
 public:
-    block_cache() = default;
+    block_cache() noexcept { shed(); }
     block_cache(const block_cache&) = delete;
     block_cache& operator=(const block_cache&) = delete;
     ~block_cache() { shed(); }
 
     /// Frees the blocks that it has at hand.
     [[gnu::noinline]] void shed() noexcept {
-        for (bin& blocks : bins_) {
-            batch_stack::free_all(std::exchange(blocks.loose, nullptr));
-            blocks.count = 0;
+        for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
+            batch_stack::free_all(std::exchange(bins_[size_class].loose, nullptr));
+            bins_[size_class].room = blocks_per_batch(size_class);
         }
     }
 
@@ -115,7 +117,7 @@ public:
         bin& blocks = bins_[size_class];
         if (blocks.loose == nullptr) [[unlikely]]
             return nullptr;
-        --blocks.count;
+        ++blocks.room;
         return std::exchange(blocks.loose, blocks.loose->next);
     }
 
@@ -125,7 +127,7 @@ public:
         bin& blocks = bins_[size_class];
         if (blocks.loose == nullptr && blocks.full.size() > 0) {
             blocks.loose = blocks.full.pop();
-            blocks.count = blocks_per_batch;
+            blocks.room = 0;
         }
         return take_loose(size_class);
     }
@@ -147,14 +149,14 @@ public:
             return;
         }
         bin& blocks = bins_[size_class];
-        if (blocks.count == blocks_per_batch) [[unlikely]] {
+        if (blocks.room == 0) [[unlikely]] {
             blocks.full.push(std::exchange(blocks.loose, nullptr));
-            blocks.count = 0;
+            blocks.room = blocks_per_batch(size_class);
             has_surplus_ |= blocks.full.size() > 1;
         }
         auto* const block = ::new (memory) free_block;
         block->next = std::exchange(blocks.loose, block);
-        ++blocks.count;
+        --blocks.room;
     }
 
     [[nodiscard]] bool has_surplus() const noexcept { return has_surplus_; }
@@ -164,7 +166,7 @@ private:
 
     struct bin {
         free_block* loose = nullptr;
-        std::uint32_t count = 0;
+        std::uint32_t room = 0;  ///< So many more would make a batch of the loose ones.
         batch_stack full;
     };
 

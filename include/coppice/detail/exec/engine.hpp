@@ -61,11 +61,12 @@ inline std::uint64_t seed_from_clock() noexcept {
 
 /// Runs one job's turn on the calling thread, whose context is `mine`, and all that follows from
 /// it.
-inline void run_job(control_lock& held, job& next, thread_context& mine) noexcept {
+inline void run_job(control_lock& held, job& next, thread_context& mine,
+                    int hand_offs = 0) noexcept {
     if (held.is_upkeep(next)) [[unlikely]] {
         held.take_upkeep_turn(mine);
     } else {
-        take_turn(held, actor_cell::of(next), mine);
+        take_turn(held, actor_cell::of(next), mine, hand_offs);
     }
     if (mine.blocks.has_surplus()) [[unlikely]]
         held.home().routing().depot().take_surplus(mine.blocks);

@@ -17,6 +17,7 @@ struct turn_sample {
     const void* partner = nullptr;  ///< The last actor that it sent to or asked, if any.
     float cost = 0;                 ///< In ns.
     std::uint32_t sent = 0;
+    bool is_wide = false;   ///< It would hold up every shard.
     std::uint8_t home = 0;  ///< Its bucket, and afterwards the shard where it should be.
     bool moves = false;     ///< Afterwards: that is not where it is.
 };
@@ -61,6 +62,7 @@ private:
     std::array<float, max_shards> loads_{};
     float total_ = 0;
     float crossings_ = 0;
+    float wide_ = 0;
 };
 
 }  // namespace coppice::detail

@@ -41,7 +41,7 @@ COPPICE_INLINE float placement::heaviest_load() const noexcept {
 
 COPPICE_INLINE float placement::gain(float per_crossing, float serial) const noexcept {
     return total_ / (heaviest_load() + crossings_ * per_crossing / static_cast<float>(shards_) +
-                     serial * total_);
+                     serial * total_ + 2 * wide_);
 }
 
 [[gnu::noinline]] COPPICE_INLINE placement::actor& placement::slot_of(
@@ -65,6 +65,7 @@ COPPICE_INLINE void placement::count(const turn_sample& turn, bool afresh) noexc
     it.home = static_cast<std::uint8_t>(afresh ? 0 : turn.home % shards_);
     it.own_weight += turn.cost;
     total_ += turn.cost;
+    wide_ += turn.is_wide ? turn.cost : 0;
     ++it.turns;
     if (turn.partner == nullptr) return;
     if (it.lead == 0) it.partner = turn.partner;

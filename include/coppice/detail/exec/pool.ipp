@@ -231,12 +231,13 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
     light_ += me.is_heavy ? 0 : 1;
     if (watcher_pace_ != tick) wake_watcher(held);
     me.meter.restart(me.context);
+    constexpr int hand_offs = 7;  // The meter takes them for one turn.
     while (may_go_on(me)) {
         job* const next = held.jobs().pop();
         if (next == nullptr) break;
         if (me.is_heavy) react(held);
         me.is_in_old_turn = false;
-        run_job(held, *next, me.context);
+        run_job(held, *next, me.context, me.is_heavy ? 0 : hand_offs);
         if (held.outside_sends() >= stream_length) [[unlikely]]
             linger(held, me);
         if ((me.meter.count_turn() || me.is_in_old_turn) && !look_up(held, me)) break;

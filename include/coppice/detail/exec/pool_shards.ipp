@@ -78,6 +78,7 @@ namespace coppice::detail {
     if (me.room.empty() || held.is_upkeep(next)) return take_turn();
     actor_cell& actor = actor_cell::of(next);
     actor.revive().detach();
+    const bool was_ordinary = actor.is_ordinary(held);
     const std::size_t where = mine.shard != no_shard ? mine.shard : actor.bucket();
     const std::uint32_t pushed = mine.out.pushed();
     mine.last_asked = nullptr;
@@ -93,6 +94,7 @@ namespace coppice::detail {
                                                                          : mine.last_asked,
                        .cost = std::max(took.count() - clock_cost, 10.0F),
                        .sent = sent + (mine.last_asked != nullptr ? 16 : 0),
+                       .is_wide = !was_ordinary || (!held.is_narrow() && !actor.is_ordinary(held)),
                        .home = static_cast<std::uint8_t>(where)};
     me.room = me.room.subspan(1);
 }

@@ -63,9 +63,15 @@ public:
     }
 
     /// For the producer, once it has pushed any. That actor may be gone.
-    [[nodiscard]] const resident* last_receiver() const noexcept {
+    [[nodiscard]] resident* last_receiver() const noexcept {
         return receivers_[(pushed() - 1) % capacity];
     }
+    [[nodiscard]] envelope& last_message() const noexcept {
+        return *messages_[(pushed() - 1) % capacity];
+    }
+
+    /// For the producer, which has taken what was in it.
+    void clear(shard_lock& /*held*/) noexcept { head_.store(pushed(), std::memory_order_relaxed); }
 
 private:
     std::atomic<std::uint32_t> head_{0};
