@@ -20,14 +20,6 @@ inline bool may_block(const kernel& home) noexcept { return home.this_thread() =
     return {errc::deadlock, "a handler must not block on get(), wait() or start(); co_await"};
 }
 
-/// A handler on a shard has seen an outcome with no lock, so what was sent before that outcome may
-/// still be between shards. Returns true.
-inline bool catch_up(kernel& home) noexcept {
-    const thread_context* const mine = home.this_thread();
-    if (mine != nullptr && mine->shard != no_shard) static_cast<void>(control_lock(home));
-    return true;
-}
-
 /// Why `source`, or if that is null what was `known` at once, has no value.
 [[gnu::noinline, gnu::cold]] inline error failure_of(const operation* source, errc known) {
     if (source == nullptr) return known;
@@ -51,7 +43,7 @@ public:
 
     /// Whether `get()` would return without waiting.
     [[nodiscard]] bool ready() const noexcept {
-        return !operation_ || (operation_->done() && detail::catch_up(operation_->home()));
+        return !operation_ || (operation_->done() && operation_->catch_up());
     }
 
     /// Waits for the outcome; in a simulation or on an event loop's thread, by running it. Inside a

@@ -195,17 +195,23 @@ public:
     /// Puts it in another bucket, and if it is waiting for a thread, in that shard's run queue.
     void move_to(control_lock& held, std::size_t to) noexcept;
 
-    // Its waits. The bodies are in waits.ipp. The first four are for its own turn.
+    // Its waits. The bodies are in waits.ipp. `refuses_waits`, `own` and `wait_on` are for its own
+    // turn.
 
     /// Whether its waits end at once, with `stopping`.
     [[nodiscard]] bool refuses_waits(const shard_lock& held) const noexcept {
-        return activation_.has_failed() ||
-               (status(held).now == phase::stopping && !is_in_stop_hook_);
+        return activation_.has_failed() || is_told_to_stop(held);
+    }
+    [[nodiscard]] bool is_told_to_stop(const shard_lock& held) const noexcept {
+        return status(held).now == phase::stopping && !is_in_stop_hook_;
     }
 
     /// Has `begun`, which is pending, end with this instance at the latest. Its cold state must
     /// exist.
     void own(shard_lock& held, operation& begun) const noexcept;
+
+    /// The same, whether or not it refuses waits.
+    void keep(shard_lock& held, operation& begun) const noexcept;
 
     /// It can do nothing more until `wait`, which is pending, completes.
     void wait_on(control_lock& held, operation& wait) noexcept;

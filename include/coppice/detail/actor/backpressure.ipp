@@ -184,8 +184,8 @@ COPPICE_INLINE std::int64_t backpressure::growth(const shard_lock& /*held*/) con
 }
 
 /// An ask holds back its sender no longer than until its own deadline.
-inline time_point deadline_of(const envelope& message) noexcept {
-    return message.kind == mail::ask ? downcast<request>(*message.attachment).deadline()
+inline time_point deadline_of(shard_lock& held, const envelope& message) noexcept {
+    return message.kind == mail::ask ? downcast<request>(*message.attachment).deadline(held)
                                      : end_of_time;
 }
 
@@ -202,7 +202,8 @@ inline time_point deadline_of(const envelope& message) noexcept {
         return begin_pause(held, full, sender, message);
     const bool was_over = last.ahead(held) <= 0;
     last.take_place(held, full.box.put());
-    if (deadline_of(message) > last.give_up_at_) last.give_up_at_ = deadline_of(message);
+    if (deadline_of(held, message) > last.give_up_at_)
+        last.give_up_at_ = deadline_of(held, message);
     if (was_over) [[unlikely]]
         sender.mark_wait(with_control(held));
 }
@@ -240,11 +241,11 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
             return press_back(held, full, sender, message);
         }
         full.hurry(held);
-        room_wait& wait = *make_ref<room_wait>(full, true, deadline_of(message)).detach();
+        room_wait& wait = *make_ref<room_wait>(full, true, deadline_of(held, message)).detach();
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
         held.let_go(wait);
-        theirs.press_supervisors(held, sender, deadline_of(message));
+        theirs.press_supervisors(held, sender, deadline_of(held, message));
     });
 }
 

@@ -9,14 +9,16 @@ namespace coppice::detail {
 
 inline constexpr duration long_timeout = std::chrono::seconds{1};
 
-/// A long wait begins by the rough clock, and gets a margin so that it is not cut short.
+/// As a deadline: it is counted from when someone first needs it, which is within a tick.
+inline constexpr time_point unfixed = time_point::min();
+
+/// A pool's worker reads no clock for a long timeout.
 inline time_point deadline_after(const kernel& home, duration timeout) noexcept {
     if (timeout == forever) return end_of_time;
     const thread_context* const mine = home.this_thread();
-    const bool is_rough =
-        timeout >= long_timeout && mine != nullptr && mine->role == thread_role::pooled;
-    return is_rough ? later(home.rough_now() + std::chrono::milliseconds{10}, timeout)
-                    : later(home.now(), timeout);
+    const bool is_put_off = timeout >= long_timeout && mine != nullptr &&
+                            mine->role == thread_role::pooled && &mine->home == &home.routing();
+    return is_put_off ? unfixed : later(home.now(), timeout);
 }
 
 class request : public operation {
@@ -61,8 +63,11 @@ public:
         return message_.load(std::memory_order_relaxed) == nullptr;
     }
 
-    [[nodiscard]] time_point deadline() const noexcept { return deadline_; }
-    void arm(shard_lock& held) noexcept { expire_at(held, deadline_, errc::timeout); }
+    [[nodiscard]] time_point deadline(shard_lock& /*held*/) noexcept {
+        if (deadline_ == unfixed) deadline_ = later(home().now(), timeout_);
+        return deadline_;
+    }
+    void arm(shard_lock& held) noexcept { expire_at(held, deadline(held), errc::timeout); }
 
     [[nodiscard]] message_index message_type() const noexcept { return place_.index; }
 
@@ -74,7 +79,7 @@ public:
     void defer() noexcept { is_deferred_.store(true, std::memory_order_relaxed); }
 
     /// `asker`, whose cold state exists, has made it in its own turn.
-    void set_asker(shard_lock& held, actor_cell& asker) noexcept;
+    void set_asker(shard_lock& held, actor_cell& asker, bool is_refused) noexcept;
 
     [[nodiscard]] bool is_asked_by(const shard_lock& /*held*/,
                                    const actor_cell& actor) const noexcept {

@@ -11,9 +11,7 @@ namespace coppice::detail {
 COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker) noexcept {
     actor_cell& asked = actor_cell::of(*subject);
     is_delivered_ = true;
-    const bool is_watched =
-        asker != nullptr && asker->thread().role == thread_role::pooled && !held.is_narrow();
-    if (!done() && !is_open_ended && is_watched && timeout_ >= long_timeout) {
+    if (!done() && deadline_ == unfixed && !held.is_narrow()) {
         with_control(held).young_asks().push_back(*this);
     } else if (!done()) {
         heap = held.home_of(asked);
@@ -21,10 +19,11 @@ COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker) noexce
     }
     if (const actor_cold* const theirs = asked.cold_if_any(held)) {
         disposals_ = theirs->disposals;
-        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline_);
+        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline(held));
     }
     asked.deliver(held, place_, asker);
-    if (asker != nullptr) set_asker(held, *asker);
+    // This may not be the asker's thread, so it cannot see whether the handler has failed.
+    if (asker != nullptr) set_asker(held, *asker, asker->is_told_to_stop(held));
 }
 
 [[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::deliver_for_ask(
@@ -47,11 +46,12 @@ COPPICE_INLINE envelope* request::answer_for_outbox() noexcept {
     return &place_;
 }
 
-COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker) noexcept {
+COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker,
+                                       bool is_refused) noexcept {
     if (done()) return;
     asker_ = &asker;
     if (!is_open_ended) asker.count_under_way(held, true);
-    asker.own(held, *this);
+    is_refused ? complete(held, errc::stopping) : asker.keep(held, *this);
 }
 
 COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
@@ -65,7 +65,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
     const time_point now = home().now();
     control_lock held(home());
     triage& overload = *actor_cell::of(*subject).cold_if_any(held)->overload;
-    if (done() || overload.admit(now, place_.index, deadline_, timeout_)) return;
+    if (done() || overload.admit(now, place_.index, deadline(held), timeout_)) return;
     complete(held, errc::timeout, "the receiver is too far behind to answer in time");
 }
 

@@ -18,11 +18,13 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     coroutine_state& frames = actor.active().coroutine();
     if (wait != nullptr && wait->needs == need::reply && &wait->home() == &actor.home &&
         actor.active().may_ask_quickly(actor.thread()) && !actor.thread().should_yield()) {
-        if (wait->done()) return false;
-        frames.unlisted = wait;
-        frames.waiting = awaiting;
-        actor.thread().set_yield(true);
-        return true;
+        if (!wait->done()) {
+            frames.unlisted = wait;
+            frames.waiting = awaiting;
+            actor.thread().set_yield(true);
+            return true;
+        }
+        if (wait->status() != errc::stopping) return false;
     }
     ref<operation> stand_in;
     if (wait != nullptr && &wait->home() != &actor.home) [[unlikely]] {
@@ -101,7 +103,7 @@ COPPICE_INLINE void begin_wait_for_callback(request& wait, duration timeout) {
     control_lock held(actor.home);
     actor.cold(held);
     wait.expire_at(held, due, errc::timeout);
-    wait.set_asker(held, actor);
+    wait.set_asker(held, actor, actor.refuses_waits(held));
 }
 
 COPPICE_INLINE ref<valued<exit_reason>> begin_monitor(node& peer) {

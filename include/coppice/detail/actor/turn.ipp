@@ -63,8 +63,8 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     if (message.kind != mail::ask) return dispose(message, on.blocks);
     auto& ask = downcast<request>(*message.attachment);
     if (envelope* const answer = ask.answer_for_outbox()) {
-        dispose_plain(message, on.blocks);
-        return post_quietly(on, actor, *answer);
+        post_quietly(on, actor, *answer);
+        return dispose_plain(message, on.blocks);
     }
     ask.handler_returned();
     dispose(message, on.blocks);

@@ -9,7 +9,10 @@
 namespace coppice::detail {
 
 COPPICE_INLINE void actor_cell::own(shard_lock& held, operation& begun) const noexcept {
-    if (refuses_waits(held)) return begun.complete(held, errc::stopping);
+    refuses_waits(held) ? begun.complete(held, errc::stopping) : keep(held, begun);
+}
+
+COPPICE_INLINE void actor_cell::keep(shard_lock& held, operation& begun) const noexcept {
     begun.hold(held);
     cold_if_any(held)->begun.push_back(begun);
 }

@@ -130,6 +130,10 @@ public:
     /// limits. It lets go of the lock meanwhile.
     void visit_partner(control_lock& held) noexcept;
 
+    /// The caller has seen it `done()` with no lock, so on a shard what was sent before the outcome
+    /// may still be on its way. Returns true.
+    [[nodiscard]] bool catch_up() const noexcept;
+
     /// Returns when it has completed. The caller holds no lock.
     void block_until_done();
 

@@ -145,6 +145,12 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
     held.let_go(*this);
 }
 
+COPPICE_INLINE bool operation::catch_up() const noexcept {
+    const thread_context* const mine = home().this_thread();
+    if (mine != nullptr && mine->shard != no_shard) static_cast<void>(control_lock(home()));
+    return true;
+}
+
 [[gnu::noinline]] COPPICE_INLINE void operation::block_until_done() {
     if (done()) return;
     home().host().block_until(*this);

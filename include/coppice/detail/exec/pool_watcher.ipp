@@ -32,7 +32,11 @@ inline bool arm_young_asks(control_lock& held) noexcept {
         const bool is_tick = began >= next_check_;
         pace_watcher(held, !is_tick || check_on_workers(held, began));
         if (is_tick && most_shards_ > 1) balance(held, began);
-        bool has_more_timers = !held.expire_timers(began) || !arm_young_asks(held);
+        bool has_more_timers = !arm_young_asks(held);
+        if (held.units_left() < shard_lock::slice / 2) held.yield();
+        // An answer may lie in an outbox.
+        if (held.timers().earliest() <= began) held.collect_all();
+        has_more_timers |= !held.expire_timers(began);
         has_more_timers |= split_ && !split_->tend_timers(held, began);
         held.run_chores();
         if (!held.stop_requests().empty()) hurry_stop_requests(held);
