@@ -108,7 +108,8 @@ COPPICE_INLINE bool pool::check_on(control_lock& held, worker& awake, time_point
 /// It slows down while workers are only blocked, and stops when all are parked.
 COPPICE_INLINE void pool::pace_watcher(const shard_lock& held, bool has_moved) noexcept {
     constexpr duration slowest_tick = std::chrono::milliseconds{8};
-    if (has_moved || held.is_split() || !survey_.empty()) {
+    const bool may_add_spares = size_ < max_size_ && !held.jobs().empty();
+    if (has_moved || may_add_spares || held.is_split() || !survey_.empty()) {
         watcher_pace_ = tick;
     } else if (held.senders().empty()) {
         watcher_pace_ = forever;
