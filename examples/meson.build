@@ -32,3 +32,19 @@ has_amqp = has_exceptions and host_machine.system() == 'linux' and amqp_deps[0].
 if has_amqp
   amqp_shovel = executable('amqp_shovel', 'amqp/amqp_shovel.cpp', dependencies: [coppice_separate_dep, amqp_deps])
 endif
+
+has_asio = has_exceptions and meson.get_compiler('cpp').has_header('asio.hpp')
+qt_dep = dependency('Qt6Core', required: false, include_type: 'system')
+hosted = {}
+if has_asio
+  # Each file is compiled on its own, as in a real project.
+  hosted += {'http_service': executable(
+    'http_service',
+    'http/http_service.cpp', 'http/listener.cpp', 'http/session.cpp', 'http/worker.cpp',
+    dependencies: coppice_separate_dep,
+    override_options: ['unity=off'],
+  )}
+endif
+if has_exceptions and qt_dep.found()
+  hosted += {'qt_loop': executable('qt_loop', 'qt/qt_loop.cpp', cpp_args: '-fPIC', dependencies: [coppice_separate_dep, qt_dep])}
+endif

@@ -29,7 +29,7 @@ sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
   'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
-  'dispatch', 'drain', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload',
+  'dispatch', 'drain', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
   'placement', 'pool', 'scale', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
@@ -85,6 +85,13 @@ endforeach
 if has_amqp
   script = files('amqp/amqp_shovel_test.py')
   test('amqp_shovel', find_program('env'), args: ['/usr/bin/python3', '-B', script, amqp_shovel], suite: 'amqp', kwargs: long)
+endif
+
+foreach name, program : hosted
+  test(name, python, args: [files('embed/programs_test.py'), name, program], suite: name, kwargs: patient)
+endforeach
+if has_asio
+  test('asio', executable('asio_tests', 'embed/asio_test.cpp', dependencies: suite_dep), suite: 'asio')
 endif
 
 foreach model : ['hand_over', 'lock', 'park', 'shards']

@@ -1,6 +1,8 @@
 // A typed reference to an actor's mailbox.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/pending.hpp>
@@ -66,13 +68,14 @@ public:
     template <accepted_message<list> Message>
     [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
-        using outcome = detail::pending_from<reply_t<Message>, Message>;
-        if (!node_) return detail::backstage::make<outcome>(errc::not_running);
-        auto reply = detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
-            *node_->vtable.sends, *node_, detail::need::reply, timeout.value());
-        const send_result sent = send_ask(std::forward<Message>(message), *reply, timeout.value());
-        if (!sent) return detail::backstage::make<outcome>(sent.error());
-        return detail::backstage::make<outcome>(std::move(reply));
+        return ask_as<false>(std::forward<Message>(message), timeout.value());
+    }
+
+    /// At the mailbox's limit, its outcome is `full` at once. So it never makes a thread wait.
+    template <accepted_message<list> Message>
+    [[nodiscard]] auto try_ask(Message&& message, any_duration timeout = default_ask_timeout) const
+        -> detail::pending_from<reply_t<Message>, Message> {
+        return ask_as<true>(std::forward<Message>(message), timeout.value());
     }
 
     /// Any other message: the call does not compile, as its return type is incomplete.
@@ -82,6 +85,8 @@ public:
     refusal<Message> try_send(Message&&) const;
     template <class Message, class... Rest>
     refusal<Message> ask(Message&&, Rest&&...) const;
+    template <class Message, class... Rest>
+    refusal<Message> try_ask(Message&&, Rest&&...) const;
 
     /// False for the address of nobody. Says nothing of whether the actor runs.
     explicit operator bool() const noexcept { return static_cast<bool>(node_); }
@@ -119,6 +124,20 @@ private:
             mine, *node_,
             detail::seal_in(block, mine, index_of<Message>(), std::forward<Message>(message)));
         return {};
+    }
+
+    template <bool RefusesIfFull, class Message>
+    auto ask_as(Message&& message, duration timeout) const {
+        using outcome = detail::pending_from<reply_t<Message>, Message>;
+        if (!node_) return detail::backstage::make<outcome>(errc::not_running);
+        auto reply = detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
+            *node_->vtable.sends, *node_, detail::need::reply, timeout);
+        const send_result sent =
+            RefusesIfFull ? offer(std::forward<Message>(message),
+                                  {.refuse_if_full = true, .ask = reply.get(), .timeout = timeout})
+                          : send_ask(std::forward<Message>(message), *reply, timeout);
+        if (!sent) return detail::backstage::make<outcome>(sent.error());
+        return detail::backstage::make<outcome>(std::move(reply));
     }
 
     template <class Message>
@@ -178,3 +197,5 @@ struct std::hash<coppice::address<Messages...>> {
         return std::hash<const void*>{}(coppice::detail::backstage::node_of(whom));
     }
 };
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -2,6 +2,8 @@
 // crashes and failed restarts of actors.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/typed/faults.hpp>
 #include <coppice/detail/typed/route.hpp>
 
@@ -55,3 +57,5 @@ inline constexpr bool can_be_stranded =
     detail::faults::can_be_stranded(detail::members_on<Tree, Path>());
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Constructor arguments, given by path and checked against the tree.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/typed/route.hpp>
 
 #include <array>
@@ -63,7 +65,10 @@ struct resolver {
     using type = Value;
 
     static type resolve(node& /*actor*/, Value& given) {
-        if constexpr (nodes_on(route_to<Top, From>.steps) == 1) {
+        constexpr const auto& steps = route_to<Top, From>.steps;
+        // An override may make more of one replica.
+        if constexpr (!fans_out(steps) ||
+                      (nodes_on(steps) == 1 && !std::is_copy_constructible_v<Value>)) {
             return std::move(given);
         } else if constexpr (enforce<std::is_copy_constructible_v<Value>,
                                      rule::replicas_need_copyable_arguments<rule::named<From>,
@@ -129,7 +134,8 @@ binding binding_for(arguments<Path, Values...>& given) noexcept {
             },
             *static_cast<std::tuple<Values...>*>(values));
     };
-    return {route_to<Top, Path>.steps, &host::vtable, bind, &given.values};
+    return {route_to<Top, Path>.steps, &host::vtable, bind, &given.values,
+            !(std::is_copy_constructible_v<Values> && ...)};
 }
 
 /// Finds the first actor that needs arguments and is given none.
@@ -163,9 +169,10 @@ private:
     bool found_;
 };
 
-/// Builds the child that `Child` declares and gives it to the dynamic supervisor `parent`.
+/// Builds the child that `Child` declares and gives it to the dynamic supervisor `parent`. `tuned`,
+/// if any, stands in for its outline.
 template <class Child, class Outcome, class... Given>
-Outcome add_child(node& parent, Given... given) {
+Outcome add_child(node& parent, const outline* tuned, Given... given) {
     using top = typename Child::type;
     constexpr const outline& plan = outline_of<Child>;
     [[maybe_unused]] constexpr bool once =
@@ -185,7 +192,7 @@ Outcome add_child(node& parent, Given... given) {
 
     std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
     tree_builder builder(parent, bindings);
-    node& made = builder.build(plan);
+    node& made = builder.build(tuned != nullptr ? *tuned : plan);
     auto started = make_operation<valued<reference_to<top>>>(own_slow_sends, made, need::start);
     started->value.emplace(backstage::make<reference_to<top>>(made));
     const errc refusal = builder.hand_over(*started);
@@ -204,3 +211,5 @@ concept path_arguments = detail::is_arguments<std::remove_cvref_t<T>>;
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/actor/tree_bodies.hpp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,7 +1,10 @@
 // What the three runtimes share: starting trees, and the way it all ends.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/exec/runtimes.hpp>
+#include <coppice/detail/typed/tuner.hpp>
 #include <coppice/handle.hpp>
 
 #include <cstddef>
@@ -23,10 +26,29 @@ public:
     template <supervisor_type Tree, path_arguments... Given>
     [[nodiscard, gnu::cold]] result<handle<Tree>> start(Given&&... given) {
         if (!detail::may_block(root_->home)) return detail::blocking_refused();
-        if (!failure_.empty()) return error(errc::start_failed, failure_);
-        return detail::add_child<detail::root_of<Tree>, pending<handle<Tree>>>(
-                   *root_, std::forward<Given>(given)...)
-            .get();
+        return request_start<Tree>(std::forward<Given>(given)...).get();
+    }
+
+    /// The same with numbers from a configuration. If one does not fit, the error is
+    /// `invalid_override`, and nothing is started.
+    template <supervisor_type Tree, path_arguments... Given>
+    [[nodiscard]] result<handle<Tree>> start(const overrides& changes, Given&&... given) {
+        if (!detail::may_block(root_->home)) return detail::blocking_refused();
+        return request_start<Tree>(changes, std::forward<Given>(given)...).get();
+    }
+
+    /// The same two without waiting, from anywhere.
+    template <supervisor_type Tree, path_arguments... Given>
+    pending<handle<Tree>> request_start(Given&&... given) {
+        return plant<Tree>(nullptr, std::forward<Given>(given)...);
+    }
+
+    template <supervisor_type Tree, path_arguments... Given>
+    pending<handle<Tree>> request_start(const overrides& changes, Given&&... given) {
+        detail::tuner tuner(detail::outline_of<detail::root_of<Tree>>);
+        const std::string fault = tuner.apply(changes);
+        if (!fault.empty()) return refused<Tree>(errc::invalid_override, fault);
+        return plant<Tree>(&tuner.tuned(), std::forward<Given>(given)...);
     }
 
     [[nodiscard]] time_point now() const noexcept { return root_->home.now(); }
@@ -72,6 +94,20 @@ protected:
     [[nodiscard]] detail::node& root() const noexcept { return *root_; }
 
 private:
+    template <class Tree, class... Given>
+    pending<handle<Tree>> plant(const detail::outline* tuned, Given&&... given) {
+        if (!failure_.empty()) return refused<Tree>(errc::start_failed, failure_);
+        return detail::add_child<detail::root_of<Tree>, pending<handle<Tree>>>(
+            *root_, tuned, std::forward<Given>(given)...);
+    }
+
+    template <class Tree>
+    [[gnu::cold]] pending<handle<Tree>> refused(errc code, std::string_view why) {
+        auto outcome = detail::make_ref<detail::valued<handle<Tree>>>(*root_, detail::need::start);
+        detail::refuse(*outcome, code, why);
+        return detail::backstage::make<pending<handle<Tree>>>(std::move(outcome));
+    }
+
     static constexpr std::string_view injected = "crashed on purpose";
 
     std::string failure_;  // If it is not empty, no tree can start.
@@ -83,3 +119,5 @@ private:
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/exec/bodies.hpp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // What a handler or hook can ask of the runtime.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/address.hpp>
 #include <coppice/detail/actor/services.hpp>
 #include <coppice/detail/base/type_name.hpp>
@@ -227,3 +229,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

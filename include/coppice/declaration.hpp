@@ -1,6 +1,8 @@
 // A tree's type as a value, for tools that read a tree without running it.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/handle.hpp>
 #include <coppice/node_info.hpp>
 
@@ -50,3 +52,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Why a send, an ask or a command did not succeed.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/text.hpp>
 
 #include <cstdint>
@@ -26,6 +28,7 @@ enum class errc : std::uint8_t {
     start_failed,       ///< The child failed to start.
     too_many_children,  ///< The supervisor is at its `max_children`.
     undelivered,        ///< A drain has ended, but some accepted messages were not handled.
+    invalid_override,   ///< A number from a configuration does not fit the tree.
 };
 
 constexpr std::string_view to_string(errc code) noexcept {
@@ -58,6 +61,8 @@ constexpr std::string_view to_string(errc code) noexcept {
             return "too_many_children";
         case errc::undelivered:
             return "undelivered";
+        case errc::invalid_override:
+            return "invalid_override";
     }
     return "ok";
 }
@@ -117,3 +122,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

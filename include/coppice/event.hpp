@@ -1,6 +1,8 @@
 // What a runtime tells its observer.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/exit_reason.hpp>
 #include <coppice/time.hpp>
 
@@ -69,3 +71,5 @@ struct statistics {
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The runtime for a program that has a loop of its own.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/basic_runtime.hpp>
 #include <coppice/log_observer.hpp>
 
@@ -51,3 +53,5 @@ public:
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/exec/event_loop.ipp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Why an instance of an actor or supervisor ended.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/attempt.hpp>
 
 #include <cstdint>
@@ -61,3 +63,5 @@ inline void assign(exit_reason& to, exit_kind kind, std::string_view text = {}) 
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,8 +1,11 @@
 // A reference to a running supervisor, and the commands that it takes.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/arguments.hpp>
 #include <coppice/context.hpp>
+#include <coppice/detail/actor/caller.hpp>
 #include <coppice/detail/control/commands.hpp>
 #include <coppice/detail/control/inspection.hpp>
 #include <coppice/node_info.hpp>
@@ -34,9 +37,13 @@ public:
     result<exit_reason> wait() const { return wait_for(forever); }
 
     /// The same, or the error `timeout`.
-    result<exit_reason> wait_for(any_duration limit) const {
-        if (!node_) return errc::not_running;
-        return reason_after(outcome_of(detail::await_end(*node_, limit.value())));
+    result<exit_reason> wait_for(any_duration limit) const { return ended(limit).get(); }
+
+    /// The same, without waiting.
+    [[nodiscard]] pending<exit_reason> ended(any_duration limit = forever) const {
+        if (!node_) return detail::backstage::make<pending<exit_reason>>(errc::not_running);
+        return detail::backstage::make<pending<exit_reason>>(
+            detail::await_end(*node_, limit.value()));
     }
 
     /// Refuses sends from outside the tree, silences its periodic timers, calls its `on_drain`
@@ -46,7 +53,15 @@ public:
     result<void> drain(any_duration limit) const {
         if (!node_) return errc::not_running;
         if (!detail::may_block(node_->home)) return detail::blocking_refused();
-        return outcome_of(detail::begin_drain(*node_, limit.value())).get();
+        return request_drain(limit).get();
+    }
+
+    /// The same, without waiting. An actor in the tree that awaits or pipes it counts as idle, and
+    /// is stopped before the outcome comes.
+    pending<void> request_drain(any_duration limit) const {
+        if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
+        return outcome_of(
+            detail::begin_drain(*node_, limit.value(), detail::caller(node_->home).local_actor()));
     }
 
     /// Its children in start order, less those that it has forgotten. It never waits for a handler.
@@ -85,7 +100,7 @@ protected:
     pending<void> command_on(std::span<const detail::route_step> steps, std::size_t replica,
                              detail::ref<detail::operation> (*command)(detail::node&)) const {
         if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
-        if (replica >= detail::nodes_on(steps)) {
+        if (replica >= detail::count_on(*node_, steps)) {
             return detail::backstage::make<pending<void>>(errc::not_found);
         }
         return outcome_of(command(*detail::node_on(*node_, steps, replica).revive()));
@@ -146,11 +161,11 @@ public:
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
         if constexpr (actor<typename template_of<Self>::type>) {
             return detail::add_child<template_of<Self>, outcome>(
-                *node_, args<"">(std::forward<Arguments>(given)...));
+                *node_, nullptr, args<"">(std::forward<Arguments>(given)...));
         } else {
             static_assert((path_arguments<Arguments> && ...),
                           "coppice: a supervisor's start_child takes cp::args<\"path\">(...)");
-            return detail::add_child<template_of<Self>, outcome>(*node_,
+            return detail::add_child<template_of<Self>, outcome>(*node_, nullptr,
                                                                  std::forward<Arguments>(given)...);
         }
     }
@@ -190,3 +205,5 @@ struct std::hash<coppice::handle<Supervisor>> {
         return std::hash<const void*>{}(coppice::detail::backstage::node_of(whom));
     }
 };
+
+#include <coppice/detail/base/restore_macros.inc>

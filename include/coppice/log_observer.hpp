@@ -1,6 +1,8 @@
 // The default observer: a line for each fault, with a storm's repeats folded into a count.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/config.hpp>
 #include <coppice/observer.hpp>
 
@@ -57,3 +59,5 @@ std::shared_ptr<observer> default_observer();
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/log_observer.ipp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // How an actor says what it accepts, and a message what it is answered with.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/type_table.hpp>
 
 #include <concepts>
@@ -77,3 +79,5 @@ template <class Message>
 using reply_t = typename detail::reply_of<std::remove_cvref_t<Message>>::type;
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

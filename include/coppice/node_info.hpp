@@ -1,6 +1,8 @@
 // What a snapshot says of one actor or supervisor.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/restart_type.hpp>
 #include <coppice/time.hpp>
 
@@ -63,3 +65,5 @@ struct node_info {
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

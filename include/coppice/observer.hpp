@@ -1,6 +1,8 @@
 // The interface through which a program hears a runtime's events.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/event.hpp>
 
 #include <concepts>
@@ -39,3 +41,5 @@ std::shared_ptr<observer> observe(Callback callback) {
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

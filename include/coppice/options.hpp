@@ -1,6 +1,8 @@
 // The options of children and supervisors. They come in any order, one to a topic.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/control/restart_rules.hpp>
 #include <coppice/detail/control/spec.hpp>
 #include <coppice/rules.hpp>
@@ -203,3 +205,5 @@ struct max_children
     : detail::sets<detail::topic::max_children, &detail::supervisor_spec::max_children, Count> {};
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

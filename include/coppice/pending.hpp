@@ -1,10 +1,14 @@
 // The outcome of something that is already under way.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
+#include <coppice/detail/actor/continuation.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/result.hpp>
 
+#include <concepts>
 #include <optional>
 #include <type_traits>
 #include <utility>
@@ -30,8 +34,8 @@ inline bool may_block(const kernel& home) noexcept { return home.this_thread() =
 
 }  // namespace detail
 
-/// A handler `co_await`s or pipes it; any other thread calls `get()`. Dropping it cancels nothing.
-/// It yields its outcome once, to one thread.
+/// A handler `co_await`s or pipes it; any other thread calls `get()` or `then()`. Dropping it
+/// cancels nothing. It yields its outcome once, to one thread.
 template <class T>
 class pending {
 public:
@@ -54,6 +58,21 @@ public:
             operation_->block_until_done();
         }
         return take();
+    }
+
+    /// Calls `callback` exactly once with the outcome, at the latest while the runtime ends. If the
+    /// outcome is there already that is on this thread, and otherwise on one that runs the
+    /// runtime's handlers. It must not throw, and should not block.
+    template <std::invocable<result<T>> Callback>
+    void then(Callback callback) {
+        if (ready()) return static_cast<void>(std::move(callback)(take()));
+        detail::operation& source = *operation_;
+        auto deliver = [outcome = std::move(*this), told = std::move(callback)]() mutable {
+            std::move(told)(outcome.take());
+        };
+        detail::make_ref<detail::continuation<decltype(deliver)>>(*source.subject,
+                                                                  std::move(deliver))
+            ->tie_to(source);
     }
 
 protected:
@@ -133,3 +152,5 @@ concept pending_type =
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/actor/bodies.hpp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

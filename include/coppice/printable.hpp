@@ -1,6 +1,8 @@
 // Makes anyone's text safe to put on one line of a log, a drawing or a JSON string.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/text.hpp>
 
 #include <cstddef>
@@ -50,3 +52,5 @@ inline void append_printable(std::string& out, std::string_view text) {
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

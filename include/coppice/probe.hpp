@@ -1,6 +1,8 @@
 // An actor for tests that keeps what it is sent.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/address.hpp>
 #include <coppice/reply_to.hpp>
 #include <coppice/supervisor.hpp>
@@ -68,3 +70,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The right to complete someone's wait: later, from elsewhere, or too late.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/actor/request.hpp>
 #include <coppice/messages.hpp>
 
@@ -94,3 +96,5 @@ private:
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/actor/bodies.hpp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // After which exits a child is restarted.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <cstdint>
 #include <string_view>
 
@@ -15,3 +17,5 @@ constexpr std::string_view to_string(restart_type type) noexcept {
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

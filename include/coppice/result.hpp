@@ -1,6 +1,8 @@
 // A value or an error, shaped like std::expected<T, coppice::error>.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/error.hpp>
 
@@ -116,3 +118,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -4,6 +4,8 @@
 // alike, has both the rule and the user's own type or path, which a static_assert's cannot.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <algorithm>
 #include <cstddef>
 #include <string_view>
@@ -99,3 +101,5 @@ constexpr bool enforce() noexcept {
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The runtime for production: a pool of threads.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/basic_runtime.hpp>
 #include <coppice/log_observer.hpp>
 
@@ -39,3 +41,5 @@ public:
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/exec/pool.ipp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

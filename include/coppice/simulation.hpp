@@ -1,6 +1,8 @@
 // The runtime for tests: one thread, virtual time, and an interleaving that a seed decides.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/basic_runtime.hpp>
 #include <coppice/log_observer.hpp>
 #include <coppice/probe.hpp>
@@ -73,3 +75,5 @@ template <std::predicate<simulation&> Test>
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #include <coppice/detail/exec/simulation.ipp>
 #endif
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -2,6 +2,7 @@
 // this.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
 #if !defined(COPPICE_SEPARATE_COMPILATION)
 #error \
     "<coppice/src.hpp> is for separate compilation: define COPPICE_SEPARATE_COMPILATION in every file"
@@ -15,3 +16,5 @@
 
 // NOLINTNEXTLINE(misc-definitions-in-headers): exactly one file includes this.
 void coppice::detail::require_core(settings /*of_caller*/) noexcept {}
+
+#include <coppice/detail/base/restore_macros.inc>

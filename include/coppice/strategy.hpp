@@ -1,6 +1,8 @@
 // What a restart strategy of your own is given, and returns.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <cstddef>
 
 namespace coppice {
@@ -15,3 +17,5 @@ struct child_range {
 using strategy_function = child_range (*)(std::size_t failed, std::size_t count);
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

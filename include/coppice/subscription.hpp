@@ -1,6 +1,8 @@
 // The typed notices behind timers, monitors and pipes, and the handle that cancels one.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/actor/services.hpp>
@@ -74,3 +76,5 @@ private:
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // A supervision tree as a type, and the rules that its declaration must keep.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/base/type_name.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/options.hpp>
@@ -212,3 +214,5 @@ using root_of = child<"", Tree, temporary>;
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The return type of handlers, hooks and helpers that are coroutines.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/detail/actor/services.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
@@ -157,3 +159,5 @@ void launch(actor_cell& actor, task<T> body) {
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Time at run time, and spans of time as template arguments.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <chrono>
 #include <concepts>
 #include <cstdint>
@@ -12,6 +14,9 @@ using time_point = std::chrono::steady_clock::time_point;
 
 /// A timeout that never passes.
 inline constexpr duration forever = duration::max();
+
+/// The same, for a file in which `forever` is Qt's macro.
+inline constexpr duration no_timeout = forever;
 
 /// As a parameter, takes any `std::chrono::duration`. One too long to hold, such as `hours::max()`,
 /// means `forever`.
@@ -73,3 +78,5 @@ constexpr time_point later(time_point from, duration delay) noexcept {
 
 }  // namespace detail
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -36,6 +36,14 @@ class Headers(unittest.TestCase):
         with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
             list(pool.map(lambda line: self.compile("alone", line, SEPARATE, "-fsyntax-only"), PUBLIC))
 
+    def test_the_macros_of_qt_and_windows_do_no_harm_and_are_kept(self):
+        macros = ("#include <chrono>\n#define forever for (;;)\n#define slots\n#define signals public\n#define emit\n"
+                  "#define foreach for\n#define small char\n#define near\n#define far\n#define interface struct\n"
+                  "#define min(a, b) a\n#define max(a, b) b\n")
+        use = "static_assert(max(1, 2) == 2);\nvoid spin(coppice::address<int> to) { forever (void)to.ask(1, coppice::no_timeout); }\n"
+        self.compile("after", macros + "".join(PUBLIC) + use, "-fsyntax-only")
+        self.compile("before", "".join(PUBLIC) + macros + use, "-fsyntax-only")
+
     def test_each_runtime_brings_the_bodies_that_it_uses(self):
         for name in ["runtime", "event_loop", "simulation"]:
             program = f"#include <coppice/{name}.hpp>\nint main() {{ coppice::{name} it; }}\n"

@@ -31,7 +31,7 @@ graph = {}
 for file in sorted(TOP.rglob("*pp")):
     path, text = file.relative_to(TOP), file.read_text()
     room = room_of(path)
-    included = [pathlib.Path(name) for name in re.findall(r"#include <coppice/(.*?)>", text)]
+    included = [pathlib.Path(name) for name in re.findall(r"#include <coppice/(.*?pp)>", text)]
     # A header's own bodies come last, and include it in turn.
     graph[path] = [each for each in included if each != path.with_suffix(".ipp")]
     faults += [f"{path} includes {each}, but {room} may not include {room_of(each)}"

@@ -1,6 +1,8 @@
 // The supervisors of a node's dead-letter workers: the right tree, and the one that fails.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/dead_letter_worker.hpp>
 
 namespace coppice::broker {
@@ -26,3 +28,5 @@ using flat_sup =
     dynamic_supervisor<Intensity, child<"worker", dead_letter_worker<Body>, transient>>;
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Moves one queue's dead letters to their targets, at least once.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/detail/drain_hold.hpp>
 #include <coppice/broker/detail/lane.hpp>
 #include <coppice/broker/outlets.hpp>
@@ -369,3 +371,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

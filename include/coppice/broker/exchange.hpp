@@ -1,6 +1,8 @@
 // A destination that passes each message on to all the destinations that it is routed to.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/inlets.hpp>
 #include <coppice/broker/outlets.hpp>
 
@@ -246,3 +248,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

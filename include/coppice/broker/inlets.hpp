@@ -1,6 +1,8 @@
 // The links of a destination: who publishes to it, and when each is to be blocked.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/link.hpp>
 
 #include <cstddef>
@@ -88,3 +90,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

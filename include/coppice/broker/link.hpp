@@ -4,6 +4,8 @@
 // message therefore carries its link's number, and one from another link is dropped.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/coppice.hpp>
 
 #include <cstdint>
@@ -202,3 +204,5 @@ template <class Body>
 using destination = address<open, publish<Body>>;
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The links of a mover that publishes to many destinations.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/routes.hpp>
 
 #include <algorithm>
@@ -97,3 +99,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

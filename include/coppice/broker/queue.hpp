@@ -1,6 +1,8 @@
 // An in-memory queue: both a source and a destination, with dead-lettering.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/queue_store.hpp>
 #include <coppice/broker/worker_keeper.hpp>
 
@@ -328,3 +330,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // What a queue holds, and its rules: the part that outlives the queue actor's restarts.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/dead_letter_worker.hpp>
 #include <coppice/broker/inlets.hpp>
 #include <coppice/broker/shelf.hpp>
@@ -151,3 +153,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

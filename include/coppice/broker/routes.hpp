@@ -1,6 +1,8 @@
 // A routing table: which destinations get the messages of which routing key.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/link.hpp>
 
 #include <algorithm>
@@ -107,3 +109,5 @@ struct dead_letter_route {
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

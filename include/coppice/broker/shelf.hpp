@@ -1,6 +1,8 @@
 // Messages in order, and the one subscriber that they are lent to: the source side of a queue.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/link.hpp>
 
 #include <algorithm>
@@ -158,3 +160,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // Moves messages from a source to a destination, no faster than the destination takes them.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/detail/backlog.hpp>
 #include <coppice/broker/detail/drain_hold.hpp>
 #include <coppice/broker/detail/intake.hpp>
@@ -446,3 +448,5 @@ template <fixed_string Name, actor Shovel,
 using shovel_child = child<Name, Shovel, transient, Backoff, typename Shovel::mailbox, Options...>;
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // What a shovel keeps across its restarts, and what it shows of itself.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/detail/ack_history.hpp>
 #include <coppice/broker/detail/blame.hpp>
 
@@ -98,3 +100,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

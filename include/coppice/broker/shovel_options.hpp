@@ -1,6 +1,8 @@
 // What a user chooses of a shovel, and tells it.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/link.hpp>
 
 #include <chrono>
@@ -40,3 +42,5 @@ struct alarm {
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // The part of a queue that sees to it that it has a dead-letter worker.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/broker/dead_letter_trees.hpp>
 
 #include <type_traits>
@@ -115,3 +117,5 @@ private:
 };
 
 }  // namespace coppice::broker
+
+#include <coppice/detail/base/restore_macros.inc>

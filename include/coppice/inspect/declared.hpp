@@ -1,6 +1,8 @@
 // The nodes of a tree's type, in the shape of a snapshot, for drawing it without running it.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/declaration.hpp>
 #include <coppice/node_info.hpp>
 
@@ -39,3 +41,5 @@ template <supervisor_type Tree>
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // A snapshot, or a tree's declared nodes, for people: as a text tree and as Graphviz DOT.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/inspect/declared.hpp>
 #include <coppice/inspect/quote.hpp>
 
@@ -101,3 +103,5 @@ constexpr std::string_view colour_of(node_state state) noexcept {
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // A snapshot for programs: as JSON and in Prometheus's text format.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/inspect/quote.hpp>
 #include <coppice/node_info.hpp>
 
@@ -98,3 +100,5 @@ inline constexpr std::array<figure, 5> figures{{
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

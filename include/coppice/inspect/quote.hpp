@@ -1,6 +1,8 @@
 // Quoted strings for JSON, DOT and Prometheus.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/printable.hpp>
 
 #include <string>
@@ -35,3 +37,5 @@ inline std::string dot_escaped(std::string_view text) {
 }
 
 }  // namespace coppice::detail
+
+#include <coppice/detail/base/restore_macros.inc>

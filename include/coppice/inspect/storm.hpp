@@ -1,6 +1,8 @@
 // Puts a tree of your own through a restart storm on the thread pool, and measures it.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/runtime.hpp>
 
 #include <algorithm>
@@ -138,3 +140,5 @@ template <std::invocable<basic_runtime&> Start>
 }
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,6 +1,8 @@
 // An observer that writes a timeline in Chrome's trace format, which Perfetto opens.
 #pragma once
 
+#include <coppice/detail/base/hide_macros.inc>
+
 #include <coppice/inspect/quote.hpp>
 #include <coppice/observer.hpp>
 
@@ -83,3 +85,5 @@ private:
 };
 
 }  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

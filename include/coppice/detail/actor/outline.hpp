@@ -10,6 +10,8 @@
 
 namespace coppice::detail {
 
+struct tuned_level;
+
 struct outline {
     child_spec spec;
     supervisor_spec rules{};
@@ -17,9 +19,17 @@ struct outline {
     const actor_vtable* vtable = nullptr;  ///< It is set for an actor that needs none.
 
     /// It is a function, so that a dynamic supervisor's template can be of its own type.
-    std::span<const outline> (*children)() noexcept = []() noexcept {
+    std::span<const outline> (*declared_children)() noexcept = []() noexcept {
         return std::span<const outline>{};
     };
+
+    tuned_level* tuning = nullptr;  ///< It is set if a number below it is overridden.
+    const outline* tuned_children = nullptr;
+
+    [[nodiscard]] constexpr std::span<const outline> children() const noexcept {
+        const std::span<const outline> declared = declared_children();
+        return {tuning != nullptr ? tuned_children : declared.data(), declared.size()};
+    }
 };
 
 /// How many children a static supervisor has before its declaration number `end`.
@@ -38,7 +48,7 @@ struct route_step {
     bool replicated = false;
 };
 
-/// How many nodes `steps` lead to.
+/// How many nodes `steps` lead to, by the type.
 constexpr std::size_t nodes_on(std::span<const route_step> steps) noexcept {
     std::size_t count = 1;
     for (const route_step& each : steps) count *= each.count;

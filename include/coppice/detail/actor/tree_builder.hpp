@@ -10,6 +10,9 @@
 
 namespace coppice::detail {
 
+/// How many nodes `steps` lead to, with any overrides. It needs no lock.
+std::size_t count_on(const node& from, std::span<const route_step> steps) noexcept;
+
 /// Number `which` of the nodes that `steps` lead to, in start order. It needs no lock.
 node& node_on(node& from, std::span<const route_step> steps, std::size_t which) noexcept;
 
@@ -25,6 +28,7 @@ struct binding {
     const actor_vtable* vtable;
     void (*bind)(actor_cell& actor, void* given);
     void* given;
+    bool is_for_one;          ///< They cannot be copied for replicas.
     std::size_t matched = 0;  ///< How many of its steps lead to the node that is being built.
 };
 
@@ -37,8 +41,9 @@ public:
     tree_builder& operator=(const tree_builder&) = delete;
     ~tree_builder();
 
-    /// All nodes come before any argument, so that arguments can name each other's actors.
-    node& build(const outline& top);
+    /// All nodes come before any argument, so that arguments can name each other's actors. If the
+    /// parent's template has overrides, that stands in for `declared`.
+    node& build(const outline& declared);
 
     /// The parent takes the tree, unless it returns an error. `started` completes with the outcome.
     errc hand_over(operation& started) noexcept;
@@ -51,6 +56,7 @@ private:
     node& parent_;
     std::span<binding> bindings_;
     node* top_ = nullptr;
+    errc refusal_ = errc::start_failed;
     std::string failure_;  // If it is not empty, the tree cannot start.
 };
 

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/caller.hpp>
 #include <coppice/detail/actor/tree_builder.hpp>
+#include <coppice/detail/actor/tuning.hpp>
 #include <coppice/detail/base/text.hpp>
 #include <coppice/detail/control/dynamic_supervisor.hpp>
 #include <coppice/detail/control/static_supervisor.hpp>
@@ -11,12 +12,39 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE node& node_on(node& from, std::span<const route_step> steps,
-                             std::size_t which) noexcept {
+inline const tuned_level* tuning_of(const node& supervisor) noexcept {
+    return static_cast<const tuned_level*>(
+        downcast<const supervisor_node>(supervisor).tuning.get());
+}
+
+/// `declared` as it is below this supervisor, whose replicas may be overridden.
+inline route_step step_below(const node& supervisor, route_step declared) noexcept {
+    if (const tuned_level* const level = tuning_of(supervisor)) [[unlikely]] {
+        declared.first_position = positions_before(level->children, declared.declaration);
+        declared.count = level->children[declared.declaration].spec.replicas;
+    }
+    return declared;
+}
+
+[[gnu::noinline]] COPPICE_INLINE std::size_t count_on(const node& from,
+                                                      std::span<const route_step> steps) noexcept {
+    std::size_t count = 1;
+    const node* at = &from;
+    for (const route_step& each : steps) {
+        const route_step step = step_below(*at, each);
+        count *= step.count;
+        at = downcast<const supervisor_node>(*at).static_child(step.first_position);
+    }
+    return count;
+}
+
+[[gnu::noinline]] COPPICE_INLINE node& node_on(node& from, std::span<const route_step> steps,
+                                               std::size_t which) noexcept {
     node* at = &from;
-    for (std::size_t below = nodes_on(steps); const route_step& each : steps) {
-        below /= each.count;
-        at = downcast<static_supervisor>(*at).static_child(each.first_position + which / below);
+    for (std::size_t below = count_on(from, steps); const route_step& each : steps) {
+        const route_step step = step_below(*at, each);
+        below /= step.count;
+        at = downcast<static_supervisor>(*at).static_child(step.first_position + which / below);
         which %= below;
     }
     return *at;
@@ -76,11 +104,19 @@ COPPICE_INLINE tree_builder::~tree_builder() {
     for (dismantler unwanted(*top_); !unwanted.is_done();) unwanted.step();
 }
 
-COPPICE_INLINE node& tree_builder::build(const outline& top) {
+COPPICE_INLINE node& tree_builder::build(const outline& declared) {
+    const tuned_level* const level = tuning_of(parent_);
+    const outline& top = level != nullptr ? level->children.front() : declared;
     top_ = &make(top, parent_, 0);
     complete(*top_, top, 0);
     for (const binding& each : bindings_) {
-        const std::size_t count = nodes_on(each.steps);
+        const std::size_t count = count_on(*top_, each.steps);
+        if (count > 1 && each.is_for_one) [[unlikely]] {
+            refusal_ = errc::invalid_override;
+            append(failure_, {node_on(*top_, each.steps, 0).spec.name,
+                              ": its arguments cannot be copied for more replicas"});
+            break;
+        }
         for (std::size_t which = 0; which < count; ++which) {
             each.bind(actor_cell::of(node_on(*top_, each.steps, which)), each.given);
         }
@@ -102,7 +138,7 @@ COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
         if (node* const before = parent.newest_child(held))
             forsaken = before->take_forsaken_watcher(held);
         if (!failure.empty()) [[unlikely]] {
-            started.complete(held, errc::start_failed, failure);
+            started.complete(held, refusal_, failure);
             return success;
         }
         const errc refusal = parent.adopt(held, *top_, started, caller(parent.home).local_actor());
@@ -141,6 +177,8 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
 /// `made` is in the tree by now, so it is dismantled with the rest if this throws. The recursion is
 /// as deep as the tree's type, and no deeper.
 COPPICE_INLINE void tree_builder::complete(node& made, const outline& plan, std::size_t depth) {
+    if (plan.tuning != nullptr && plan.spec.is_supervisor)
+        downcast<supervisor_node>(made).tuning = ref<counted>(*plan.tuning);
     if (plan.spec.backoff.enabled()) made.prepare_cold();
     if (plan.spec.dedicated_thread && failure_.empty()) dedicate_thread(actor_cell::of(made));
     if (!plan.spec.is_supervisor || plan.rules.is_dynamic) return;

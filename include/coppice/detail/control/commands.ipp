@@ -28,14 +28,24 @@ COPPICE_INLINE ref<operation> request_stop(node& supervisor) {
     });
 }
 
-COPPICE_INLINE ref<operation> await_end(node& supervisor, duration limit) {
-    return command(supervisor, need::end, [&](control_lock& held, operation& done) {
-        if (!supervisor.status(held).is_open) return done.complete_after_reaping(held, success);
-        supervisor.watch_end(held, done);
-        done.is_open_ended = limit == forever;
-        if (limit != forever)
-            done.expire_at(held, later(supervisor.home.now(), limit), errc::timeout);
-    });
+COPPICE_INLINE void end_wait::prepare_value(shard_lock& held) noexcept {
+    const exit_reason& reason = downcast<supervisor_node>(*subject).reason(held);
+    assign(downcast<valued<exit_reason, end_wait>>(*this).value.emplace(), reason.kind,
+           reason.text);
+}
+
+COPPICE_INLINE ref<valued<exit_reason, end_wait>> await_end(node& supervisor, duration limit) {
+    auto done = make_ref<valued<exit_reason, end_wait>>(supervisor, need::end);
+    done->is_open_ended = limit == forever;
+    control_lock held(supervisor.home);
+    supervisor.cold(held);
+    if (!supervisor.status(held).is_open) {
+        done->complete_after_reaping(held, success);
+        return done;
+    }
+    supervisor.watch_end(held, *done);
+    if (limit != forever) done->expire_at(held, later(supervisor.home.now(), limit), errc::timeout);
+    return done;
 }
 
 COPPICE_INLINE ref<operation> terminate_child(node& child) {
@@ -55,6 +65,12 @@ COPPICE_INLINE ref<operation> restart_child(node& static_child) {
 COPPICE_INLINE exit_reason last_reason(node& supervisor) {
     const control_lock held(supervisor.home);
     return downcast<supervisor_node>(supervisor).reason(held);
+}
+
+[[gnu::cold]] COPPICE_INLINE void refuse(operation& unbegun, errc code,
+                                         std::string_view why) noexcept {
+    control_lock held(unbegun.home());
+    unbegun.complete(held, code, why);
 }
 
 COPPICE_INLINE void crash(node& victim, std::string_view why) noexcept {
@@ -80,10 +96,12 @@ private:
     time_point deadline_;
 };
 
-COPPICE_INLINE ref<operation> begin_drain(node& supervisor, duration limit) {
+COPPICE_INLINE ref<operation> begin_drain(node& supervisor, duration limit, const node* caller) {
     auto& top = downcast<supervisor_node>(supervisor);
     const time_point deadline = later(top.home.now(), limit);
     ref<operation> outcome = make_ref<drain_outcome>(top, deadline);
+    while (caller != nullptr && caller != &supervisor) caller = caller->parent;
+    outcome->is_open_ended = caller != nullptr;
     const ref<tree_drain> drain = make_ref<tree_drain>(top, deadline, *outcome);
     control_lock held(top.home);
     top.cold(held);

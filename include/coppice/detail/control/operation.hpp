@@ -157,6 +157,9 @@ protected:
                !list<operation, suspect_tag>::is_linked(*this) && held.covers(heap);
     }
 
+    /// Lets a wait for an end store its value, just before its outcome can be seen.
+    virtual void prepare_value(shard_lock& /*held*/) noexcept {}
+
     /// Lets a kind of operation act on its own completion.
     virtual void completed(shard_lock& /*held*/) noexcept {}
 

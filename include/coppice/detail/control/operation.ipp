@@ -58,6 +58,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     list<operation, owner_tag>::remove(*this);
     list<operation, suspect_tag>::remove(*this);
     if (is_armed()) held.timers_of(*this).disarm(*this);
+    if (needs == need::end) prepare_value(held);
     done_.store(true, std::memory_order_release);
     if (is_counted_) subject->count_waiter(held, false);
     completed(held);

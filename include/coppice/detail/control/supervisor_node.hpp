@@ -119,6 +119,9 @@ public:
 
     const supervisor_spec& rules;
 
+    /// Null unless a number below it is overridden. It is set before anyone else can reach it.
+    ref<counted> tuning;
+
 protected:
     supervisor_node(kernel& owner, supervisor_node* supervisor, const child_spec& declared,
                     const supervisor_spec& options) noexcept

@@ -25,7 +25,7 @@ constexpr outline outline_for() noexcept {
                     typename Child::label>>();
         return {.spec = Child::configure(supervisor_defaults(Child::name, type::rules.is_dynamic)),
                 .rules = type::rules,
-                .children = &outlines_below<type>};
+                .declared_children = &outlines_below<type>};
     } else if constexpr (enforce<actor<type>, rule::an_actor_must_declare_its_messages<type>>()) {
         outline plan{.spec = Child::configure({.name = Child::name,
                                                .type = type_name<type>,

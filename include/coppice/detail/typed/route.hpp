@@ -107,7 +107,7 @@ auto references_on(node& from, std::span<const route_step> steps) {
     };
     if constexpr (Many) {
         replica_list<reference_to<Type>> all;
-        const std::size_t count = nodes_on(steps);
+        const std::size_t count = count_on(from, steps);
         all.reserve(count);
         while (all.size() < count) all.push_back(reference(all.size()));
         return all;

@@ -1,0 +1,6 @@
+// See `hide_macros.inc`.
+#pragma pop_macro("forever")
+#pragma pop_macro("max")
+#pragma pop_macro("min")
+#pragma pop_macro("slots")
+#pragma pop_macro("small")
