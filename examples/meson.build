@@ -34,6 +34,8 @@ if has_amqp
 endif
 
 has_asio = has_exceptions and meson.get_compiler('cpp').has_header('asio.hpp')
+# Asio 1.22 does not know that Clang has standard coroutines.
+asio_dep = declare_dependency(compile_args: ['-DASIO_HAS_CO_AWAIT=1', '-DASIO_HAS_STD_COROUTINE=1'])
 qt_dep = dependency('Qt6Core', required: false, include_type: 'system')
 hosted = {}
 if has_asio
@@ -41,7 +43,7 @@ if has_asio
   hosted += {'http_service': executable(
     'http_service',
     'http/http_service.cpp', 'http/listener.cpp', 'http/session.cpp', 'http/worker.cpp',
-    dependencies: coppice_separate_dep,
+    dependencies: [coppice_separate_dep, asio_dep],
     override_options: ['unity=off'],
   )}
 endif

@@ -91,7 +91,7 @@ foreach name, program : hosted
   test(name, python, args: [files('embed/programs_test.py'), name, program], suite: name, kwargs: patient)
 endforeach
 if has_asio
-  test('asio', executable('asio_tests', 'embed/asio_test.cpp', dependencies: suite_dep), suite: 'asio')
+  test('asio', executable('asio_tests', 'embed/asio_test.cpp', dependencies: [suite_dep, asio_dep]), suite: 'asio')
 endif
 
 foreach model : ['hand_over', 'lock', 'park', 'shards']
