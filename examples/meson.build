@@ -1,4 +1,5 @@
 examples = {
+  'gateway': 'gateway.cpp',
   'poll_loop': 'poll_loop.cpp',
   'restart_storm': 'restart_storm.cpp',
   'seed_sweep': 'seed_sweep.cpp',

@@ -34,7 +34,11 @@ foreach name : [
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach
-sources += {'unit': unit_sources}
+pattern_sources = []
+foreach name : ['defer', 'forward', 'keyed', 'router', 'task', 'topic']
+  pattern_sources += 'patterns' / name + '_test.cpp'
+endforeach
+sources += {'unit': unit_sources, 'patterns': pattern_sources}
 # ThreadSanitizer has an operator new of its own.
 if sanitizer != 'thread'
   sources += {'memory': ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']}

@@ -6,6 +6,7 @@
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/pending.hpp>
+#include <coppice/reply_to.hpp>
 #include <coppice/rules.hpp>
 
 #include <array>
@@ -17,6 +18,9 @@
 namespace coppice {
 
 inline constexpr duration default_ask_timeout = std::chrono::seconds{5};
+
+template <class Supervisor, class... Arguments>
+class keyed_address;
 
 /// It outlives restarts, delays no exit, and is safe to use after its actor or runtime is gone.
 /// Every const member may be called from any thread.
@@ -44,6 +48,7 @@ public:
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
     [[gnu::flatten]] send_result send(Message&& message) const {
+        if constexpr (urgent_message<Message>) return offer(std::forward<Message>(message), {});
         using shape = detail::layout<std::remove_cvref_t<Message>>;
         detail::thread_context* const mine = node_ ? detail::nearby_thread(*node_) : nullptr;
         void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
@@ -68,14 +73,44 @@ public:
     template <accepted_message<list> Message>
     [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
-        return ask_as<false>(std::forward<Message>(message), timeout.value());
+        return ask_as<urgent_message<Message>>(std::forward<Message>(message), timeout.value(),
+                                               false);
     }
 
     /// At the mailbox's limit, its outcome is `full` at once. So it never makes a thread wait.
     template <accepted_message<list> Message>
     [[nodiscard]] auto try_ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
-        return ask_as<true>(std::forward<Message>(message), timeout.value());
+        return ask_as<true>(std::forward<Message>(message), timeout.value(), true);
+    }
+
+    /// Passes an ask on. The reply or the error, a refusal too, goes straight to `asker`, under its
+    /// own deadline. If nobody asked, this is `send`.
+    template <accepted_message<list> Message, class Reply>
+    send_result forward(Message&& message, reply_to<Reply> asker) const {
+        const send_result sent = relay(std::forward<Message>(message), asker);
+        if (!sent) asker.fail(sent.error());
+        return sent;
+    }
+
+    /// Completes once the actor has handled all that was sent to it before. It takes no room.
+    [[nodiscard]] pending<void> flush(any_duration timeout = default_ask_timeout) const {
+        if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
+        detail::ref<detail::request> done = detail::make_ref<detail::valued<void, detail::request>>(
+            *node_, detail::need::reply, timeout.value());
+        char nothing{};
+        const send_result sent = node_->vtable.sends->make_offer(
+            *node_,
+            detail::parcel::of(nothing, node_->vtable.message_count, detail::priority::flush),
+            {.ask = done.get(), .timeout = timeout.value()});
+        if (!sent) return detail::backstage::make<pending<void>>(sent.error());
+        return detail::backstage::make<pending<void>>(
+            detail::ref<detail::operation>(std::move(done)));
+    }
+
+    /// How the actor stands just now.
+    [[nodiscard]] actor_status status() const noexcept {
+        return node_ ? detail::status_of(*node_) : actor_status{};
     }
 
     /// Any other message: the call does not compile, as its return type is incomplete.
@@ -87,6 +122,8 @@ public:
     refusal<Message> ask(Message&&, Rest&&...) const;
     template <class Message, class... Rest>
     refusal<Message> try_ask(Message&&, Rest&&...) const;
+    template <class Message, class Asker>
+    refusal<Message> forward(Message&&, Asker&&) const;
 
     /// False for the address of nobody. Says nothing of whether the actor runs.
     explicit operator bool() const noexcept { return static_cast<bool>(node_); }
@@ -101,6 +138,8 @@ private:
     friend detail::backstage;
     template <class...>
     friend class address;
+    template <class, class...>
+    friend class keyed_address;
 
     /// `whole` accepts exactly `Messages`, in this order.
     explicit address(detail::node& whole) noexcept : node_(detail::actor_cell::of(whole)) {
@@ -126,18 +165,43 @@ private:
         return {};
     }
 
-    template <bool RefusesIfFull, class Message>
-    auto ask_as(Message&& message, duration timeout) const {
+    template <class Message>
+    [[nodiscard]] auto make_request(duration timeout) const {
+        return detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
+            *node_->vtable.sends, *node_, detail::need::reply, timeout);
+    }
+
+    /// With `Offers` it is decided under the lock, and not put in the outbox.
+    template <bool Offers, class Message>
+    auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
-        auto reply = detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
-            *node_->vtable.sends, *node_, detail::need::reply, timeout);
+        auto reply = make_request<Message>(timeout);
         const send_result sent =
-            RefusesIfFull ? offer(std::forward<Message>(message),
-                                  {.refuse_if_full = true, .ask = reply.get(), .timeout = timeout})
-                          : send_ask(std::forward<Message>(message), *reply, timeout);
+            Offers
+                ? offer(std::forward<Message>(message),
+                        {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout})
+                : send_ask(std::forward<Message>(message), *reply, timeout);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
+    }
+
+    /// `asker` keeps its ask if the message is refused. With `Offers`, as for `ask_as`.
+    template <bool Offers = false, class Message, class Reply>
+    send_result relay(Message&& message, reply_to<Reply>& asker) const {
+        static_assert(detail::enforce<std::is_same_v<Reply, reply_t<Message>>,
+                                      rule::a_forwarded_message_must_have_the_askers_reply_type<
+                                          std::remove_cvref_t<Message>, Reply>>());
+        if (!asker.ask_)
+            return Offers ? offer(std::forward<Message>(message), {})
+                          : send(std::forward<Message>(message));
+        if (!node_) return errc::not_running;
+        const detail::ref<detail::request> second = asker.ask_->make_relay(*node_);
+        if (!second) return errc::timeout;
+        const send_result sent = offer(std::forward<Message>(message),
+                                       {.ask = second.get(), .timeout = second->timeout()});
+        if (sent) std::exchange(asker.ask_, {})->hand_over(*second);
+        return sent;
     }
 
     template <class Message>
@@ -168,7 +232,9 @@ private:
     [[gnu::noinline]] send_result offer(Message&& message, const detail::terms& how) const {
         if (!node_) return errc::not_running;
         if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
-            const auto what = detail::parcel::of(message, index_of<Message>());
+            const auto what = detail::parcel::of(
+                message, index_of<Message>(),
+                urgent_message<Message> ? detail::priority::urgent : detail::priority::ordinary);
             return node_->vtable.sends->make_offer(*node_, what, how);
         } else {
             return offer(std::remove_cvref_t<Message>(message), how);

@@ -169,10 +169,9 @@ private:
     bool found_;
 };
 
-/// Builds the child that `Child` declares and gives it to the dynamic supervisor `parent`. `tuned`,
-/// if any, stands in for its outline.
-template <class Child, class Outcome, class... Given>
-Outcome add_child(node& parent, const outline* tuned, Given... given) {
+/// Checks the arguments for the child that `Child` declares. The result refers to them.
+template <class Child, class... Given>
+std::array<binding, sizeof...(Given)> bindings_for(Given&... given) noexcept {
     using top = typename Child::type;
     constexpr const outline& plan = outline_of<Child>;
     [[maybe_unused]] constexpr bool once =
@@ -190,13 +189,22 @@ Outcome add_child(node& parent, const outline* tuned, Given... given) {
         enforce<!unmet.found(), rule::this_child_needs_constructor_arguments<rule::composed<
                                     fixed_string<unmet.path().size() + 1>(unmet.path())>>>());
 
-    std::array<binding, sizeof...(Given)> bindings{binding_for<top, once>(given)...};
+    return {binding_for<top, once>(given)...};
+}
+
+/// Builds that child and gives it to the dynamic supervisor `parent`. `tuned`, if any, stands in
+/// for its outline.
+template <class Child, class Outcome, class... Given>
+Outcome add_child(node& parent, const outline* tuned, Given... given) {
+    using top = typename Child::type;
+    auto bindings = bindings_for<Child>(given...);
     tree_builder builder(parent, bindings);
-    node& made = builder.build(tuned != nullptr ? *tuned : plan);
+    node& made = builder.build(tuned != nullptr ? *tuned : outline_of<Child>);
     auto started = make_operation<valued<reference_to<top>>>(own_slow_sends, made, need::start);
     started->value.emplace(backstage::make<reference_to<top>>(made));
     const errc refusal = builder.hand_over(*started);
     if (refusal != success) return backstage::make<Outcome>(refusal);
+    builder.wait_if_held_back();
     return backstage::make<Outcome>(std::move(started));
 }
 

@@ -28,6 +28,12 @@ template <class T>
 inline constexpr bool is_address = false;
 template <class... Messages>
 inline constexpr bool is_address<address<Messages...>> = true;
+
+template <class T>
+struct kept_value final : keepsake {
+    kept_value() : keepsake(type_hash<T>) {}
+    T value{};
+};
 }  // namespace detail
 
 /// An actor's address, or a supervisor's handle.
@@ -85,7 +91,9 @@ public:
     [[nodiscard]] pending<void> room(const address<Messages...>& in) {
         detail::actor_cell* const to = detail::backstage::node_of(in);
         detail::ref<detail::operation> wait;
-        const errc known = to != nullptr ? detail::wait_for_room(*to, wait) : errc::not_running;
+        const errc known = to != nullptr
+                               ? detail::wait_for_room(*to, detail::backstage::indexes_of(in), wait)
+                               : errc::not_running;
         if (!wait) return detail::backstage::make<pending<void>>(known);
         return detail::backstage::make<pending<void>>(std::move(wait));
     }
@@ -178,8 +186,65 @@ public:
                     });
     }
 
+    /// Messages of these types stay in the mailbox, until `accept` or the end of this instance.
+    template <class... Messages, actor Actor>
+    void defer(Actor* /*me*/) {
+        set_deferred<Actor, Messages...>(true);
+    }
+
+    /// They are handled again, in the order in which they came.
+    template <class... Messages, actor Actor>
+    void accept(Actor* /*me*/) {
+        set_deferred<Actor, Messages...>(false);
+    }
+
+    /// Runs `body` between this instance's handlers, from when this one has returned. A throw from
+    /// it is a crash. The error is `full` if `Actor::max_tasks` are running, by default 1024.
+    template <actor Actor, class Body>
+    result<subscription> start_task(Actor* /*me*/, Body body) {
+        static_assert(
+            detail::enforce<
+                detail::is_task<Body>,
+                rule::a_background_task_is_the_result_of_calling_a_coroutine_that_returns_a_task<
+                    Body>>());
+        std::size_t most = 1024;
+        if constexpr (requires { Actor::max_tasks; }) most = Actor::max_tasks;
+        detail::ref<detail::notice> running =
+            detail::launch_in_background(actor_, std::move(body), most);
+        if (!running) return error(errc::full, "the actor has its max_tasks");
+        return detail::backstage::make<subscription>(std::move(running));
+    }
+
+    /// The actor's one `T`, which is made at the first call and outlives its restarts.
+    template <std::default_initializable T>
+    [[nodiscard]] T& kept() {
+        detail::keepsake*& first = actor_.active().keepsakes();
+        for (detail::keepsake* each = first; each != nullptr; each = each->behind) {
+            if (each->type == detail::type_hash<T>)
+                return static_cast<detail::kept_value<T>*>(each)->value;
+        }
+        auto* const made = new detail::kept_value<T>;
+        made->behind = std::exchange(first, made);
+        return made->value;
+    }
+
 private:
     friend detail::backstage;
+
+    template <class Actor, class... Messages>
+    void set_deferred(bool is_deferred) {
+        static_assert(
+            (detail::enforce<
+                 accepted_message<Messages, typename Actor::messages>,
+                 rule::an_actor_can_defer_only_messages_that_it_lists<Actor, Messages>>() &&
+             ...));
+        static_assert((detail::enforce<!urgent_message<Messages>,
+                                       rule::an_urgent_message_cannot_be_deferred<Messages>>() &&
+                       ...));
+        const std::array<detail::message_index, sizeof...(Messages)> types{
+            detail::own_index<Actor, Messages>(actor_)...};
+        detail::set_deferred(actor_, types, is_deferred);
+    }
 
     explicit context(detail::actor_cell& of) noexcept : actor_(of) {}
 

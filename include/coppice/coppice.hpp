@@ -1,10 +1,11 @@
-// All of coppice but the opt-in folders, broker/ and inspect/.
+// All of coppice but the opt-in folders, broker/, inspect/ and patterns/.
 #pragma once
 
 #include <coppice/actor.hpp>
 #include <coppice/analysis.hpp>
 #include <coppice/declaration.hpp>
 #include <coppice/event_loop.hpp>
+#include <coppice/keyed.hpp>
 #include <coppice/runtime.hpp>
 #include <coppice/simulation.hpp>
 #include <coppice/version.hpp>

@@ -29,6 +29,7 @@ enum class errc : std::uint8_t {
     too_many_children,  ///< The supervisor is at its `max_children`.
     undelivered,        ///< A drain has ended, but some accepted messages were not handled.
     invalid_override,   ///< A number from a configuration does not fit the tree.
+    failed,             ///< The receiver answered with `reply_to.fail`.
 };
 
 constexpr std::string_view to_string(errc code) noexcept {
@@ -63,6 +64,8 @@ constexpr std::string_view to_string(errc code) noexcept {
             return "undelivered";
         case errc::invalid_override:
             return "invalid_override";
+        case errc::failed:
+            return "failed";
     }
     return "ok";
 }
@@ -73,6 +76,9 @@ public:
     error(errc code, std::string cause = {}) noexcept : code_(code), cause_(std::move(cause)) {}
 
     [[nodiscard]] errc code() const noexcept { return code_; }
+
+    /// Empty if none is known.
+    [[nodiscard]] const std::string& cause() const noexcept { return cause_; }
 
     /// The code's name, then the cause if one is known: "crashed: negative amount".
     [[nodiscard]] std::string message() const {

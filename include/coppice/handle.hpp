@@ -157,6 +157,9 @@ public:
     /// itself.
     template <class... Arguments, dynamic_supervisor_type Self = Supervisor>
     auto start_child(Arguments&&... given) const {
+        static_assert(detail::enforce<!template_of<Self>::template has_option<detail::topic::key>,
+                                      rule::a_keyed_child_is_started_by_child_for_not_start_child<
+                                          typename template_of<Self>::label>>());
         using outcome = detail::pending_from<child_reference<Self>, Arguments...>;
         if (!node_) return detail::backstage::make<outcome>(errc::not_running);
         if constexpr (actor<typename template_of<Self>::type>) {

@@ -31,6 +31,10 @@ using address_for = typename std::remove_const_t<Actor>::messages::address;
 template <class Message, class List>
 concept accepted_message = detail::listed_in<std::remove_cvref_t<Message>, typename List::table>;
 
+/// With `static constexpr bool urgent = true;` a message overtakes those that are not.
+template <class Message>
+concept urgent_message = requires { requires std::remove_cvref_t<Message>::urgent; };
+
 namespace detail {
 
 template <class Message>
@@ -64,6 +68,11 @@ struct backstage {
     template <class Face>
     static auto* operation_of(const Face& face) noexcept {
         return face.operation_.get();
+    }
+
+    template <class Face>
+    static const auto& indexes_of(const Face& face) noexcept {
+        return face.indexes_;
     }
 
     template <class Face>

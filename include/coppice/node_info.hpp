@@ -41,6 +41,14 @@ constexpr std::string_view to_string(node_state state) noexcept {
     return "declared";
 }
 
+/// How an actor stands at one moment, for choosing where to send.
+struct actor_status {
+    node_state state = node_state::stopped;
+    bool is_ending = true;  ///< It is stopped, or is stopping and will not restart.
+    bool is_full = false;
+    std::size_t load = 0;  ///< The messages in its mailbox, and the one that it is handling.
+};
+
 /// One actor or supervisor. The counts run across its restarts.
 struct node_info {
     std::string path{};       ///< From its tree's root: "sessions/session#7/reader".

@@ -27,6 +27,7 @@ enum class topic : std::uint8_t {
     retry_first_start,
     start_timeout,
     stop_timeout,
+    key,
     strategy,
     intensity,
     auto_shutdown,

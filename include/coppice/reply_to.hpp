@@ -9,6 +9,7 @@
 #include <atomic>
 #include <concepts>
 #include <memory>
+#include <string_view>
 #include <utility>
 
 namespace coppice {
@@ -35,8 +36,13 @@ public:
         if (ask_ && !ask_->done()) ask_->drop_reply();
     }
 
+    /// False if the message came by `send`, and once this has been used.
+    [[nodiscard]] bool is_asked() const noexcept { return static_cast<bool>(ask_); }
+
     /// Whether someone still waits for the answer.
-    [[nodiscard]] bool wanted() const noexcept { return ask_ && !ask_->done(); }
+    [[nodiscard]] bool wanted() const noexcept {
+        return ask_ && !ask_->done() && !ask_->origin().done();
+    }
 
     /// A second or late answer is dropped.
     template <class... Value>
@@ -44,15 +50,30 @@ public:
     void send(Value&&... value) {
         if (!wanted()) return;
         if constexpr (!std::is_void_v<T>) {
-            detail::downcast<detail::valued<T, detail::request>>(*ask_).value.emplace(
-                std::forward<Value>(value)...);
+            detail::downcast<detail::valued<T, detail::request>>(ask_->origin())
+                .value.emplace(std::forward<Value>(value)...);
         }
         const detail::ref<detail::request> answered = std::move(ask_);
         answered->answer();
     }
 
+    /// Gives the asker the error `failed`, and crashes nobody.
+    void fail(std::string_view reason) noexcept { fail_with(errc::failed, reason); }
+
+    /// Gives the asker an error that came from elsewhere.
+    void fail(const error& cause) noexcept {
+        fail_with(cause == detail::success ? errc::failed : cause.code(), cause.cause());
+    }
+
 private:
     friend detail::backstage;
+
+    template <class...>
+    friend class address;
+
+    void fail_with(errc code, std::string_view why) noexcept {
+        if (const detail::ref<detail::request> failed = std::move(ask_)) failed->fail(code, why);
+    }
 
     explicit reply_to(detail::request* ask) noexcept {
         if (ask == nullptr) return;

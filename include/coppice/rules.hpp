@@ -64,6 +64,12 @@ template <class Actor> struct on_start_is_public_takes_an_optional_context_and_r
 template <class Actor> struct on_drain_is_public_takes_an_optional_context_and_returns_void_or_a_task;
 template <class Actor> struct on_stop_is_public_may_take_a_reason_and_context_and_returns_void_or_a_task;
 template <class Awaited> struct a_handler_may_await_only_a_coppice_task_or_pending;
+template <class Actor, class Message> struct an_actor_can_defer_only_messages_that_it_lists;
+template <class Message> struct an_urgent_message_cannot_be_deferred;
+template <class Given> struct a_background_task_is_the_result_of_calling_a_coroutine_that_returns_a_task;
+template <class Message, class Reply> struct a_forwarded_message_must_have_the_askers_reply_type;
+template <class Message> struct a_routers_key_function_must_give_a_hashable_key_for_each_message;
+template <class Message> struct a_topics_message_must_be_copyable;
 
 template <class Path> struct no_child_has_this_path;
 template <class Path> struct a_dynamic_child_is_reached_through_start_child_not_by_path;
@@ -86,6 +92,10 @@ template <class Name> struct retry_first_start_needs_backoff;
 template <class Name> struct mailbox_and_thread_options_are_for_actors_not_supervisors;
 template <class Name> struct a_dynamic_child_cannot_have_replicas;
 template <class... Parts> struct a_dynamic_supervisor_has_exactly_one_child_template;
+template <class Name> struct a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_supervisor;
+template <class Name> struct a_keyed_child_cannot_have_a_fresh_mailbox;
+template <class Name> struct a_keyed_child_is_started_by_child_for_not_start_child;
+template <class Supervisor> struct child_for_needs_a_dynamic_supervisor_whose_child_is_keyed;
 // clang-format on
 
 }  // namespace rule

@@ -20,12 +20,14 @@ struct down {
     exit_reason reason{};
 };
 
-/// A timer, monitor or pipe. Dropping it cancels nothing: each ends with its instance.
+/// A timer, monitor, pipe or background task. Dropping it cancels nothing: each ends with its
+/// instance.
 class subscription {
 public:
     subscription() noexcept = default;
 
     /// From one of that instance's handlers: the message is never handled, even if already queued.
+    /// A task is destroyed where it waits.
     void cancel() noexcept {
         const detail::ref<detail::notice> cancelled = std::move(notice_);
         if (cancelled) cancelled->cancel();
@@ -40,6 +42,15 @@ private:
 
 namespace detail {
 
+/// Where `actor`, which is an `Actor` or derives from it, lists `Message`.
+template <class Actor, class Message>
+message_index own_index(const actor_cell& actor) {
+    if (actor.spec.protocol != type_hash<typename Actor::messages>) {
+        return index_in(actor, type_hash<Message>, type_name<Message>);
+    }
+    return row_for<Message, typename Actor::messages::table>::index;
+}
+
 /// A notice whose message is what `Make` returns.
 template <class Actor, class Make>
 class notice_from final : public notice {
@@ -49,28 +60,19 @@ class notice_from final : public notice {
 
 public:
     notice_from(actor_cell& of, Make make)
-        : notice(of), index_(index_for(of)), make_(std::move(make)) {}
+        : notice(of, own_index<Actor, std::remove_cvref_t<std::invoke_result_t<Make&>>>(of)),
+          make_(std::move(make)) {}
 
-    envelope& make_message() override {
+    envelope* make_message() override {
         auto message = make_();
         using shape = layout<decltype(message)>;
         thread_context& on = owner().thread();
         void* const block =
             owner().vtable.sends->take_block(home(), on.blocks, shape::size_class, shape::size);
-        return seal_in(block, on, index_, std::move(message));
+        return &seal_in(block, on, type(), std::move(message));
     }
 
 private:
-    /// The actor may be of a class that derives from `Actor`.
-    static message_index index_for(const actor_cell& actor) {
-        using message = std::remove_cvref_t<std::invoke_result_t<Make&>>;
-        if (actor.spec.protocol != type_hash<typename Actor::messages>) {
-            return index_in(actor, type_hash<message>, type_name<message>);
-        }
-        return row_for<message, typename Actor::messages::table>::index;
-    }
-
-    message_index index_;
     Make make_;
 };
 

@@ -90,6 +90,8 @@ private:
                         rule::a_temporary_child_cannot_have_backoff<label>>());
     static_assert(detail::enforce<!spec.retry_first_start || spec.backoff.enabled(),
                                   rule::retry_first_start_needs_backoff<label>>());
+    static_assert(detail::enforce<!has_option<detail::topic::key> || !spec.fresh_mailbox,
+                                  rule::a_keyed_child_cannot_have_a_fresh_mailbox<label>>());
 };
 
 namespace detail {
@@ -122,7 +124,12 @@ constexpr bool check_part() noexcept {
                enforce<!spec.significant || Among.shuts_down,
                        rule::a_significant_child_needs_auto_shutdown_on_its_supervisor<label>>() &&
                enforce<!spec.replicated || !Among.is_dynamic,
-                       rule::a_dynamic_child_cannot_have_replicas<label>>();
+                       rule::a_dynamic_child_cannot_have_replicas<label>>() &&
+               enforce<
+                   !Part::template has_option<topic::key> ||
+                       (Among.is_dynamic && spec.restart != restart_type::permanent),
+                   rule::a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_supervisor<
+                       label>>();
     } else {
         constexpr topic other_kinds = Among.is_dynamic ? topic::strategy : topic::max_children;
         constexpr bool fits =

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/base/hide_macros.inc>
 
+#include <coppice/detail/actor/background.hpp>
 #include <coppice/detail/actor/services.hpp>
 #include <coppice/pending.hpp>
 #include <coppice/rules.hpp>
@@ -147,6 +148,17 @@ private:
     const promise_base& caller_;
     promise<T>& callee_;
 };
+
+/// Null if `actor` has `most` background tasks already.
+template <class T>
+ref<notice> launch_in_background(actor_cell& actor, task<T> body, std::size_t most) {
+    promise_base& begun = *backstage::take(body);
+    begun.actor = &actor;
+    rollback discard([&] { frame(begun.self).destroy(); });
+    ref<notice> running = begin_task(actor, begun.self, most);
+    if (running) discard.dismiss();
+    return running;
+}
 
 /// Runs `body` as the handler or hook of `actor`.
 template <class T>

@@ -31,6 +31,19 @@ class worker_pool(unittest.TestCase):
         self.assertEqual(run(check=True).stdout, "9592 primes below 100000\n")
 
 
+class gateway(unittest.TestCase):
+    def test_each_pattern_does_its_part(self):
+        self.assertEqual(run(check=True, timeout=60).stdout.splitlines(), [
+            "3 sessions, and 6 commands that wait for a connection",
+            "pump: open done", "pump: close done",
+            "valve: open done", "valve: close done",
+            "kiln: open done", "kiln: close done",
+            "kiln: cancelled, with 3 commands still waiting",
+            "kiln: calibrate failed: the device does not know calibrate",
+            "the archive has all 3000 readings, and the dashboard saw or missed 3000",
+            "0 sessions are left, and the next command starts 1"])
+
+
 class process_ends(unittest.TestCase):
     def test_an_exit_from_within_a_static_runtime_ends_the_process(self):
         for way in "pool", "dedicated", "observer", "loop":

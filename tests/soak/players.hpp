@@ -1,6 +1,9 @@
 // The actors that play a generated program, and the books that they keep.
 #pragma once
 
+#include <coppice/patterns/router.hpp>
+#include <coppice/patterns/topic.hpp>
+
 #include <array>
 #include <chrono>
 #include <utility>
@@ -18,6 +21,19 @@ struct Question {
     using reply = int;
     int hops;
 };
+struct Alarm : Token {
+    static constexpr bool urgent = true;
+};
+struct Referral {
+    using reply = int;
+    std::size_t to;
+    int hops;
+};
+struct Dispatch {
+    std::size_t to;
+    int hops;
+};
+struct Resume {};
 struct Outcome {};
 struct Due {
     int hops;
@@ -28,10 +44,14 @@ struct Export {};
 struct Receipt {};
 struct Row {};
 
-using Seat = cp::address<Token, Question, Row>;
+using Seat = cp::address<Token, Alarm, Question, Referral, Row>;
 
 struct Errand;
 using Errands = cp::dynamic_supervisor<cp::child<"errand", Errand, cp::temporary>>;
+
+struct Courier;
+using Couriers = cp::dynamic_supervisor<
+    cp::child<"errand", Courier, cp::transient, cp::keyed<int>, cp::mailbox<4>>>;
 
 /// The counts of one tree.
 struct Books {
@@ -47,14 +67,19 @@ struct Stage {
     Books& books_of(std::size_t player) { return books.at(player / players_per_tree); }
 
     bool send(std::size_t player, int hops) {
-        const bool is_accepted = static_cast<bool>(seats[player].send(Token{hops}));
-        if (is_accepted) ++books_of(player).accepted;
-        return is_accepted;
+        return count(player, seats[player].send(Token{hops}));
+    }
+
+    bool count(std::size_t player, cp::send_result sent) {
+        if (sent) ++books_of(player).accepted;
+        return static_cast<bool>(sent);
     }
 
     const program& script;
     std::vector<Seat> seats{};
     std::vector<cp::handle<Errands>> errands{};
+    std::vector<cp::handle<Couriers>> couriers{};
+    std::vector<cp::address<Token>> routers{}, topics{};
     cp::address<Receipt> feeder{};
     std::array<Books, 2> books{};
     tally fed, rows;
@@ -73,9 +98,25 @@ struct Errand {
     int hops;
 };
 
+struct Courier {
+    using messages = cp::messages<Dispatch>;
+
+    void on(Dispatch order, cp::context& context) const {
+        stage->send(order.to, order.hops);
+        ++books->handled;
+        context.stop();
+    }
+
+    int key;
+    Stage* stage;
+    Books* books;
+};
+
 class Player {
 public:
-    using messages = cp::messages<Token, Question, Row, Outcome, Due, Tick>;
+    using messages =
+        cp::messages<Token, Alarm, Question, Referral, Row, Outcome, Due, Tick, Resume>;
+    static constexpr std::size_t max_tasks = 8;
 
     Player(Stage* stage, std::size_t first, std::size_t replica)
         : stage_(*stage),
@@ -104,6 +145,11 @@ public:
         co_return question.hops;
     }
 
+    void on(Referral referral, cp::reply_to<int> asker) const {
+        stage_.seats[referral.to].forward(Question{referral.hops}, std::move(asker));
+    }
+
+    void on(Resume, cp::context& context) { context.accept<Token, Question>(this); }
     void on(Row) const { stage_.feeder.send(Receipt{}); }
     void on(Outcome) { ++books_.outcomes; }
     void on(Due due) { stage_.send(part_.next, due.hops); }
@@ -120,9 +166,13 @@ private:
             auto answer = ask(hops - 1);
             co_await answer;
             ++books_.outcomes;
+        } else if (hops > 0 && part_.does == role::refers) {
+            ++books_.asks;
+            auto answer = stage_.seats[part_.other].ask(Referral{part_.next, hops - 1}, patience());
+            co_await answer;
+            ++books_.outcomes;
         } else if (hops > 0 && part_.does == role::spawns) {
-            auto started = stage_.errands[number_ / players_per_tree].start_child(
-                &stage_, part_.next, hops - 1);
+            auto started = stage_.errands[tree()].start_child(&stage_, part_.next, hops - 1);
             if (!part_.is_hasty) co_await started;
         } else if (hops > 0) {
             pass_on(hops - 1, context);
@@ -141,6 +191,27 @@ private:
                 batch_.push_back(hops);
                 if (batch_.size() == 7) on(Tick{});
                 return;
+            case role::defers:
+                context.defer<Token, Question>(this);
+                context.pipe(this, context.sleep(std::chrono::microseconds{20}),
+                             [](const cp::result<void>&) { return Resume{}; });
+                break;
+            case role::hurries:
+                stage_.count(part_.next, stage_.seats[part_.next].send(Alarm{{hops}}));
+                return;
+            case role::detaches:
+                if (context.start_task(this, see_through(hops))) return;
+                break;
+            case role::routes:
+                stage_.count(number_, stage_.routers[tree()].send(Token{hops}));
+                return;
+            case role::publishes:
+                stage_.count(number_, stage_.topics[tree()].send(Token{hops}));
+                return;
+            case role::keys:
+                stage_.count(number_, cp::child_for(stage_.couriers[tree()], hops, &stage_, &books_)
+                                          .send(Dispatch{part_.next, hops}));
+                return;
             case role::forks:
                 stage_.send(part_.other, hops);
                 break;
@@ -155,9 +226,19 @@ private:
 
     cp::pending<int> ask(int hops) {
         ++books_.asks;
-        const std::chrono::microseconds patience{part_.is_hasty ? 100 : 60'000'000};
-        return stage_.seats[part_.next].ask(Question{hops}, patience);
+        return stage_.seats[part_.next].ask(Question{hops}, patience());
     }
+
+    cp::task<> see_through(int hops) {
+        auto answer = ask(hops);
+        co_await answer;
+        ++books_.outcomes;
+    }
+
+    [[nodiscard]] std::chrono::microseconds patience() const {
+        return std::chrono::microseconds{part_.is_hasty ? 100 : 60'000'000};
+    }
+    [[nodiscard]] std::size_t tree() const { return number_ / players_per_tree; }
 
     Stage& stage_;
     std::size_t number_;
@@ -197,6 +278,9 @@ using Theatre = cp::supervisor<cp::intensity<1'000'000, cp::seconds<1>>,
     cp::child<"roomy", Player, cp::replicas<3>, cp::mailbox<32>>,
     cp::child<"group", cp::supervisor<cp::intensity<1'000'000, cp::seconds<1>>,
         cp::child<"nested", Player, cp::replicas<2>, cp::mailbox<8>>>>,
+    cp::child<"couriers", Couriers>,
+    cp::child<"router", cp::router<cp::address<Token>, cp::by_load>, cp::mailbox<4>>,
+    cp::child<"topic", cp::topic<Token>, cp::mailbox<4>>,
     cp::child<"feeder", Feeder>>;
 // clang-format on
 

@@ -14,19 +14,28 @@ namespace soak {
 /// What a player does with each token.
 enum class role : std::uint8_t {
     forwards,
-    forks,    ///< It sends the token on to two players.
-    asks,     ///< It awaits an ask of the next player.
-    pipes,    ///< It asks, and pipes the outcome to itself.
-    spawns,   ///< It starts a child, which sends the token on and ends.
-    delays,   ///< It sends the token on when a timer fires.
-    batches,  ///< It flushes when its batch is full, on a periodic tick, and in its stop hook.
-    crashes,  ///< It forwards, and now and then crashes afterwards.
-    sinks,    ///< It sleeps, and sends nothing.
+    forks,      ///< It sends the token on to two players.
+    asks,       ///< It awaits an ask of the next player.
+    pipes,      ///< It asks, and pipes the outcome to itself.
+    spawns,     ///< It starts a child, which sends the token on and ends.
+    delays,     ///< It sends the token on when a timer fires.
+    batches,    ///< It flushes when its batch is full, on a periodic tick, and in its stop hook.
+    crashes,    ///< It forwards, and now and then crashes afterwards.
+    defers,     ///< It forwards, and then defers its mail for a moment.
+    hurries,    ///< It sends the token on as an urgent message.
+    detaches,   ///< It starts a background task, which awaits an ask of the next player.
+    refers,     ///< It awaits an ask of the other player, who forwards that to the next.
+    routes,     ///< It sends the token to its tree's router.
+    keys,       ///< It sends the token to a keyed child, which sends it on and stops.
+    publishes,  ///< It sends the token to its tree's topic.
+    sinks,      ///< It sleeps, and sends nothing.
 };
 
 enum class ending : std::uint8_t { drain_at_rest, drain, stop, destructor };
 
 inline constexpr std::size_t players_per_tree = 8;
+inline constexpr std::size_t first_routed = 6;
+inline constexpr std::size_t subscriber = 3;
 
 struct part {
     role does = role::sinks;
@@ -56,6 +65,12 @@ struct program {
             // A stop hook can count only on the players that are declared before its own.
             if (does == role::batches && place == 0) parts[at].does = role::sinks;
             if (parts[at].does == role::batches) parts[at].next = at - 1 - chance() % place;
+            const std::size_t first = at - place;
+            const std::size_t first_of_next = parts[at].next - parts[at].next % players_per_tree;
+            if (does == role::refers) parts[at].other = first_of_next + chance() % cast;
+            if (does == role::routes)
+                parts[at] = {does, first + first_routed, first + first_routed + 1};
+            if (does == role::publishes) parts[at].next = first + subscriber;
         }
         entry = anyone();
         hops = 1 + static_cast<int>(chance() % 4);
@@ -71,9 +86,10 @@ struct program {
     [[nodiscard]] bool awaits_in_cycle() const {
         for (std::size_t at = 0; at < parts.size(); ++at) {
             const part& its = parts[at];
-            const bool awaits =
-                its.does == role::asks || (its.does == role::spawns && !its.is_hasty);
+            const bool awaits = its.does == role::asks || its.does == role::refers ||
+                                (its.does == role::spawns && !its.is_hasty);
             if (awaits && leads(its.next, at, hops)) return true;
+            if (its.does == role::refers && leads(its.other, at, hops)) return true;
         }
         return false;
     }
@@ -83,14 +99,15 @@ struct program {
         const part& its = parts[from];
         if (from == to || steps == 0 || its.does == role::sinks) return from == to;
         return leads(its.next, to, steps - 1) ||
-               (its.does == role::forks && leads(its.other, to, steps - 1));
+               ((its.does == role::forks || its.does == role::routes || its.does == role::refers) &&
+                leads(its.other, to, steps - 1));
     }
 
     /// For the report of a failure.
     [[nodiscard]] std::string describe() const {
-        constexpr std::array<std::string_view, 9> verbs{"forwards", "forks",   "asks",
-                                                        "pipes",    "spawns",  "delays",
-                                                        "batches",  "crashes", "sinks"};
+        constexpr std::array<std::string_view, 16> verbs{
+            "forwards", "forks",   "asks",     "pipes",  "spawns", "delays", "batches",   "crashes",
+            "defers",   "hurries", "detaches", "refers", "routes", "keys",   "publishes", "sinks"};
         constexpr std::array<std::string_view, 4> endings{"a drain at rest", "a drain", "a stop",
                                                           "the destructor"};
         std::string text = "the program of seed " + std::to_string(seed) + " feeds player " +

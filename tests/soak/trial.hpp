@@ -1,6 +1,8 @@
 // Plays a generated program, and checks the promises that hold for every program.
 #pragma once
 
+#include <coppice/inspect/drawings.hpp>
+
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -100,13 +102,17 @@ private:
                     cp::args<"tight">(&stage_, from(0), cp::replica_index),
                     cp::args<"roomy">(&stage_, from(3), cp::replica_index),
                     cp::args<"group/nested">(&stage_, from(6), cp::replica_index),
-                    cp::args<"feeder">(&stage_))
+                    cp::args<"router">(cp::address_of<"group/nested">), cp::args<"feeder">(&stage_))
                 .value();
         for (const auto& players :
              {tree.find<"tight">(), tree.find<"roomy">(), tree.find<"group/nested">()}) {
             stage_.seats.insert(stage_.seats.end(), players.begin(), players.end());
         }
         stage_.errands.push_back(tree.find<"errands">());
+        stage_.couriers.push_back(tree.find<"couriers">());
+        stage_.routers.emplace_back(tree.find<"router">());
+        stage_.topics.emplace_back(tree.find<"topic">());
+        tree.find<"topic">().send(cp::subscribe<Token>{stage_.seats[first + subscriber]});
         trees_.push_back(tree);
     }
 
@@ -174,8 +180,10 @@ private:
 
     bool expect(bool holds, const char* law) {
         ledger_.expect(holds, law);
-        if (!holds) std::fprintf(stderr, "  in %s\n", script_.describe().c_str());
-        return holds;
+        if (holds) return true;
+        std::fprintf(stderr, "  in %s\n", script_.describe().c_str());
+        for (const auto& tree : trees_) std::fputs(cp::to_text(tree.snapshot()).c_str(), stderr);
+        return false;
     }
 
     const program& script_;

@@ -148,6 +148,52 @@ auto tree = start_one<Counter, cp::transient, cp::significant>();
 #elif defined(TEMPORARY_BACKOFF)  // error: a_temporary_child_cannot_have_backoff solo
 auto tree = start_one<Counter, cp::temporary, cp::backoff<second, second>>();
 
+#elif defined(DEFER_UNLISTED)  // error: can_defer_only_messages_that_it_lists Counter Stranger
+void test(Counter* me, cp::context& context) { context.defer<Stranger>(me); }
+
+#elif defined(DEFER_URGENT)  // error: an_urgent_message_cannot_be_deferred Cancel
+struct Cancel {
+    static constexpr bool urgent = true;
+};
+struct Hasty {
+    using messages = cp::messages<Cancel>;
+    void on(Cancel, cp::context& context) { context.defer<Cancel>(this); }
+};
+
+#elif defined(TASK_NOT_CALLED)  // error: a_background_task_is_the_result_of_calling
+void test(Counter* me, cp::context& context) {
+    context.start_task(me, []() -> cp::task<> { co_return; });
+}
+
+#elif defined(FORWARD_OTHER_REPLY)  // error: must_have_the_askers_reply_type Total int
+void test(const cp::address<Total>& to, cp::reply_to<int> asker) {
+    to.forward(Total{}, std::move(asker));
+}
+
+#elif defined(KEYED_PERMANENT)  // error: a_keyed_child_is_a_transient_or_temporary_actor one
+auto tree = start<cp::dynamic_supervisor<cp::child<"one", Counter, cp::keyed<int>>>>();
+
+#elif defined(KEYED_STATIC)  // error: a_keyed_child_is_a_transient_or_temporary_actor solo
+auto tree = start_one<Counter, cp::transient, cp::keyed<int>>();
+
+#elif defined(KEYED_START_CHILD)  // error: a_keyed_child_is_started_by_child_for one
+auto one = start<cp::dynamic_supervisor<cp::child<"one", Counter, cp::transient, cp::keyed<int>>>>()
+               .start_child();
+
+#elif defined(NOT_KEYED)  // error: child_for_needs_a_dynamic_supervisor_whose_child_is_keyed
+auto one = cp::child_for(start<cp::dynamic_supervisor<cp::child<"one", Counter>>>(), 1);
+
+#elif defined(ROUTER_KEY)  // error: must_give_a_hashable_key_for_each_message Add
+#include <coppice/patterns/router.hpp>
+using Front = cp::router<cp::address<Put, Add>, cp::by_key<&Put::key>>;
+using Routed =
+    cp::supervisor<cp::child<"all", Counter, cp::replicas<2>>, cp::child<"front", Front>>;
+auto tree = start<Routed>(cp::args<"front">(cp::address_of<"all">));
+
+#elif defined(TOPIC_COPY)  // error: a_topics_message_must_be_copyable unique_ptr
+#include <coppice/patterns/topic.hpp>
+auto tree = start_one<cp::topic<std::unique_ptr<int>>>();
+
 #elif defined(GCC_12_TEMPORARY)  // error: Name the ask first
 cp::task<> test(cp::address<Put> to) { co_await to.ask(Put{"key"}); }
 

@@ -14,13 +14,13 @@ FACES = ["public", "detail/typed"]
 
 MAY_INCLUDE = {room: {"vocabulary", *CORE[:at + 1]} for at, room in enumerate(CORE)}
 MAY_INCLUDE |= {room: {"vocabulary", *CORE, *FACES} for room in FACES}
-MAY_INCLUDE |= {room: {"vocabulary", "public", room} for room in ["broker", "inspect"]}
+MAY_INCLUDE |= {room: {"vocabulary", "public", room} for room in ["broker", "inspect", "patterns"]}
 MAY_INCLUDE["vocabulary"] = {"vocabulary", "detail/base"}
 
 
 def room_of(path):
-    if path.parts[0] == "broker":
-        return "broker"
+    if path.parts[0] in ("broker", "patterns"):
+        return path.parts[0]
     if path.parent.name:
         return path.parent.as_posix()
     return "vocabulary" if path.stem in VOCABULARY else "public"

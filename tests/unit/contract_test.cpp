@@ -2,53 +2,9 @@
 #include <array>
 #include <unordered_set>
 
-#include "support.hpp"
+#include "any_runtime.hpp"
 
 namespace test::contract {
-
-/// A runtime of the kind that the subcase names. Every wait here drives it if it needs driving.
-class any_runtime : public world {
-public:
-    any_runtime() {
-        SUBCASE("pool") { host_ = make<cp::runtime>({.threads = 2, .observer = events}); }
-        SUBCASE("split pool") {
-            host_ = make<cp::runtime>({.observer = events, .forced_shards = 4});
-        }
-        SUBCASE("event loop") { host_ = make<cp::event_loop>({.observer = events}); }
-        SUBCASE("simulation") {
-            host_ = make<cp::simulation>({.observer = events});
-            is_simulated_ = true;
-        }
-    }
-
-    cp::basic_runtime* operator->() const { return host_.get(); }
-    void end() { host_.reset(); }
-
-    /// A hook that takes `blocked` with its thread held, and then `suspended` without. Virtual time
-    /// passes only while a hook is suspended, so in a simulation it is suspended for both.
-    [[nodiscard]] script taking(cp::duration blocked, cp::duration suspended) const {
-        if (is_simulated_) return sleep(blocked + suspended);
-        return [=](Puppet&, cp::context& context) -> cp::task<> {
-            std::this_thread::sleep_for(blocked);
-            if (suspended > 0s) co_await context.sleep(suspended);
-        };
-    }
-
-private:
-    template <class Kind>
-    using options_of =
-        std::conditional_t<std::is_same_v<Kind, cp::runtime>, cp::runtime_options,
-                           std::conditional_t<std::is_same_v<Kind, cp::event_loop>,
-                                              cp::event_loop_options, cp::simulation_options>>;
-
-    template <class Kind>
-    static std::shared_ptr<cp::basic_runtime> make(options_of<Kind> options) {
-        return std::make_shared<Kind>(std::move(options));
-    }
-
-    std::shared_ptr<cp::basic_runtime> host_;
-    bool is_simulated_ = false;
-};
 
 using Pair = cp::supervisor<generous, kid<"a">, kid<"b", cp::mailbox<4>>>;
 

@@ -9,6 +9,7 @@
 #include <exception>
 #include <stop_token>
 #include <string_view>
+#include <utility>
 
 namespace coppice::detail {
 
@@ -26,6 +27,26 @@ enum hook : message_index {
 /// How far the instance's own code has got. The node's `phase` is how far its supervisor has.
 enum class stage : std::uint8_t { absent, starting, serving, stopping };
 
+/// An actor's background tasks. This stands between so that a program with none compiles none.
+class background_tasks {
+public:
+    virtual ~background_tasks() = default;
+
+    /// The running task awaits `wait`, or null. Returns whether it stays suspended.
+    virtual bool await(frame awaiting, operation* wait) = 0;
+
+    virtual void end_all() noexcept = 0;
+};
+
+/// Something that an actor keeps across its restarts, until it leaves its tree.
+struct keepsake {
+    explicit keepsake(std::uint64_t of_type) noexcept : type(of_type) {}
+    virtual ~keepsake() = default;
+
+    const std::uint64_t type;
+    keepsake* behind = nullptr;
+};
+
 /// The state of a handler or hook that is a coroutine.
 struct coroutine_state {
     frame outermost;
@@ -36,6 +57,8 @@ struct coroutine_state {
     operation* unlisted = nullptr;  ///< It awaits this, which the end of its turn tells the lock.
     exit_reason reason;             ///< This is the same, for the stop hook.
     std::uint32_t refusals = 0;     ///< See `await`.
+    bool is_in_task = false;        ///< What runs is one of `tasks`, and no handler.
+    background_tasks* tasks = nullptr;  ///< The activation owns them.
 };
 
 /// Runs the stop callbacks of `source`, unless another thread has begun to.
@@ -105,6 +128,21 @@ public:
     /// Goes on with the coroutine that waits, or with `abandon` destroys it where it is.
     void resume(thread_context& on, bool abandon);
 
+    void end_tasks() noexcept {
+        if (extras_ != nullptr && extras_->frames.tasks != nullptr)
+            extras_->frames.tasks->end_all();
+    }
+
+    // Its keepsakes.
+
+    [[nodiscard]] keepsake*& keepsakes() {
+        return (extras_ != nullptr ? *extras_ : add_extras()).keepsakes;
+    }
+    void drop_keepsakes() noexcept {
+        while (extras_ != nullptr && extras_->keepsakes != nullptr)
+            delete std::exchange(extras_->keepsakes, extras_->keepsakes->behind);
+    }
+
     // Its stop token.
 
     /// It has no state until the instance first asks for a token.
@@ -122,6 +160,7 @@ private:
     struct extras {
         coroutine_state frames;
         std::stop_source stop{std::nostopstate};
+        keepsake* keepsakes = nullptr;
     };
 
     extras& add_extras();

@@ -7,7 +7,10 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE activation::~activation() { delete extras_; }
+COPPICE_INLINE activation::~activation() {
+    if (extras_ != nullptr) delete extras_->frames.tasks;
+    delete extras_;
+}
 
 [[gnu::noinline]] COPPICE_INLINE activation::extras& activation::add_extras() {
     extras_ = new extras;

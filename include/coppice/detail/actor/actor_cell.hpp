@@ -2,9 +2,8 @@
 #pragma once
 
 #include <coppice/detail/actor/activation.hpp>
+#include <coppice/detail/actor/actor_cold.hpp>
 #include <coppice/detail/actor/actor_vtable.hpp>
-#include <coppice/detail/actor/backpressure.hpp>
-#include <coppice/detail/actor/triage.hpp>
 #include <coppice/detail/base/downcast.hpp>
 #include <coppice/detail/control/kernel.hpp>
 #include <coppice/detail/shard/resident.hpp>
@@ -15,37 +14,6 @@
 #include <utility>
 
 namespace coppice::detail {
-
-/// Notices are outside a mailbox's limit, so this tells when they multiply without end.
-struct notice_count {
-    /// One is taken. Returns whether, with very many queued, each has long been making more.
-    [[nodiscard]] bool runs_away() noexcept {
-        const bool has_multiplied = std::exchange(begun_since_taken, 0) > 1;
-        strikes = --queued > backpressure::ceiling ? strikes + (has_multiplied ? 1 : 0) : 0;
-        return strikes > 1000;
-    }
-
-    std::int64_t queued = 0;
-    std::uint32_t begun_since_taken = 0;
-    std::uint32_t strikes = 0;
-};
-
-/// What most actors never need.
-struct actor_cold final : cold_state {
-    explicit actor_cold(actor_cell& of) noexcept;
-    COPPICE_INLINE ~actor_cold() override;
-
-    backpressure flow;
-    list<operation, owner_tag> begun;  ///< These end with the instance, at the latest.
-    stop_request stop;                 ///< It shares the state of the instance's stop token.
-    private_thread* thread = nullptr;  ///< The actor owns it.
-    triage* overload = nullptr;        ///< The actor owns it, for as long as it is overloaded.
-    envelope* last_early = nullptr;    ///< See `actor_cell::put_early`.
-    envelope* tidied_up_to = nullptr;  ///< See `actor_cell::withdraw`.
-    std::int64_t early_messages = 0;   ///< This instance has sent itself so many as it started.
-    notice_count notices;
-    std::uint32_t disposals = 0;  ///< How often its mailbox has been emptied.
-};
 
 /// How far a turn has taken an instance through its life.
 enum class progress : std::uint8_t { none, waits, started, ended };
@@ -80,6 +48,15 @@ public:
         return static_cast<actor_cold*>(node::cold_if_any(held));
     }
 
+    /// Its sorter, if that is active.
+    [[nodiscard]] sorter* sorting(const shard_lock& held) const noexcept {
+        sorter* const order = cold_if_any(held) != nullptr ? cold_if_any(held)->order : nullptr;
+        return order != nullptr && order->is_active(held) ? order : nullptr;
+    }
+
+    /// Adds to what it keeps across restarts, before anyone else can reach it.
+    keepsake*& first_keepsake() { return activation_.keepsakes(); }
+
     // Only the thread whose turn it is may call these.
 
     [[nodiscard]] activation& active() noexcept {
@@ -97,9 +74,7 @@ public:
     /// in mid-turn, or null.
     void deliver(shard_lock& held, envelope& message, actor_cell* sender) noexcept {
         if (sender == this) [[unlikely]] {
-            message.is_from_itself = true;
-            if (message.kind == mail::plain) message.kind = mail::own;
-            message.generation = generation_;
+            mark_as_own(message);
             if (status(held).now == phase::starting) return put_early(held, message);
         }
         const std::int64_t depth = box.push(held, message);
@@ -114,7 +89,14 @@ public:
             backpressure::press_back(held, *this, *sender, message);
     }
 
-    /// The same, under a narrow hold. Returns false, and does nothing, if that needs a wide one.
+    /// It must come before an urgent message or notice does.
+    void make_ready_for_urgent(shard_lock& held);
+
+    /// The same as `deliver`, for a message that is urgent or a flush.
+    void deliver_ranked(shard_lock& held, envelope& message, actor_cell* sender) noexcept;
+
+    /// The same as `deliver`, under a narrow hold. Returns false, and does nothing, if that needs a
+    /// wide one.
     [[nodiscard]] bool deliver_nearby(shard_lock& held, envelope& message, actor_cell& sender,
                                       run_queue& its_jobs) noexcept {
         // A receptive actor has an empty mailbox, and is neither sealed nor in mid-turn.
@@ -162,20 +144,29 @@ public:
 
     /// Mail that is waiting for an instance is not counted against what it sends itself as it
     /// starts.
-    [[nodiscard]] bool is_full(const shard_lock& held, const actor_cell* sender) const noexcept {
+    [[nodiscard]] bool is_full(const shard_lock& held, const actor_cell* sender,
+                               message_index type) const noexcept {
         if (sender != this || status(held).now != phase::starting)
-            return box.load(held) >= box.limit;
+            return box.load(held) >= box.limit && load_for(held, type) >= box.limit;
         return cold_if_any(held) != nullptr && cold_if_any(held)->early_messages >= box.limit;
     }
+
+    /// How many messages count against the limit for one more of this type. It is at most the load.
+    [[nodiscard]] std::int64_t load_for(const shard_lock& held, message_index type) const noexcept;
 
     void deliver_notice(shard_lock& held, envelope& place) noexcept;
 
     /// An ask in its mailbox has ended, and `message` is taken back. Its cold state must exist.
-    void withdraw(shard_lock& held, envelope& message, std::string_view why) noexcept;
+    void withdraw(shard_lock& held, envelope& place, envelope& message,
+                  std::string_view why) noexcept;
 
     /// Must follow any other change to its mailbox: a place that is reserved or freed.
     void mail_changed(shard_lock& held) noexcept;
 
+    /// Opens or shuts its gate, as its status and its sorter need.
+    void review_gate(control_lock& held) noexcept;
+
+    [[nodiscard]] COPPICE_INLINE bool has_mail_left(const shard_lock& held) const noexcept override;
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
     [[gnu::noinline]] COPPICE_INLINE void empty_mailbox(control_lock& held,
                                                         std::string_view why) noexcept override;
@@ -189,7 +180,8 @@ public:
         if (is_plain_) return true;
         const actor_cold* const mine = cold_if_any(held);
         return status(held).now == phase::running && status(held).drain < drain_stage::sealed &&
-               !has_private_thread_ && (mine == nullptr || mine->flow.is_quiet(held));
+               !has_private_thread_ &&
+               (mine == nullptr || (mine->flow.is_quiet(held) && sorting(held) == nullptr));
     }
 
     /// Puts it in another bucket, and if it is waiting for a thread, in that shard's run queue.
@@ -204,6 +196,11 @@ public:
     }
     [[nodiscard]] bool is_told_to_stop(const shard_lock& held) const noexcept {
         return status(held).now == phase::stopping && !is_in_stop_hook_;
+    }
+
+    [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;
+    [[nodiscard]] bool is_held_up(const shard_lock& held) const noexcept {
+        return awaited_ != nullptr || is_paused(held);
     }
 
     /// Has `begun`, which is pending, end with this instance at the latest. Its cold state must
@@ -272,6 +269,13 @@ public:
     /// Does what cannot wait for the end of a long turn on another thread.
     void check_on(control_lock& held, time_point now) noexcept;
 
+    [[nodiscard]] bool is_in_turn(const shard_lock& /*held*/) const noexcept {
+        return thread_ != nullptr;
+    }
+    [[nodiscard]] bool is_handling(const shard_lock& held) const noexcept {
+        return is_in_turn(held) || is_suspended_;
+    }
+
     void cut_turn_short(shard_lock& /*held*/) const noexcept { thread_->set_yield(true); }
 
     // The locked parts of its turn, in order. turn.hpp has what comes between them.
@@ -338,6 +342,7 @@ public:
     // What others see of it. The bodies are in actor_cell.ipp.
 
     [[nodiscard]] std::string_view label(message_index activity) const noexcept;
+    [[nodiscard]] std::string_view mail_label(message_index type) const noexcept;
     COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
     void describe_next_turn(const shard_lock& held, std::string& out) const;
     COPPICE_INLINE void check_invariants(control_lock& held) const noexcept override;
@@ -383,6 +388,11 @@ private:
     [[nodiscard]] bool pack_anew(shard_lock& held, const envelope& message,
                                  block_cache& blocks) noexcept;
 
+    void mark_as_own(envelope& message) const noexcept {
+        message.is_from_itself = true;
+        if (message.kind == mail::plain) message.kind = mail::own;
+        message.generation = generation_;
+    }
     void put_early(shard_lock& held, envelope& message) noexcept;
     void count_lost(control_lock& held, std::uint64_t count, std::string_view why) noexcept;
     void call_drain_hook(shard_lock& held) noexcept;
@@ -390,7 +400,6 @@ private:
     void list_wait(control_lock& held) noexcept;
     void suspend(control_lock& held, time_point hook_began) noexcept;
     void reconsider(shard_lock& held) noexcept;
-    [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;
     void cancel_waits(shard_lock& held) noexcept;
     void interrupt(control_lock& held) noexcept;
     void start_clock(shard_lock& held) noexcept;
@@ -415,17 +424,7 @@ private:
     bool discards_mail_ : 1 = false;
     bool has_debts_ : 1 = false;
     bool has_heard_of_drain_ : 1 = false;
-};
-
-/// The context of a thread that may take actors' turns.
-class actor_thread final : public thread_context {
-public:
-    actor_thread(const kernel& of, thread_role its_role) noexcept
-        : thread_context(of.routing(), its_role) {}
-
-    [[gnu::flatten, gnu::noinline]] void deliver_outbox(shard_lock& held) noexcept override {
-        actor_cell::of(*actor).deliver_sent(held, *this);
-    }
+    bool has_quit_at_start_ : 1 = false;
 };
 
 }  // namespace coppice::detail

@@ -15,7 +15,10 @@ namespace coppice::detail {
 
 COPPICE_INLINE actor_cold::actor_cold(actor_cell& of) noexcept : cold_state(of), flow(of) {}
 
-COPPICE_INLINE actor_cold::~actor_cold() { delete overload; }
+COPPICE_INLINE actor_cold::~actor_cold() {
+    delete overload;
+    delete order;
+}
 
 COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
                                             const actor_vtable& type) {
@@ -51,6 +54,7 @@ COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_s
 
 COPPICE_INLINE void actor_cell::release_resources() noexcept {
     vtable.drop_arguments(*this);
+    activation_.drop_keepsakes();
     if (!has_private_thread_) return;
     const private_thread* const own_thread =
         std::exchange(cold_if_any(control_lock(home))->thread, nullptr);
@@ -93,10 +97,14 @@ COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const 
         case hook::destructing:
             return "destructor";
         case hook::noticing:
-            return "a tick or piped result";
+            return "a tick, a piped result or a background task";
         default:
             return vtable.messages[activity].type;
     }
+}
+
+COPPICE_INLINE std::string_view actor_cell::mail_label(message_index type) const noexcept {
+    return type == vtable.message_count ? "a flush" : label(type);
 }
 
 /// A message counts as handled from when its handler is called.
@@ -125,10 +133,12 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
         out.append(" resumes ").append(label(activation_.activity()));
     } else if (status(held).now != phase::running) {
         out.append(status(held).now == phase::starting ? " starts" : " stops");
+    } else if (sorting(held) != nullptr) {
+        out.append(" picks from its mail");
     } else {
         const envelope& next = box.front(held);
         out.append(" handles ");
-        out.append(label(next.kind == mail::notice ? message_index{hook::noticing} : next.index));
+        out.append(next.kind == mail::notice ? label(hook::noticing) : mail_label(next.index));
     }
 }
 
@@ -147,6 +157,8 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
     COPPICE_ASSERT(!is_receptive_ || (is_free && box.empty(held)));
     // It is in line for a thread whenever it has something to do, and can do it.
     COPPICE_ASSERT(list<job>::is_linked(*this) || !(can_go_on || (is_free && !box.empty(held))));
+    COPPICE_ASSERT(list<job>::is_linked(*this) || !is_serving(held) || sorting(held) == nullptr ||
+                   !sorting(held)->has_work(held));
     COPPICE_ASSERT(now != phase::down || !list<job>::is_linked(*this));
 }
 

@@ -16,6 +16,7 @@ class actor_cell;
 class shard_lock;
 class kernel;
 class request;
+class sorter;
 class thread_context;
 struct parcel;
 struct terms;
@@ -35,11 +36,13 @@ struct message_entry {
     std::string_view type;
     std::uint64_t hash;
     std::uint8_t words;  ///< See `words_of`.
+    bool is_urgent;
 };
 
 /// It is constant. Its own functions are users' code, so no lock is held around them.
 struct actor_vtable {
-    const message_entry* messages;  ///< It has each message at its index, and then `on_drain`.
+    /// It has each message at its index. Then comes one entry for `on_drain`, flushes and tasks.
+    const message_entry* messages;
     message_index message_count;
     bool is_open_in_drain;  ///< A drain refuses none of its mail, as it stops its own intake.
 
@@ -59,6 +62,9 @@ struct actor_vtable {
 
     /// It is null without `on_drain`, so that a program with none does not compile it.
     void (*queue_drain_hook)(shard_lock&, actor_cell&) noexcept;
+
+    /// The same, without an urgent message.
+    sorter* (*make_sorter)(actor_cell&);
 };
 
 }  // namespace coppice::detail

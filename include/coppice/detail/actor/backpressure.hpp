@@ -3,6 +3,7 @@
 
 #include <coppice/detail/control/chore.hpp>
 #include <coppice/detail/control/operation.hpp>
+#include <coppice/detail/shard/envelope.hpp>
 
 #include <cstdint>
 
@@ -17,12 +18,15 @@ public:
     static constexpr duration patience = std::chrono::seconds{5};
 
     /// With `is_pause` it holds back an actor, and may be released early to break a cycle.
-    room_wait(actor_cell& full, bool is_pause, time_point give_up_at = end_of_time) noexcept;
+    room_wait(actor_cell& full, message_index for_type, bool is_pause,
+              time_point give_up_at = end_of_time) noexcept;
 
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
     COPPICE_INLINE void break_off(control_lock& held, std::string_view chain) override;
     COPPICE_INLINE void look_in(control_lock& held) noexcept override;
     COPPICE_INLINE void expire(shard_lock& held) noexcept override;
+
+    const message_index type;  ///< It wants room for a message of this type.
 
 private:
     friend class backpressure;
@@ -40,6 +44,8 @@ private:
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
 
     const bool is_pause_;
+    bool is_sorted_ =
+        false;  // It is in a line of the receiver's sorter, which says when it is over.
     time_point give_up_at_;
     time_point next_look_{};
     std::int64_t last_message_ = 0;
@@ -66,21 +72,26 @@ public:
 
     /// Whether nobody waits for its actor's mailbox, and its actor waits for none.
     [[nodiscard]] bool is_quiet(const shard_lock& /*held*/) const noexcept {
-        return line_.empty() && pauses_.empty() && !has_overfilled_itself_;
+        return line_length_ == 0 && pauses_.empty() && !has_overfilled_itself_;
     }
 
     /// Whether `release_senders` and `end_turn` would have nothing to do.
     [[nodiscard]] bool is_at_ease(const shard_lock& /*held*/) const noexcept {
-        return line_.empty() && (reported_depth_ | depth_at_release_) == 0 &&
+        return line_length_ == 0 && (reported_depth_ | depth_at_release_) == 0 &&
                !has_overfilled_itself_;
     }
 
     // As a receiver.
 
+    [[nodiscard]] bool has_line(const shard_lock& /*held*/) const noexcept {
+        return line_length_ > 0;
+    }
+
     void join_line(shard_lock& held, room_wait& wait) noexcept;
 
     /// `sender` has joined its line, to wait until `give_up_at` at most.
-    void press_supervisors(shard_lock& held, const node& sender, time_point give_up_at);
+    void press_supervisors(shard_lock& held, const node& sender, message_index type,
+                           time_point give_up_at);
 
     /// Releases those for whom there is room once `about_to_take` more messages are out. Returns
     /// how many must be taken before the next one is due.
@@ -111,6 +122,11 @@ public:
     /// Holds back its next message until `room` completes. It is in mid-turn.
     void pause_until(shard_lock& held, operation& room) noexcept;
 
+    /// It changes whenever a pause of its actor begins or is extended.
+    [[nodiscard]] std::uint16_t presses(const shard_lock& /*held*/) const noexcept {
+        return presses_;
+    }
+
     /// It has left its tree, so its supervisor is paused in its place.
     void bequeath(control_lock& held) noexcept;
 
@@ -124,6 +140,10 @@ private:
 
     static void begin_pause(shard_lock& held, actor_cell& full, actor_cell& sender,
                             const envelope& message) noexcept;
+    [[nodiscard]] bool release_sorted(shard_lock& held) noexcept;
+    [[nodiscard]] bool extend_sorted(shard_lock& held, const actor_cell& full,
+                                     const envelope& message) noexcept;
+    void postpone_release(shard_lock& held) noexcept;
     [[nodiscard]] room_wait* pause_of(const shard_lock& held,
                                       const backpressure& sender) const noexcept;
 
@@ -135,6 +155,7 @@ private:
     std::int64_t depth_at_release_ = 0;
     std::int64_t largest_burst_ = 0;  // It is the most that has come between two releases.
     std::uint32_t line_length_ = 0;
+    std::uint16_t presses_ = 0;
     bool has_overfilled_itself_ = false;
 };
 

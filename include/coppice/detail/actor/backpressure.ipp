@@ -14,12 +14,14 @@ namespace coppice::detail {
 
 // One wait.
 
-COPPICE_INLINE room_wait::room_wait(actor_cell& full, bool is_pause, time_point give_up_at) noexcept
-    : operation(full, need::room), is_pause_(is_pause), give_up_at_(give_up_at) {}
+COPPICE_INLINE room_wait::room_wait(actor_cell& full, message_index for_type, bool is_pause,
+                                    time_point give_up_at) noexcept
+    : operation(full, need::room), type(for_type), is_pause_(is_pause), give_up_at_(give_up_at) {}
 
 COPPICE_INLINE actor_cell& room_wait::receiver() const noexcept { return actor_cell::of(*subject); }
 
 COPPICE_INLINE std::int64_t room_wait::ahead(const shard_lock& held) const noexcept {
+    if (is_sorted_) return 1;
     const mailbox& box = receiver().box;
     // A message for which a place was reserved may never have come.
     const std::int64_t last = box.last_accepted(held);
@@ -102,6 +104,23 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
     ++line_length_;
     wait.take_place(held, owner_.box.last_accepted(held));
     wait.wait_for_progress(held);
+    if (sorter* const order = owner_.sorting(held)) wait.is_sorted_ = order->adopt(held, wait);
+}
+
+/// Returns false if the slice ran out.
+[[gnu::noinline]] COPPICE_INLINE bool backpressure::release_sorted(shard_lock& held) noexcept {
+    sorter& order = *owner_.sorting(held);
+    while (order.is_deferring(held) && !line_.empty()) {
+        if (!held.spend()) return false;
+        auto& first = downcast<room_wait>(*line_.front());
+        first.is_sorted_ = order.adopt(held, first);
+    }
+    return order.release_senders(held);
+}
+
+[[gnu::noinline]] COPPICE_INLINE void backpressure::postpone_release(shard_lock& held) noexcept {
+    if (!list<chore>::is_linked(*this)) owner_.revive().detach();
+    with_control(held).postpone(*this);
 }
 
 [[gnu::noinline]] COPPICE_INLINE std::int64_t backpressure::release_senders(
@@ -112,13 +131,13 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
         depth_at_release_ = depth;
         if (depth <= owner_.box.limit) depth_at_release_ = largest_burst_ = 0;
     }
+    if (owner_.sorting(held) != nullptr && !release_sorted(held)) postpone_release(held);
     const bool is_open = owner_.status(held).is_open;
     while (operation* const first = line_.front()) {
         const std::int64_t ahead = downcast<room_wait>(*first).ahead(held);
         if (is_open && ahead > about_to_take) return ahead;
         if (!held.spend()) {
-            if (!list<chore>::is_linked(*this)) owner_.revive().detach();
-            with_control(held).postpone(*this);
+            postpone_release(held);
             break;
         }
         first->complete(held, is_open ? success : errc::not_running);
@@ -127,7 +146,7 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
 }
 
 COPPICE_INLINE void backpressure::release_later(shard_lock& held) noexcept {
-    if (line_.empty() || list<chore>::is_linked(*this)) return;
+    if (line_length_ == 0 || list<chore>::is_linked(*this)) return;
     owner_.revive().detach();
     with_control(held).queue(*this);
 }
@@ -195,11 +214,17 @@ inline time_point deadline_of(shard_lock& held, const envelope& message) noexcep
                                                                actor_cell& sender,
                                                                const envelope& message) noexcept {
     const actor_cold* const theirs = full.cold_if_any(held);
+    if (full.sorting(held) != nullptr) [[unlikely]] {
+        if (full.load_for(held, message.index) > full.box.limit)
+            begin_pause(held, full, sender, message);
+        return;
+    }
     if (theirs == nullptr || theirs->flow.line_.empty())
         return begin_pause(held, full, sender, message);
     auto& last = downcast<room_wait>(*theirs->flow.line_.back());
     if (!last.is_pause_ || last.waiter(held) != &sender)
         return begin_pause(held, full, sender, message);
+    ++sender.cold_if_any(held)->flow.presses_;
     const bool was_over = last.ahead(held) <= 0;
     last.take_place(held, full.box.put());
     if (deadline_of(held, message) > last.give_up_at_)
@@ -224,6 +249,24 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
     return nullptr;
 }
 
+/// Returns whether one of its latest pauses is for the same type of message in `full`, and so
+/// covers `message`.
+COPPICE_INLINE bool backpressure::extend_sorted(shard_lock& held, const actor_cell& full,
+                                                const envelope& message) noexcept {
+    operation* each = pauses_.back();
+    for (int left = 16; left > 0 && each != nullptr; --left, each = pauses_.before(*each)) {
+        if (each->subject.get() != &full) continue;
+        auto& earlier = downcast<room_wait>(*each);
+        if (earlier.type != message.index) continue;
+        ++presses_;
+        earlier.take_place(held, full.box.put());
+        if (deadline_of(held, message) > earlier.give_up_at_)
+            earlier.give_up_at_ = deadline_of(held, message);
+        return true;
+    }
+    return false;
+}
+
 /// If `sender` has one already, it goes to the end of the line.
 [[gnu::noinline]] COPPICE_INLINE void backpressure::begin_pause(shard_lock& held, actor_cell& full,
                                                                 actor_cell& sender,
@@ -235,24 +278,27 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
             return note_overrun(held, full);
         }
         backpressure& own = sender.cold(held).flow;
-        if (room_wait* const earlier = theirs.pause_of(held, own)) {
+        if (full.sorting(held) != nullptr) [[unlikely]] {
+            if (own.extend_sorted(held, full, message)) return;
+        } else if (room_wait* const earlier = theirs.pause_of(held, own)) {
             list<operation, subject_tag>::remove(*earlier);
             theirs.line_.push_back(*earlier);
             return press_back(held, full, sender, message);
         }
         full.hurry(held);
-        room_wait& wait = *make_ref<room_wait>(full, true, deadline_of(held, message)).detach();
+        room_wait& wait =
+            *make_ref<room_wait>(full, message.index, true, deadline_of(held, message)).detach();
         theirs.join_line(held, wait);
         own.pause_until(held, wait);
         held.let_go(wait);
-        theirs.press_supervisors(held, sender, deadline_of(held, message));
+        theirs.press_supervisors(held, sender, message.index, deadline_of(held, message));
     });
 }
 
 /// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line,
 /// the dynamic supervisors that could add to it are paused too. It looks only so far up the tree.
 [[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::press_supervisors(
-    shard_lock& held, const node& sender, time_point give_up_at) {
+    shard_lock& held, const node& sender, message_index type, time_point give_up_at) {
     constexpr std::uint32_t crowd = 32;
     constexpr int reach = 16;
     if (line_length_ < crowd) return;
@@ -268,7 +314,7 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
         auto& above = downcast<dynamic_supervisor_node>(*child->parent);
         if (above.is_paused(held)) continue;
         above.cold(held);
-        room_wait& wait = *make_ref<room_wait>(owner_, true, give_up_at).detach();
+        room_wait& wait = *make_ref<room_wait>(owner_, type, true, give_up_at).detach();
         join_line(held, wait);
         above.pause_until(with_control(held), wait);
         held.let_go(wait);
@@ -279,6 +325,7 @@ COPPICE_INLINE room_wait* backpressure::pause_of(const shard_lock& held,
 
 [[gnu::noinline]] COPPICE_INLINE void backpressure::pause_until(shard_lock& held,
                                                                 operation& room) noexcept {
+    ++presses_;
     pauses_.push_back(room);
     room.set_waiter(held, owner_);
     room.hold(held);

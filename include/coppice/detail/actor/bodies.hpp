@@ -3,14 +3,17 @@
 
 #include <coppice/detail/actor/activation.ipp>
 #include <coppice/detail/actor/actor_cell.ipp>
+#include <coppice/detail/actor/background.ipp>
 #include <coppice/detail/actor/backpressure.ipp>
 #include <coppice/detail/actor/burst.ipp>
 #include <coppice/detail/actor/lifecycle.ipp>
 #include <coppice/detail/actor/mail.ipp>
 #include <coppice/detail/actor/notice.ipp>
+#include <coppice/detail/actor/relay.ipp>
 #include <coppice/detail/actor/request.ipp>
 #include <coppice/detail/actor/sending.ipp>
 #include <coppice/detail/actor/services.ipp>
+#include <coppice/detail/actor/sorter.ipp>
 #include <coppice/detail/actor/waits.ipp>
 #include <coppice/detail/base/cell_heap.ipp>
 #include <coppice/detail/base/lock.ipp>

@@ -137,7 +137,8 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     }
     if (is_crashing_ && has_debts_) keep_exit_text(held, verdict.text);
     if (status(held).now != phase::stopping) {
-        ends_for_good_ = has_started && !is_due_restart(spec.restart, verdict.kind);
+        const bool may_return = spec.make_key_table != nullptr && verdict == exit_kind::normal;
+        ends_for_good_ = has_started && !may_return && !is_due_restart(spec.restart, verdict.kind);
         interrupt(held);
         start_clock(held);
     }
@@ -154,13 +155,18 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     if (made == progress::waits) list_wait(held);
     if (actor_cold* const mine = cold_if_any(held); mine != nullptr && !mine->flow.is_at_ease(held))
         mine->flow.end_turn(held);
+    if (sorter* const order = sorting(held)) [[unlikely]]
+        order->end_turn(held);
     if (status(held).now != phase::running) check_deadline(held);
     thread_context& on = *std::exchange(thread_, nullptr);
     const time_point hook_began = std::exchange(on.hook_began, end_of_time);
     if (made == progress::ended) return end_instance(held, on.verdict);
     if (made == progress::started && status(held).now == phase::starting) {
         announce_start(held);
-        if (activation_.quits()) return stop(held, false);
+        if (activation_.quits()) {
+            has_quit_at_start_ = true;
+            return stop(held, false);
+        }
         // A pause from before now holds it back only from here on, which may close a cycle.
         if (is_paused(held)) mark_wait(held);
         if (status(held).drain == drain_stage::sealed) call_drain_hook(held);
@@ -196,6 +202,8 @@ COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
                                              const exit_reason& reason) noexcept {
     COPPICE_ASSERT(awaited_ == nullptr);
     cancel_waits(held);
+    if (sorter* const order = sorting(held)) [[unlikely]]
+        order->give_back(held, false);
     ++generation_;
     if (discards_mail_) [[unlikely]]
         empty_mailbox(held, loss::overrun);

@@ -11,12 +11,6 @@
 
 namespace coppice::detail {
 
-/// Whether `place` is neither a notice's, nor that of an ask that has been withdrawn.
-inline bool holds_message(const envelope& place) noexcept {
-    if (place.kind == mail::ask) return !downcast<request>(*place.attachment).is_claimed();
-    return place.kind != mail::notice;
-}
-
 /// Fails the asks in a mailbox that has been emptied, reports its messages by type, and throws them
 /// away. If that takes more than a slice it goes on as a chore, which deletes itself.
 class mail_disposal final : public chore {
@@ -81,7 +75,7 @@ private:
         const envelope* const next = lost_.front();
         if (next != nullptr && holds_message(*next) && next->index == index) return;
         const event run_lost{.kind = event_kind::undelivered,
-                             .message_type = owner_.label(index),
+                             .message_type = owner_.mail_label(index),
                              .reason = why_,
                              .count = std::exchange(alike_, 0)};
         if (held.reports(run_lost.kind)) held.write_event(owner_, run_lost, is_referenced);
@@ -94,6 +88,7 @@ private:
 };
 
 [[gnu::cold]] void actor_cell::empty_mailbox(control_lock& held, std::string_view why) noexcept {
+    if (sorter* const order = sorting(held)) order->give_back(held, true);
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
         box.count_taken(count);
@@ -107,7 +102,7 @@ private:
 COPPICE_INLINE void actor_cell::count_undelivered(control_lock& held, message_index index,
                                                   std::string_view why) noexcept {
     count_lost(held, 1, why);
-    held.report(*this, event_kind::undelivered, label(index), why);
+    held.report(*this, event_kind::undelivered, mail_label(index), why);
 }
 
 /// An ask that has expired is no loss to a drain, as its asker knows.
@@ -122,8 +117,9 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
 /// Its place stays in the queue, which a turn may have borrowed. So that such places cannot pile
 /// up, each withdrawal looks at a few more of the queue, and takes out those that are empty.
 [[gnu::noinline, gnu::cold]] COPPICE_INLINE void actor_cell::withdraw(
-    shard_lock& held, envelope& message, std::string_view why) noexcept {
+    shard_lock& held, envelope& place_of_ask, envelope& message, std::string_view why) noexcept {
     actor_cold& mine = *cold_if_any(held);
+    if (mine.order != nullptr) mine.order->withdraw(held, place_of_ask);
     box.count_put(held, -1);
     mine.flow.count_withdrawal(held);
     count_undelivered(with_control(held), message.index, why);
@@ -171,10 +167,46 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
     }
 }
 
+[[gnu::noinline]] COPPICE_INLINE std::int64_t actor_cell::load_for(
+    const shard_lock& held, message_index type) const noexcept {
+    if (const sorter* const order = sorting(held)) return order->load_for(held, type);
+    return vtable.messages[type].is_urgent ? 0 : box.load(held);
+}
+
+/// A flush takes no room, so it pauses nobody.
+[[gnu::noinline]] COPPICE_INLINE void actor_cell::deliver_ranked(shard_lock& held,
+                                                                 envelope& message,
+                                                                 actor_cell* sender) noexcept {
+    if (message.index == vtable.message_count || !status(held).is_open)
+        return deliver(held, message, nullptr);
+    if (sender == this) mark_as_own(message);
+    box.count_put(held, 1);
+    cold_if_any(held)->order->add_urgent(with_control(held), message);
+    if (sender != nullptr) backpressure::press_back(held, *this, *sender, message);
+}
+
+/// An urgent message's notice finds the sorter made.
 COPPICE_INLINE void actor_cell::deliver_notice(shard_lock& held, envelope& place) noexcept {
+    if (vtable.messages[place.index].is_urgent) [[unlikely]]
+        return cold_if_any(held)->order->add_urgent(with_control(held), place);
     if (status(held).now == phase::starting) return put_early(held, place);
     box.queue(held).push_back(place);
     mail_changed(held);
+}
+
+COPPICE_INLINE void actor_cell::make_ready_for_urgent(shard_lock& held) {
+    actor_cold& mine = cold(held);
+    if (mine.order == nullptr) mine.order = vtable.make_sorter(*this);
+}
+
+/// It passes over only what its last instance sent itself, which the next would throw away.
+[[gnu::cold]] COPPICE_INLINE bool actor_cell::has_mail_left(const shard_lock& held) const noexcept {
+    if (has_quit_at_start_) return false;
+    std::int64_t own = 0;
+    const envelope* each = box.empty(held) ? nullptr : &box.front(held);
+    for (; each != nullptr && each->is_from_itself; each = each->behind)
+        own += holds_message(*each) ? 1 : 0;
+    return box.load(held) > own;
 }
 
 COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {
@@ -201,14 +233,19 @@ COPPICE_INLINE double actor_cell::pressure(const shard_lock& held) const noexcep
     return 1 + (static_cast<double>(grown) + 1e-9 * static_cast<double>(depth)) / box.limit;
 }
 
-/// A sealed actor is never receptive, so that each message for it takes the way that tells the
-/// drain.
-COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openness) noexcept {
+COPPICE_INLINE void actor_cell::review_gate(control_lock& held) noexcept {
     const node_status& mine = status(held);
     const gate when_open = mine.drain == drain_stage::sealed ? gate::insiders : gate::anyone;
     is_plain_ = false;
     const bool is_taking = mine.is_open && mine.drain != drain_stage::finished && !spec.rejects;
-    set_gate(held, is_taking ? when_open : gate::nobody);
+    set_gate(held, is_taking && sorting(held) == nullptr ? when_open : gate::nobody);
+}
+
+/// A sealed actor is never receptive, so that each message for it takes the way that tells the
+/// drain.
+COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openness) noexcept {
+    const node_status& mine = status(held);
+    review_gate(held);
     if (mine.now == phase::running && mine.drain == drain_stage::sealed) call_drain_hook(held);
     if (mine.now == phase::running) reconsider(held);
     if (mine.is_open || !of_openness) return;
@@ -220,7 +257,8 @@ COPPICE_INLINE bool actor_cell::is_idle(const shard_lock& held) const noexcept {
     if (mine.now == phase::down) return !mine.is_open;
     if (mine.now != phase::running || thread_ != nullptr || box.load(held) > 0 || under_way_ > 0)
         return false;
-    return is_suspended_ ? awaited_ != nullptr && awaited_->is_open_ended : box.empty(held);
+    if (is_suspended_) return awaited_ != nullptr && awaited_->is_open_ended;
+    return box.empty(held) && (sorting(held) == nullptr || !sorting(held)->has_work(held));
 }
 
 }  // namespace coppice::detail

@@ -7,17 +7,23 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE notice::notice(actor_cell& owner) noexcept
+COPPICE_INLINE notice::notice(actor_cell& owner, message_index type) noexcept
     : operation(owner, need::nothing),
       place_{.attachment = this,
+             .index = type,
              .kind = mail::notice,
              .is_from_itself = true,
              .generation = owner.generation()} {}
 
+COPPICE_INLINE void notice::count_begun(shard_lock& held) {
+    ++owner().cold(held).notices.begun_since_taken;
+    if (owner().vtable.messages[type()].is_urgent) owner().make_ready_for_urgent(held);
+}
+
 COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
     const time_point first = later(home().now(), delay);
     control_lock held(home());
-    ++owner().cold(held).notices.begun_since_taken;
+    count_begun(held);
     period_ = period;
     owner().own(held, *this);
     if (done()) return;
@@ -26,14 +32,14 @@ COPPICE_INLINE void notice::begin_timer(duration delay, duration period) {
     is_early ? complete(held, success) : expire_at(held, first, success);
 }
 
-COPPICE_INLINE void notice::begin_pipe(operation* source) {
+COPPICE_INLINE void notice::begin_pipe(operation* source, bool is_for_task) {
     {
         control_lock held(home());
-        ++owner().cold(held).notices.begun_since_taken;
+        count_begun(held);
         owner().own(held, *this);
         if (source == nullptr) return complete(held, success);
-        is_under_way_ = !done() && !source->is_open_ended && source->needs != need::room &&
-                        source->needs != need::exit;
+        is_under_way_ = !done() && !source->is_open_ended &&
+                        (source->needs != need::room || is_for_task) && source->needs != need::exit;
         if (is_under_way_) owner().count_under_way(held, true);
     }
     tie_to(*source);
@@ -98,11 +104,11 @@ class drain_notice final : public notice {
 public:
     using notice::notice;
 
-    envelope& make_message() override {
+    envelope* make_message() override {
         thread_context& on = owner().thread();
         void* const block = owner().vtable.sends->take_block(
             home(), on.blocks, layout<char>::size_class, layout<char>::size);
-        return layout<char>::seal(block, owner().vtable.message_count, char{});
+        return &layout<char>::seal(block, type(), char{});
     }
 };
 

@@ -21,6 +21,13 @@ inline time_point deadline_after(const kernel& home, duration timeout) noexcept 
     return is_put_off ? unfixed : later(home.now(), timeout);
 }
 
+/// How a message stands to the others in its mailbox.
+enum class priority : std::uint8_t {
+    ordinary,
+    urgent,
+    flush,  ///< It is an ask with no handler, which keeps its order and takes no room.
+};
+
 class request : public operation {
 public:
     /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`,
@@ -44,7 +51,7 @@ public:
     /// Puts the place that stands for its message in its subject's mailbox. The two are apart so
     /// that an ask that ends early can give up its message, wherever its place is. `asker`, if any,
     /// is in mid-turn and has its cold state.
-    void deliver(shard_lock& held, actor_cell* asker) noexcept;
+    void deliver(shard_lock& held, actor_cell* asker, priority rank = priority::ordinary) noexcept;
 
     /// Its handler has returned its value, on the calling thread. If the answer can go through the
     /// outbox, this returns what is to stand for it there, which takes over the message's
@@ -86,7 +93,23 @@ public:
         return asker_ == &actor;
     }
 
-    // These take the lock themselves.
+    /// The ask that it relays, or else itself. The value is stored there.
+    [[nodiscard]] request& origin() noexcept { return origin_ ? *origin_ : *this; }
+    [[nodiscard]] bool is_relay() const noexcept { return static_cast<bool>(origin_); }
+    [[nodiscard]] bool is_passed_on(const shard_lock& /*held*/) const noexcept {
+        return is_passed_on_;
+    }
+    [[nodiscard]] duration timeout() const noexcept { return timeout_; }
+
+    // These take the lock themselves. The bodies of the first three are in relay.ipp.
+
+    /// An ask of `to` that has the same deadline and asker. Null if nobody waits any more.
+    [[nodiscard]] ref<request> make_relay(actor_cell& to);
+
+    /// `relay` has been accepted, so its own subject has no more part in the outcome.
+    void hand_over(request& relay) noexcept;
+
+    void fail(errc code, std::string_view why = {}) noexcept;
 
     /// Its turn has come in an overloaded actor. It fails now if it could not be answered in time.
     void go_through_triage() noexcept;
@@ -101,6 +124,10 @@ public:
     void handler_returned() noexcept;
 
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
+
+    [[nodiscard]] node& awaited(const shard_lock& /*held*/) const noexcept override {
+        return relay_ != nullptr ? *relay_->subject : *subject;
+    }
 
     COPPICE_INLINE void look_in(control_lock& held) noexcept override;
 
@@ -122,11 +149,20 @@ private:
     time_point deadline_;
     std::uint32_t disposals_ = 0;  // Its subject had had so many when it came.
     actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
+    ref<request> origin_;
+    request* relay_ = nullptr;  // It is pending, and of the same runtime.
+    bool is_passed_on_ = false;
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;
     bool is_delivered_ = false;
     bool is_reply_dropped_ = false;
     bool is_owed_ = false;  // Its subject has taken it, and put off the answer.
 };
+
+/// Whether `place` is neither a notice's, nor that of an ask that has been withdrawn.
+inline bool holds_message(const envelope& place) noexcept {
+    if (place.kind == mail::ask) return !downcast<request>(*place.attachment).is_claimed();
+    return place.kind != mail::notice;
+}
 
 }  // namespace coppice::detail

@@ -8,7 +8,7 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker) noexcept {
+COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priority rank) noexcept {
     actor_cell& asked = actor_cell::of(*subject);
     is_delivered_ = true;
     if (!done() && deadline_ == unfixed && !held.is_narrow()) {
@@ -21,9 +21,10 @@ COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker) noexce
         disposals_ = theirs->disposals;
         if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline(held));
     }
-    asked.deliver(held, place_, asker);
+    rank == priority::ordinary ? asked.deliver(held, place_, asker)
+                               : asked.deliver_ranked(held, place_, asker);
     // This may not be the asker's thread, so it cannot see whether the handler has failed.
-    if (asker != nullptr) set_asker(held, *asker, asker->is_told_to_stop(held));
+    if (asker != nullptr && !is_relay()) set_asker(held, *asker, asker->is_told_to_stop(held));
 }
 
 [[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::deliver_for_ask(
@@ -87,8 +88,9 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
 
 /// An actor that is ending may be joining this very thread.
 [[gnu::cold]] COPPICE_INLINE void request::look_in(control_lock& held) noexcept {
+    if (relay_ != nullptr) return relay_->look_in(held);
     const actor_cell& actor = actor_cell::of(*subject);
-    if (needs != need::reply || !actor.is_busy_ending(held)) return;
+    if (needs != need::reply || is_passed_on_ || !actor.is_busy_ending(held)) return;
     if (actor.ends_for_good(held) && !is_claimed()) return complete(held, errc::not_running);
     if (is_open_ended && actor.status(held).is_out_of_time) complete(held, errc::stopping);
 }
@@ -96,7 +98,8 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
 /// While it is pending, its asker cannot be reaped.
 [[gnu::noinline]] COPPICE_INLINE bool request::can_end_nearby(shard_lock& held) const noexcept {
     const actor_cell& asked = actor_cell::of(*subject);
-    if (needs != need::reply || !held.reach(asked) || done() || !asked.is_ordinary(held))
+    if (needs != need::reply || !held.reach(asked) || done() || is_passed_on_ ||
+        !asked.is_ordinary(held))
         return false;
     if (asker_ != nullptr && !(held.reach(*asker_) && asker_->is_ordinary(held))) return false;
     return is_private(held) && (waiter(held) == nullptr || waiter(held) == asker_);
@@ -128,6 +131,7 @@ COPPICE_INLINE void request::handler_returned() noexcept {
     has_handler_returned_ = true;
     if (done() || actor.active().is_overloaded()) [[unlikely]]
         review_overload(held);
+    if (is_passed_on_) return;
     if (has_failed && verdict == exit_kind::crashed) {
         complete(held, errc::crashed, verdict.text);
     } else if (has_failed) {
@@ -143,6 +147,7 @@ COPPICE_INLINE void request::handler_returned() noexcept {
 
 COPPICE_INLINE edge_kind request::as_edge(const shard_lock& /*held*/) const noexcept {
     if (needs != need::reply) return edge_kind::none;
+    if (relay_ != nullptr && !relay_->is_deferred()) return edge_kind::certain;
     return is_deferred() ? edge_kind::doubtful : edge_kind::certain;
 }
 
@@ -151,6 +156,10 @@ COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
     if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
     if (!is_claimed() && is_delivered_) [[unlikely]]
         withdraw(held);
+    if (origin_ && &origin_->home() == &home() && origin_->relay_ == this) [[unlikely]]
+        origin_->relay_ = nullptr;
+    if (relay_ != nullptr) [[unlikely]]
+        std::exchange(relay_, nullptr)->complete(held, errc::timeout);
 }
 
 /// Short of memory, or in a mailbox that has been emptied, its message goes with its place.
@@ -161,7 +170,7 @@ COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
     envelope* const message = claim();
     if (message == nullptr) return;
     message->attachment = nullptr;
-    actor.withdraw(held, *message,
+    actor.withdraw(held, place_, *message,
                    status() == errc::not_running ? loss::not_running : loss::expired);
 }
 

@@ -4,9 +4,11 @@
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/request.hpp>
 #include <coppice/error.hpp>
+#include <coppice/node_info.hpp>
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
@@ -23,16 +25,18 @@ struct parcel {
     std::uint8_t size_class;
     message_index index;
     bool is_plain;  ///< Moving it copies a few bytes and runs no users' code.
+    priority rank;
 
     template <class Message>
-    static parcel of(Message& message, message_index index) noexcept {
+    static parcel of(Message& message, message_index index, priority rank) noexcept {
         using shape = layout<Message>;
         const auto seal = [](void* block, message_index at, void* source) -> envelope& {
             return shape::seal(block, at, std::move(*static_cast<Message*>(source)));
         };
         constexpr bool is_plain =
             std::is_trivially_move_constructible_v<Message> && shape::size_class != uncached;
-        return {std::addressof(message), seal, shape::size, shape::size_class, index, is_plain};
+        return {
+            std::addressof(message), seal, shape::size, shape::size_class, index, is_plain, rank};
     }
 };
 
@@ -50,8 +54,11 @@ void post_ask(thread_context& mine, request& ask, envelope& message, duration ti
 
 inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outbox, &post_ask};
 
-/// Leaves in `wait` what completes when `to` has room, unless the outcome can be returned now.
-errc wait_for_room(actor_cell& to, ref<operation>& wait);
+/// Leaves in `wait` what completes when `to` has room for each of `types`, unless the outcome can
+/// be returned now.
+errc wait_for_room(actor_cell& to, std::span<const message_index> types, ref<operation>& wait);
+
+actor_status status_of(actor_cell& actor) noexcept;
 
 /// A thread of a runtime finds the memory in its cache of blocks. `sends` may be any actor's.
 template <class Kind, class Subject, class... Arguments>

@@ -56,7 +56,8 @@ public:
                     if (has_waited || to_.box.depth() <= to_.box.limit ||
                         sender_.local_actor() != nullptr)
                         return {};
-                    const std::int64_t excess = to_.box.depth() - to_.box.limit;
+                    const std::int64_t excess = load(held) - to_.box.limit;
+                    if (excess <= 0) return {};
                     if (sender_.actor() == nullptr || !to_.home.host().pauses_guest(held, excess)) {
                         backpressure::note_overrun(held, to_);
                         return {success, true};
@@ -81,9 +82,9 @@ private:
 
     [[nodiscard, gnu::noinline]] bool is_nearby(shard_lock& held) const noexcept {
         const actor_cell& local = *sender_.local_actor();
-        return &local != &to_ && held.covers(local) && local.is_ordinary(held) &&
-               !local.refuses_waits(held) && held.reach(to_) && to_.is_ordinary(held) &&
-               to_.takes_nearby(held);
+        return what_.rank == priority::ordinary && &local != &to_ && held.covers(local) &&
+               local.is_ordinary(held) && !local.refuses_waits(held) && held.reach(to_) &&
+               to_.is_ordinary(held) && to_.takes_nearby(held);
     }
 
     [[nodiscard]] errc check(const shard_lock& held) const noexcept {
@@ -96,37 +97,49 @@ private:
             if (is_outsider && !to_.vtable.is_open_in_drain) return errc::stopping;
             if (theirs.drain == drain_stage::finished) return errc::not_running;
         }
-        const bool is_full = to_.is_full(held, local);
+        const bool is_full = to_.is_full(held, local, what_.index) && what_.rank != priority::flush;
         if (is_full && (how_.refuse_if_full || to_.spec.rejects)) return errc::full;
         if (local != nullptr && local->refuses_waits(held) &&
-            (how_.ask != nullptr || (is_full && sender_.is_dedicated()))) {
+            ((how_.ask != nullptr && !how_.ask->is_relay()) ||
+             (is_full && sender_.is_dedicated()))) {
             return errc::stopping;
         }
         return success;
     }
 
+    [[nodiscard]] std::int64_t load(const shard_lock& held) const noexcept {
+        return what_.rank == priority::flush ? 0 : to_.load_for(held, what_.index);
+    }
+
     [[nodiscard]] bool must_wait(const shard_lock& held) const noexcept {
         // An ask is sent at once, unless its thread keeps asking with no regard for the answers.
         const std::int32_t slack = how_.ask != nullptr ? outbox::capacity : 0;
-        const std::int64_t excess = to_.box.load(held) - slack - to_.box.limit;
+        if (to_.box.load(held) - slack < to_.box.limit) return false;
+        const std::int64_t excess = load(held) - slack - to_.box.limit;
         return excess >= 0 && sender_.actor() != &to_ && sender_.blocks(held, excess);
     }
 
     void accept(control_lock& held) {
         actor_cell* const local = sender_.local_actor();
         if (local != nullptr && (how_.ask != nullptr || local == &to_)) local->cold(held);
+        if (what_.rank == priority::urgent) to_.make_ready_for_urgent(held);
         block_cache& blocks = local != nullptr ? local->thread().blocks : held.blocks();
         void* block = blocks.take_loose(what_.size_class);
         if (block == nullptr) block = take_block(to_.home, blocks, what_.size_class, what_.size);
         envelope& message = what_.is_plain ? seal(block) : seal_unlocked(held, block);
         request* const ask = how_.ask;
+        if (what_.rank == priority::urgent) [[unlikely]] {
+            if (ask == nullptr) return to_.deliver_ranked(held, message, local);
+        } else if (to_.admits() == gate::nobody) [[unlikely]] {
+            if (sorter* const order = to_.sorting(held)) order->expect(held, what_.index);
+        }
         if (ask == nullptr && sender_.actor() == nullptr) {
             held.outside_sends() += to_.is_crowded() ? 0U : 1U;
             if (to_.pack(held, message, blocks)) return;
         }
         if (ask == nullptr) return to_.deliver(held, message, local);
         ask->enclose(message, deadline_);
-        ask->deliver(held, local);
+        ask->deliver(held, local, what_.rank);
         if (local == nullptr) return;
         local->thread().last_asked = &to_;
         local->active().note_first_ask();
@@ -156,7 +169,8 @@ private:
 
     [[gnu::noinline, gnu::cold]] ref<room_wait> join_line(control_lock& held) {
         backpressure& flow = to_.cold(held).flow;
-        ref<room_wait> wait = make_ref<room_wait>(to_, sender_.actor() != nullptr, deadline_);
+        ref<room_wait> wait =
+            make_ref<room_wait>(to_, what_.index, sender_.actor() != nullptr, deadline_);
         flow.join_line(held, *wait);
         return wait;
     }
@@ -174,19 +188,25 @@ private:
     return offer(to, what, how).make();
 }
 
-COPPICE_INLINE errc wait_for_room(actor_cell& to, ref<operation>& wait) {
+COPPICE_INLINE errc wait_for_room(actor_cell& to, std::span<const message_index> types,
+                                  ref<operation>& wait) {
     thread_context* const mine = buffering_thread(to);
     if (mine != nullptr && !looks_full(*mine, to, mine->out.size()) && !mine->should_yield())
         return success;
     control_lock held(to.home);
     if (!to.status(held).is_open) return errc::not_running;
     const actor_cell* const sender = caller(to.home).local_actor();
-    if (!to.is_full(held, sender)) return success;
+    message_index tightest = types.empty() ? to.vtable.message_count : types.front();
+    for (const message_index type : types) {
+        if (to.load_for(held, type) > to.load_for(held, tightest)) tightest = type;
+    }
+    if (!to.is_full(held, sender, tightest)) return success;
     backpressure& flow = to.cold(held).flow;
-    ref<room_wait> line = make_ref<room_wait>(to, false);
+    ref<room_wait> line = make_ref<room_wait>(to, tightest, false);
     flow.join_line(held, *line);
     wait = std::move(line);
-    if (sender != nullptr) attempt([&] { flow.press_supervisors(held, *sender, end_of_time); });
+    if (sender != nullptr)
+        attempt([&] { flow.press_supervisors(held, *sender, tightest, end_of_time); });
     return success;
 }
 

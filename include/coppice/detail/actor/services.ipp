@@ -16,6 +16,8 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     constexpr std::uint32_t max_refusals = 19;
     const std::uint32_t weight = wait != nullptr && wait->needs == need::time ? 10 : 1;
     coroutine_state& frames = actor.active().coroutine();
+    if (frames.is_in_task) [[unlikely]]
+        return frames.tasks->await(awaiting, wait);
     if (wait != nullptr && wait->needs == need::reply && &wait->home() == &actor.home &&
         actor.active().may_ask_quickly(actor.thread()) && !actor.thread().should_yield()) {
         if (!wait->done()) {
@@ -84,6 +86,17 @@ COPPICE_INLINE std::uint64_t random_for(actor_cell& actor) noexcept {
 
 COPPICE_INLINE void report_stuck(actor_cell& actor, std::string_view why) noexcept {
     control_lock(actor.home).report(actor, event_kind::stuck, {}, why);
+}
+
+COPPICE_INLINE actor_status status_of(actor_cell& actor) noexcept {
+    control_lock held(actor.home, narrowly{});
+    if (!held.reach(actor)) held.widen();
+    const node_status& now = actor.status(held);
+    const std::int64_t waiting = actor.box.load(held);
+    return {.state = now.state(),
+            .is_ending = !now.is_open || actor.ends_for_good(held),
+            .is_full = waiting >= actor.box.limit,
+            .load = static_cast<std::size_t>(waiting) + (actor.is_handling(held) ? 1 : 0)};
 }
 
 COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {

@@ -48,6 +48,11 @@ public:
     /// The parent takes the tree, unless it returns an error. `started` completes with the outcome.
     errc hand_over(operation& started) noexcept;
 
+    [[nodiscard]] bool is_handed_over() const noexcept { return top_ == nullptr; }
+
+    /// If the parent is paused, this holds back the caller as a full mailbox would.
+    void wait_if_held_back() const noexcept;
+
 private:
     node& make(const outline& plan, node& parent, std::size_t depth);
     void dedicate_thread(actor_cell& actor);
@@ -56,6 +61,7 @@ private:
     node& parent_;
     std::span<binding> bindings_;
     node* top_ = nullptr;
+    bool is_held_back_ = false;
     errc refusal_ = errc::start_failed;
     std::string failure_;  // If it is not empty, the tree cannot start.
 };

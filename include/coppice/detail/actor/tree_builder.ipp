@@ -144,10 +144,13 @@ COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
         const errc refusal = parent.adopt(held, *top_, started, caller(parent.home).local_actor());
         if (refusal != success) return refusal;
         top_ = nullptr;
-        if (!parent.holds_children(held)) return success;
+        is_held_back_ = parent.holds_children(held);
     }
-    hold_back_starter(parent);
     return success;
+}
+
+COPPICE_INLINE void tree_builder::wait_if_held_back() const noexcept {
+    if (is_held_back_) hold_back_starter(downcast<dynamic_supervisor_node>(parent_));
 }
 
 COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::size_t depth) {
@@ -179,6 +182,9 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
 COPPICE_INLINE void tree_builder::complete(node& made, const outline& plan, std::size_t depth) {
     if (plan.tuning != nullptr && plan.spec.is_supervisor)
         downcast<supervisor_node>(made).tuning = ref<counted>(*plan.tuning);
+    if (const auto make_keys =
+            plan.rules.is_dynamic ? plan.children()[0].spec.make_key_table : nullptr)
+        downcast<dynamic_supervisor_node>(made).keys = ref<counted>::adopt(make_keys());
     if (plan.spec.backoff.enabled()) made.prepare_cold();
     if (plan.spec.dedicated_thread && failure_.empty()) dedicate_thread(actor_cell::of(made));
     if (!plan.spec.is_supervisor || plan.rules.is_dynamic) return;

@@ -59,8 +59,8 @@ private:
         return one < other ? one : other;
     }
 
-    std::array<duration, max_messages> usual_{};
-    std::array<duration, max_messages> longest_{};  // Each fades slowly.
+    std::array<duration, max_messages + 1> usual_{};
+    std::array<duration, max_messages + 1> longest_{};  // Each fades slowly.
     time_point until_{};
     time_point began_ = end_of_time;
     time_point latest_deadline_{};

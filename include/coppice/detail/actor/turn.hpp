@@ -4,7 +4,7 @@
 // no lock run in that gap, and may run users' code.
 #pragma once
 
-#include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/actor_thread.hpp>
 #include <coppice/detail/base/processor.hpp>
 #include <coppice/detail/shard/bundle.hpp>
 #include <coppice/result.hpp>
@@ -73,7 +73,8 @@ inline std::uint32_t serve(actor_cell& actor, thread_context& on, chain<envelope
     return handled;
 }
 
-/// Returns the turn's budget, which ends it when a waiting sender is due its release.
+/// Returns the turn's budget, which ends it when a waiting sender is due its release. It is 0 if
+/// all of its mail is deferred.
 std::uint32_t prepare_with_cold_state(control_lock& held, actor_cell& actor) noexcept;
 
 /// Takes the instance as far through its life as it can go without a message. `lent` is the turn's
@@ -90,6 +91,7 @@ inline void take_turn(control_lock& held, actor_cell& first, thread_context& on,
     if (!first.begin_turn(held, on)) [[unlikely]] {
         if (!first.is_serving(held)) return take_lifecycle_turn(held, first, on);
         if (first.cold_if_any(held) != nullptr) budget = prepare_with_cold_state(held, first);
+        if (budget == 0) return take_lifecycle_turn(held, first, on);
     }
     chain<envelope> batch = first.box.borrow(held);
     for (actor_cell* actor = &first;; --hand_offs) {

@@ -41,6 +41,13 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
 [[gnu::noinline]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(control_lock& held,
                                                                        actor_cell& actor) noexcept {
     const thread_context& on = actor.thread();
+    if (sorter* const order = actor.sorting(held)) [[unlikely]] {
+        const bool has_next = order->choose_next(held);
+        actor.cold_if_any(held)->tidied_up_to = nullptr;
+        actor.cold_if_any(held)->flow.release_senders(held);
+        react_if_dedicated(held, on);
+        return has_next ? 1 : 0;
+    }
     if (actor.cold_if_any(held)->flow.is_at_ease(held) && on.role != thread_role::dedicated) {
         actor.cold_if_any(held)->tidied_up_to = nullptr;
         return on.budget;
@@ -75,7 +82,7 @@ inline void serve_notice(actor_cell& actor, notice& due) noexcept {
     actor.active().set_activity(hook::noticing);
     if (!due.claim()) return;
     envelope* made = nullptr;
-    run_users_code(actor, hook::noticing, [&] { made = &due.make_message(); });
+    run_users_code(actor, hook::noticing, [&] { made = due.make_message(); });
     if (made == nullptr) return;
     call_handler(actor, *made);
     finish_message(actor, *made);
@@ -151,6 +158,7 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
         }
     }
     mine.set_activity(hook::destructing);
+    mine.end_tasks();
     if (mine.reached() != stage::absent) actor.vtable.destruct(actor);
     mine.drop_stop_token();
     mine.enter(stage::absent);

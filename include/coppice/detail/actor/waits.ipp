@@ -34,8 +34,9 @@ COPPICE_INLINE bool actor_cell::can_wait_nearby(shard_lock& held,
         return false;
     if (wait.done()) return downcast<const request>(wait).is_asked_by(held, *this);
     const actor_cell& asked = of(*wait.subject);
-    if (&asked == this || !held.reach(asked) ||
-        !downcast<const request>(wait).is_asked_by(held, *this))
+    const auto& ask = downcast<const request>(wait);
+    if (&asked == this || !held.reach(asked) || !ask.is_asked_by(held, *this) ||
+        ask.is_passed_on(held))
         return false;
     return !may_be_awaited(held) || (asked.is_ordinary(held) && asked.awaited_ == nullptr);
 }
@@ -78,8 +79,9 @@ COPPICE_INLINE wait_edge actor_cell::blocker(const shard_lock& held) const noexc
     if (const wait_edge awaited = awaited_ != nullptr ? awaited_->edge(held) : wait_edge{};
         awaited.via != nullptr)
         return awaited;
-    if (mine.now != phase::running || !is_paused(held)) return {};
-    return cold_if_any(held)->flow.pauses(held).front()->edge(held);
+    if (mine.now != phase::running) return {};
+    if (is_paused(held)) return cold_if_any(held)->flow.pauses(held).front()->edge(held);
+    return {sorting(held) != nullptr ? sorting(held)->likely_blocker(held) : nullptr};
 }
 
 void actor_cell::mark_wait(control_lock& held) noexcept {
@@ -99,6 +101,8 @@ COPPICE_INLINE void actor_cell::reconsider(shard_lock& held) noexcept {
         if (awaited_ == nullptr || is_abandoned) schedule(held, !is_running);
     } else if (!is_running) {
         if (mine.now == phase::stopping || !has_chores(held)) schedule(held, true);
+    } else if (const sorter* const order = sorting(held)) [[unlikely]] {
+        if (order->has_work(held)) schedule(held, false);
     } else if (!is_paused(held)) {
         if (!box.empty(held)) return schedule(held, box.depth() > box.limit);
         is_receptive_ = mine.drain != drain_stage::sealed;

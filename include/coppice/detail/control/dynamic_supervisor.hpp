@@ -69,6 +69,8 @@ public:
         return children_.back();
     }
 
+    ref<counted> keys;  ///< It is the table of its children's keys, if any, and has its own mutex.
+
 protected:
     [[gnu::noinline]] ~dynamic_supervisor_node() override = default;
 

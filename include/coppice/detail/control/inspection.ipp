@@ -33,20 +33,6 @@ void read_records(node& top, std::size_t max_level, Read read) {
     }
 }
 
-inline node_state state_of(const node_status& status) noexcept {
-    switch (status.now) {
-        case phase::starting:
-            return node_state::starting;
-        case phase::running:
-            return node_state::running;
-        case phase::stopping:
-            return node_state::stopping;
-        case phase::down:
-            break;
-    }
-    return status.is_open ? node_state::restarting : node_state::stopped;
-}
-
 inline node_info describe(node_record& record) {
     const node& it = *record.subject;
     static constexpr supervisor_spec no_rules{};
@@ -55,7 +41,7 @@ inline node_info describe(node_record& record) {
     node_info info = describe(it.spec, rules, record.level);
     append_path(info.path, it);
     append_name(info.name, it);
-    info.state = state_of(record.status);
+    info.state = record.status.state();
     info.reason = std::move(record.reason);
     info.restarts = record.restarts;
     info.restarts_left = record.restarts_left;

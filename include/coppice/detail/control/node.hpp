@@ -6,6 +6,7 @@
 #include <coppice/detail/control/spec.hpp>
 #include <coppice/detail/shard/shard.hpp>
 #include <coppice/exit_reason.hpp>
+#include <coppice/node_info.hpp>
 
 #include <cstdint>
 #include <string>
@@ -39,6 +40,12 @@ enum class drain_stage : std::uint8_t {
 struct node_status {
     [[nodiscard]] bool is_active() const noexcept {
         return now == phase::starting || now == phase::running;
+    }
+
+    [[nodiscard]] node_state state() const noexcept {
+        if (now == phase::down) return is_open ? node_state::restarting : node_state::stopped;
+        if (now == phase::running) return node_state::running;
+        return now == phase::starting ? node_state::starting : node_state::stopping;
     }
 
     phase now = phase::down;
@@ -213,6 +220,11 @@ public:
     /// stopping.
     [[nodiscard]] virtual wait_edge blocker(const shard_lock& held) const noexcept = 0;
 
+    /// Whether `edge`, its own, is only the guess of an actor that defers its mail.
+    [[nodiscard]] bool guesses(const shard_lock& /*held*/, wait_edge edge) const noexcept {
+        return edge.via == nullptr && status_.now == phase::running && !spec.is_supervisor;
+    }
+
     /// Something that it awaited, or was paused on, has completed.
     virtual void wait_ended(shard_lock& held, operation& wait) noexcept = 0;
 
@@ -327,6 +339,9 @@ class leaf_node : public node {
 public:
     /// Counts all of its mailbox as undelivered, for the cause `why`. It is down.
     virtual void empty_mailbox(control_lock& held, std::string_view why) noexcept = 0;
+
+    /// Whether others have sent it something that another instance would handle. It is down.
+    [[nodiscard]] virtual bool has_mail_left(const shard_lock& held) const noexcept = 0;
 
     /// Destroys its constructor arguments and joins its thread. It is retired, or was never
     /// adopted, and the caller holds no lock.

@@ -80,7 +80,7 @@ public:
         count_as_wait(held);
     }
 
-    /// What it stands in for, if that is of another runtime and may be an edge there.
+    /// What it is piped from or stands in for in another runtime, if that may be an edge.
     [[nodiscard]] operation* abroad(const shard_lock& /*held*/) const noexcept {
         return needs == need::nothing && partner_ && needs_turn(partner_->needs) ? partner_.get()
                                                                                  : nullptr;
@@ -91,9 +91,14 @@ public:
         return is_held_ && is_sole_reference() && waiter_ == nullptr && !partner_ && !is_counted_;
     }
 
+    /// The node on whose turns it depends.
+    [[nodiscard]] virtual node& awaited(const shard_lock& /*held*/) const noexcept {
+        return *subject;
+    }
+
     /// The edge that it is for its waiter, if any.
     [[nodiscard]] wait_edge edge(const shard_lock& held) noexcept {
-        if (as_edge(held) != edge_kind::none) return {subject.get(), this};
+        if (as_edge(held) != edge_kind::none) return {&awaited(held), this};
         return {nullptr, abroad(held) != nullptr ? this : nullptr};
     }
 
@@ -163,13 +168,17 @@ protected:
     /// Lets a kind of operation act on its own completion.
     virtual void completed(shard_lock& /*held*/) noexcept {}
 
-private:
-    friend class wait_graph;
-
     void count_as_wait(shard_lock& held) noexcept {
         if (needs_turn(needs) && !std::exchange(is_counted_, true))
             subject->count_waiter(held, true);
     }
+
+    /// Has its outcome complete `other` too, while only its maker knows of it.
+    void report_to(operation& other) noexcept { partner_ = ref<operation>(other); }
+    void report_to_nobody(shard_lock& held) noexcept { held.let_go(*partner_.detach()); }
+
+private:
+    friend class wait_graph;
 
     void plan_visit(shard_lock& held, duration delay) noexcept;
 

@@ -65,7 +65,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     if (waiter_ != nullptr) std::exchange(waiter_, nullptr)->wait_ended(held, *this);
     if (partner_ && &partner_->home() == &home()) {
         operation& other = *partner_.detach();
-        other.complete(held, status_);
+        other.complete(held, status_, cause_);
         held.let_go(other);
     }
     if (partner_) held.wake(*this);
@@ -78,7 +78,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     {
         operation& other = *partner_.detach();
         control_lock held(other.home());
-        other.complete(held, status_);
+        other.complete(held, status_, cause_);
         held.let_go(other);
     }
     control_lock(home()).let_go(*this);
@@ -112,8 +112,9 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
         if (done()) source.complete(held, errc::stopping);
         if (!source.done()) {
             source.partner_ = ref<operation>(*this);
-            if (needs != need::nothing || &source.home() == &home()) return;
+            if (needs != need::nothing) return;
             source.count_as_wait(held);
+            if (&source.home() == &home()) return;
             visit_in = source.home().host().time_to_visit(held, source);
             if (visit_in == forever) return;
         }

@@ -89,11 +89,12 @@ private:
                     ref<operation>(edge.to != nullptr ? *edge.via : *edge.via->abroad(held));
             } else if (edge.to != nullptr) {
                 at = edge.to->revive();
+                if (taken.from->guesses(held, edge)) taken.kind = edge_kind::doubtful;
             }
         }
         if (!taken.via) return static_cast<bool>(at);
-        at = taken.via->subject;
         const control_lock held(taken.via->home());
+        at = ref<node>(taken.via->awaited(held));
         if (!taken.via->done()) taken.kind = taken.via->as_edge(held);
         if (taken.kind == edge_kind::pause) taken.weight = pressure;
         return taken.kind != edge_kind::none;

@@ -10,6 +10,8 @@
 
 namespace coppice::detail {
 
+class counted;
+
 inline constexpr std::int32_t no_limit = std::numeric_limits<std::int32_t>::max();
 
 struct backoff_spec {
@@ -34,6 +36,7 @@ struct child_spec {
     bool fresh_mailbox = false;
     bool dedicated_thread = false;
     bool retry_first_start = false;
+    counted* (*make_key_table)() = nullptr;  ///< It is set if the children are found by key.
     backoff_spec backoff{};
     duration start_timeout = std::chrono::seconds{30};
     duration stop_timeout = std::chrono::seconds{5};

@@ -16,7 +16,7 @@ COPPICE_INLINE void wait_graph::mark(control_lock& held, operation& wait) noexce
     if (!wait.waiter_->may_be_awaited(held)) return;
     if (wait.abroad(held) != nullptr) return suspect_abroad(held, wait);
     // Most waits are for an actor that itself waits for nothing. If it comes to, that is marked.
-    const wait_edge onward = wait.subject->blocker(held);
+    const wait_edge onward = wait.awaited(held).blocker(held);
     if (onward.to == nullptr && onward.via == nullptr) return;
     list<operation, suspect_tag>::remove(wait);
     suspects_.push_back(wait);
@@ -80,6 +80,7 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
         return;
     }
     if (edge.via != nullptr) weigh(held, *edge.via);
+    search_.is_doubtful |= search_.at->guesses(held, edge);
     search_.at = edge.to;
     if (--search_.length > 0) return;
     const search lap = std::exchange(search_, {});
@@ -137,8 +138,10 @@ COPPICE_INLINE bool is_in_unbroken_cycle(const shard_lock& held, const node& ori
     bool has_wait = false;
     bool has_doubt = false;
     bool has_pause = false;
+    const node* at = &origin;
     wait_edge edge = origin.blocker(held);
     for (int length = 0; edge.to != nullptr && length < 64; ++length) {
+        if (std::exchange(at, edge.to)->guesses(held, edge)) return false;
         const edge_kind kind = edge.via != nullptr ? edge.via->as_edge(held) : edge_kind::none;
         has_wait |= kind != edge_kind::none;
         has_doubt |= kind == edge_kind::doubtful;

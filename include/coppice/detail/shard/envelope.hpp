@@ -33,8 +33,9 @@ struct envelope {
     message_index index = 0;
     std::uint8_t size_class = 0;
     mail kind = mail::plain;
-    bool is_from_itself = false;   ///< The receiver sent or arranged it.
-    std::uint32_t generation = 0;  ///< If so, this is the instance that it belongs to.
+    bool is_sorted : 1 = false;       ///< Its receiver's `sorter` has it.
+    bool is_from_itself : 1 = false;  ///< The receiver sent or arranged it.
+    std::uint32_t generation = 0;     ///< If so, this is the instance that it belongs to.
 };
 
 constexpr std::size_t round_up(std::size_t size, std::size_t alignment) noexcept {

@@ -10,6 +10,7 @@
 #include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <tuple>
@@ -206,7 +207,9 @@ private:
         }
     }
 
-    static void call_drain_hook(actor_cell& cell, envelope& /*empty*/) {
+    /// A flush has the same entry, and needs nothing done.
+    static void call_drain_hook(actor_cell& cell, envelope& empty) {
+        if (empty.kind == mail::ask) return;
         hosted& me = of(cell);
         if constexpr (drains_with<Actor, context&>) {
             me.run_hook([&] { return me.self().on_drain(me.context_); });
@@ -247,7 +250,7 @@ private:
     template <class Reply, class Value>
     static void store(Value&& value, request* ask) {
         if (ask == nullptr) return;
-        downcast<valued<Reply, request>>(*ask).value.emplace(std::forward<Value>(value));
+        downcast<valued<Reply, request>>(ask->origin()).value.emplace(std::forward<Value>(value));
     }
 
     /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
@@ -262,8 +265,9 @@ private:
 
 public:
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>, words_of<Messages>}...,
-         {&call_drain_hook, "on_drain", 0, 0}}};
+        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>, words_of<Messages>,
+          urgent_message<Messages>}...,
+         {&call_drain_hook, "on_drain", 0, 0, false}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
@@ -298,6 +302,14 @@ concept stays_open_in_drain = static_cast<bool>(Actor::open_in_drain);
 template <class Actor>
 consteval decltype(actor_vtable::queue_drain_hook) drain_queuer() {
     if constexpr (drains_with<Actor> || drains_with<Actor, context&>) return &queue_drain_hook;
+    return nullptr;
+}
+
+template <class Actor>
+consteval decltype(actor_vtable::make_sorter) sorter_maker() {
+    constexpr auto is_urgent = [](const message_entry& each) { return each.is_urgent; };
+    if constexpr (std::any_of(hosted<Actor>::table.begin(), hosted<Actor>::table.end(), is_urgent))
+        return &make_sorter;
     return nullptr;
 }
 
@@ -353,7 +365,8 @@ public:
         .destruct = &hosted<Actor>::destruct,
         .drop_arguments = &drop_arguments,
         .sends = &own_slow_sends,
-        .queue_drain_hook = drain_queuer<Actor>()};
+        .queue_drain_hook = drain_queuer<Actor>(),
+        .make_sorter = sorter_maker<Actor>()};
 };
 
 }  // namespace coppice::detail

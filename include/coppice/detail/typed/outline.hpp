@@ -23,6 +23,9 @@ constexpr outline outline_for() noexcept {
                                             topic::dedicated_thread>,
                 rule::mailbox_and_thread_options_are_for_actors_not_supervisors<
                     typename Child::label>>();
+        enforce<!Child::template has_option<topic::key>,
+                rule::a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_supervisor<
+                    typename Child::label>>();
         return {.spec = Child::configure(supervisor_defaults(Child::name, type::rules.is_dynamic)),
                 .rules = type::rules,
                 .declared_children = &outlines_below<type>};

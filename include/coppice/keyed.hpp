@@ -1,0 +1,188 @@
+// The children of a dynamic supervisor, found or started by a key.
+#pragma once
+
+#include <coppice/detail/base/hide_macros.inc>
+
+#include <coppice/detail/typed/key_table.hpp>
+#include <coppice/handle.hpp>
+
+#include <concepts>
+#include <functional>
+#include <tuple>
+#include <utility>
+
+namespace coppice {
+
+template <class T>
+concept hashable = std::equality_comparable<T> && requires(const T& key) {
+    { std::hash<T>{}(key) } -> std::convertible_to<std::size_t>;
+};
+
+/// An option of a dynamic supervisor's child: there is one for each key, which `child_for` finds.
+/// If mail is waiting when it stops by itself, a new instance takes over at no charge.
+template <hashable Key>
+struct keyed {
+    static constexpr detail::topic about = detail::topic::key;
+    static constexpr void apply(detail::child_spec& spec) noexcept {
+        spec.make_key_table = &detail::key_table<Key>::make;
+    }
+};
+
+namespace detail {
+
+template <class... Options>
+struct key_among {};
+template <class First, class... Rest>
+struct key_among<First, Rest...> : key_among<Rest...> {};
+template <class Key, class... Rest>
+struct key_among<keyed<Key>, Rest...> {
+    using type = Key;
+};
+
+template <fixed_string Name, class Type, class... Options>
+typename key_among<Options...>::type key_in(const child<Name, Type, Options...>*);
+
+template <class Supervisor>
+using key_of = decltype(key_in(static_cast<const child_at<Supervisor, 0>*>(nullptr)));
+
+template <class Supervisor>
+concept has_keyed_children =
+    dynamic_supervisor_type<Supervisor> && requires { typename key_of<Supervisor>; };
+
+}  // namespace detail
+
+/// It stands for the child with one key, whether or not that runs just now. Each call finds the
+/// child, or starts it from the key and `Arguments`, and then does as an `address` would. It may
+/// also fail as `start_child` does. Any thread may call it.
+template <class Supervisor, class... Arguments>
+class keyed_address {
+    using declared = detail::child_at<Supervisor, 0>;
+    using key_type = detail::key_of<Supervisor>;
+    using target = address_for<typename declared::type>;
+    using list = typename declared::type::messages;
+
+    template <class Message>
+    static constexpr bool check = detail::enforce<
+        accepted_message<Message, list>,
+        rule::the_address_does_not_accept_this_message<std::remove_cvref_t<Message>, target>>();
+
+public:
+    template <class Message>
+        requires check<Message>
+    send_result send(Message&& message) const {
+        return deliver(
+            [&](const target& to) { return to.offer(std::forward<Message>(message), {}); });
+    }
+
+    template <class Message>
+        requires check<Message>
+    [[nodiscard]] send_result try_send(Message&& message) const {
+        return deliver(
+            [&](const target& to) { return to.try_send(std::forward<Message>(message)); });
+    }
+
+    template <class Message>
+        requires check<Message>
+    [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const {
+        return ask_as(std::forward<Message>(message), timeout.value(), false);
+    }
+
+    template <class Message>
+        requires check<Message>
+    [[nodiscard]] auto try_ask(Message&& message,
+                               any_duration timeout = default_ask_timeout) const {
+        return ask_as(std::forward<Message>(message), timeout.value(), true);
+    }
+
+    template <class Message, class Reply>
+        requires check<Message>
+    send_result forward(Message&& message, reply_to<Reply> asker) const {
+        const send_result sent = deliver([&](const target& to) {
+            return to.template relay<true>(std::forward<Message>(message), asker);
+        });
+        if (!sent) asker.fail(sent.error());
+        return sent;
+    }
+
+    /// The address of the present child. Unlike this one, it is of no use once that has ended.
+    [[nodiscard]] result<target> find() const {
+        target found;
+        const send_result outcome = deliver([&](const target& to) {
+            found = to;
+            return to.status().state == node_state::stopped ? errc::not_running : detail::success;
+        });
+        if (!outcome) return error(outcome.error());
+        return found;
+    }
+
+private:
+    friend detail::backstage;
+
+    template <class... Given>
+    keyed_address(handle<Supervisor> parent, key_type key, Given&&... given)
+        : parent_(std::move(parent)), key_(std::move(key)), given_(std::forward<Given>(given)...) {}
+
+    template <class Message>
+    auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
+        using outcome = detail::pending_from<reply_t<Message>, Message>;
+        detail::ref<detail::valued<reply_t<Message>, detail::request>> reply;
+        const send_result sent = deliver([&](const target& to) {
+            reply = to.template make_request<Message>(timeout);
+            return to.offer(
+                std::forward<Message>(message),
+                {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout});
+        });
+        if (!sent) return detail::backstage::make<outcome>(sent.error());
+        return detail::backstage::make<outcome>(std::move(reply));
+    }
+
+    /// `offer` is decided under the lock, so a child that has ended refuses the message, and leaves
+    /// it for the next. One that never gets through its start would do so for ever.
+    template <class Offer>
+    send_result deliver(Offer offer) const {
+        constexpr int most_starts = 3;
+        detail::node* const parent = detail::backstage::node_of(parent_);
+        if (parent == nullptr) return errc::not_running;
+        auto& table = detail::key_table<key_type>::of(*parent);
+        detail::ref<detail::node> ended;
+        for (int starts = 0; starts < most_starts;) {
+            detail::ref<detail::node> child = table.find(key_, ended.get());
+            if (!child) {
+                ++starts;
+                if (const errc refusal = start(*parent, child, ended.get()); !child) return refusal;
+            }
+            const send_result sent = offer(detail::backstage::make<target>(*child));
+            if (sent != errc::not_running) return sent;
+            ended = std::move(child);
+        }
+        return errc::not_running;
+    }
+
+    errc start(detail::node& parent, detail::ref<detail::node>& child,
+               const detail::node* ended) const {
+        auto values = std::apply(
+            [this](const Arguments&... each) { return args<"">(key_, each...); }, given_);
+        auto bindings = detail::bindings_for<declared>(values);
+        detail::tree_builder builder(parent, bindings);
+        detail::node& made = builder.build(detail::outline_of<declared>);
+        return detail::key_table<key_type>::of(parent).add(key_, builder, made, ended, child);
+    }
+
+    handle<Supervisor> parent_;
+    key_type key_;
+    std::tuple<Arguments...> given_;
+};
+
+/// The child of `parent` for `key`. A new one is constructed from the key, and then `given`.
+template <class Supervisor, class Key, class... Given>
+[[nodiscard]] auto child_for(const handle<Supervisor>& parent, Key&& key, Given&&... given) {
+    static_assert(detail::enforce<
+                  detail::has_keyed_children<Supervisor>,
+                  rule::child_for_needs_a_dynamic_supervisor_whose_child_is_keyed<Supervisor>>());
+    return detail::backstage::make<keyed_address<Supervisor, detail::kept<Given>...>>(
+        parent, detail::key_of<Supervisor>(std::forward<Key>(key)), std::forward<Given>(given)...);
+}
+
+}  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

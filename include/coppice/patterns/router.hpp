@@ -1,0 +1,292 @@
+// One address for many actors of a kind.
+#pragma once
+
+#include <coppice/detail/base/hide_macros.inc>
+
+#include <coppice/keyed.hpp>
+#include <coppice/patterns/detail/rota.hpp>
+#include <coppice/patterns/detail/workforce.hpp>
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+
+namespace coppice {
+
+/// Each member in turn.
+struct by_turn {
+    static constexpr std::size_t sample = 1;
+};
+
+/// The member with least to do, among the next 16 in turn.
+struct by_load {
+    static constexpr std::size_t sample = 16;
+};
+
+/// Messages with the same key are handled in order. `KeyOf` is a pointer to a member, or a
+/// function.
+template <auto KeyOf>
+struct by_key {
+    static constexpr auto key_of = KeyOf;
+};
+
+template <class T>
+concept routing_policy = requires { T::sample; } || requires { T::key_of; };
+
+/// Tells a router how many members to have. It is answered once it has them.
+struct resize {
+    std::size_t count;
+};
+
+template <class Address, routing_policy Policy = by_turn>
+class router;
+
+/// An actor that forwards each message to one of its members. When none can take it, the router
+/// keeps it and defers the rest, so its own mailbox fills and presses back.
+template <class... Messages, routing_policy Policy>
+class router<address<Messages...>, Policy> {
+    using member = address<Messages...>;
+    static constexpr bool is_keyed = requires { Policy::key_of; };
+
+    struct is_back {
+        std::size_t at;
+    };
+    struct look_again {};
+
+public:
+    using messages = coppice::messages<Messages..., resize, is_back, look_again>;
+
+    /// Its members are these, or after a `resize` the first so many of them.
+    explicit router(std::vector<member> replicas) : source_(std::move(replicas)) {}
+
+    /// Its members are the children of `parent`. Whenever that has none, it starts `count` of them
+    /// from `given`.
+    template <dynamic_supervisor_type Supervisor, class... Arguments>
+    router(const handle<Supervisor>& parent, std::size_t count, const Arguments&... given)
+        : source_(parent, given...), first_count_(count) {}
+
+    /// Whatever fails here is tried again by the review.
+    task<> on_start(context& context) {
+        memory_ = &context.kept<memory>();
+        if (!memory_->count && source_.is_dynamic()) memory_->count = first_count_;
+        auto growing = grow();
+        co_await growing;
+        if (memory_->members.empty()) memory_->members = wanted_of(source_.list());
+        rota_.assign(memory_->members);
+        review_members(context);
+        route_held(context);
+    }
+
+    template <accepted_message<coppice::messages<Messages...>> Message>
+    void on(Message message, reply_to<reply_t<Message>> asker, context& context) {
+        if (++routed_ > rota_.members().size()) notice_changes(context);
+        if constexpr (urgent_message<Message>) {
+            if (rota_.members().empty()) {
+                context.report_stuck("it has no member for an urgent message");
+                return asker.fail(errc::not_running);
+            }
+            const std::size_t at = choose(message, context).value_or(any_for(message));
+            rota_.members()[at].forward(std::move(message), std::move(asker));
+        } else {
+            memory_->held.template emplace<parcel<Message>>(std::move(message), std::move(asker));
+            route_held(context);
+        }
+    }
+
+    void on(resize order, reply_to<void> asker, context& context) {
+        if (order.count == 0) return asker.fail("a router needs at least one member");
+        if (!source_.is_dynamic() && order.count > source_.list().size())
+            return asker.fail("there are not so many replicas");
+        memory_->count = order.count;
+        memory_->is_resizing = true;
+        memory_->resizer = std::move(asker);
+        review_members(context);
+    }
+
+    void on(is_back news, context& context) {
+        rota_.bring_back(news.at, !is_keyed);
+        route_held(context);
+    }
+
+    void on(look_again /*tick*/, context& context) {
+        is_polling_ = false;
+        notice_changes(context);
+        route_held(context);
+    }
+
+private:
+    template <class Message>
+    using parcel = std::pair<Message, reply_to<reply_t<Message>>>;
+
+    struct memory {
+        std::variant<std::monostate, parcel<Messages>...> held;
+        std::vector<member> members;
+        std::optional<std::size_t> count;
+        bool is_resizing = false;
+        reply_to<void> resizer;
+    };
+
+    // Routing.
+
+    template <class Message>
+    [[nodiscard]] std::size_t any_for([[maybe_unused]] const Message& message) const {
+        if constexpr (is_keyed) {
+            constexpr bool has_key = requires {
+                requires hashable<
+                    std::remove_cvref_t<decltype(std::invoke(Policy::key_of, message))>>;
+            };
+            static_assert(
+                detail::enforce<
+                    has_key, rule::a_routers_key_function_must_give_a_hashable_key_for_each_message<
+                                 Message>>());
+            const auto& key = std::invoke(Policy::key_of, message);
+            return rota_.owner_of(std::hash<std::remove_cvref_t<decltype(key)>>{}(key));
+        } else {
+            return routed_ % rota_.members().size();
+        }
+    }
+
+    template <class Message>
+    std::optional<std::size_t> choose([[maybe_unused]] const Message& message, context& context) {
+        const auto watch = [&](std::size_t at, const actor_status& now) {
+            const member& whom = rota_.members()[at];
+            if (now.is_ending) review_members(context);
+            if (now.is_ending) return subscription();
+            return context.pipe(this, now.is_full ? context.room(whom) : whom.flush(no_timeout),
+                                [at](const result<void>& /*outcome*/) { return is_back{at}; });
+        };
+        if constexpr (is_keyed) {
+            if (rota_.members().empty() || is_moving_keys_) return std::nullopt;
+            const std::size_t at = any_for(message);
+            return rota_.has_room(at, watch) ? std::optional(at) : std::nullopt;
+        } else {
+            return rota_.next(Policy::sample, watch);
+        }
+    }
+
+    /// Returns whether the router is rid of it.
+    template <class Message>
+    bool route(parcel<Message>& it, context& context) {
+        const std::optional<std::size_t> at = choose(it.first, context);
+        if (!at) return false;
+        const member& to = rota_.members()[*at];
+        if (it.second.is_asked()) {
+            to.forward(std::move(it.first), std::move(it.second));
+            return true;
+        }
+        return static_cast<bool>(to.try_send(std::move(it.first)));
+    }
+    static bool route(std::monostate /*nothing*/, context& /*context*/) { return true; }
+
+    /// While it holds a message it also looks now and then, which is what a drain waits for.
+    void route_held(context& context) {
+        const bool is_rid =
+            std::visit([&](auto& it) { return this->route(it, context); }, memory_->held);
+        if (is_rid) memory_->held = std::monostate{};
+        if (std::exchange(is_deferring_, !is_rid) == is_rid) (set_deferred<Messages>(context), ...);
+        if (is_rid && std::exchange(is_polling_, false)) poll_.cancel();
+        if (is_rid || std::exchange(is_polling_, true)) return;
+        poll_ = context.pipe(this, context.sleep(std::chrono::milliseconds{100}),
+                             [](const result<void>& /*slept*/) { return look_again{}; });
+    }
+
+    template <class Message>
+    void set_deferred([[maybe_unused]] context& context) {
+        if constexpr (!urgent_message<Message>)
+            is_deferring_ ? context.defer<Message>(this) : context.accept<Message>(this);
+    }
+
+    // Its members.
+
+    [[nodiscard]] std::vector<member> wanted_of(std::vector<member> all) const {
+        const bool is_capped = memory_->count && (memory_->is_resizing || !source_.is_dynamic());
+        if (is_capped && all.size() > *memory_->count) all.resize(*memory_->count);
+        return all;
+    }
+
+    /// It is called once a round, so it costs one step for each message.
+    void notice_changes(context& context) {
+        routed_ = 0;
+        if (is_reviewing_) return;
+        if (rota_.members().empty() || wanted_of(source_.list()) != rota_.members())
+            review_members(context);
+    }
+
+    void review_members(context& context) {
+        is_review_due_ = is_reviewing_;
+        if (std::exchange(is_reviewing_, true)) return;
+        context.defer<resize>(this);
+        context.start_task(this, review(context)).value();
+    }
+
+    /// A new instance begins it anew, and finds what the last one has done.
+    task<> review(context& context) {
+        auto growing = grow();
+        const result<void> grown = co_await growing;
+        const std::vector<member> all = source_.list();
+        std::vector<member> next = wanted_of(all);
+        if (is_keyed && next != rota_.members()) {
+            is_moving_keys_ = true;
+            auto finishing = finish(rota_.members(), context);
+            co_await finishing;
+            is_moving_keys_ = false;
+        }
+        memory_->members = next;
+        rota_.assign(std::move(next));
+        route_held(context);
+        for (std::size_t at = all.size(); source_.is_dynamic() && at > rota_.members().size();) {
+            auto finishing = finish({all[--at]}, context);
+            co_await finishing;
+            auto dismissal = source_.dismiss(all[at]);
+            co_await dismissal;
+        }
+        if (!grown && all.empty() && grown != errc::not_running && grown != errc::stopping)
+            context.fail("no member can be started: " + grown.error().message());
+        grown ? memory_->resizer.send() : memory_->resizer.fail(grown.error());
+        memory_->is_resizing = is_reviewing_ = false;
+        context.accept<resize>(this);
+        if (is_review_due_) review_members(context);
+    }
+
+    task<result<void>> grow() {
+        std::size_t count = source_.list().size();
+        const bool is_due = source_.is_dynamic() && (count == 0 || memory_->is_resizing);
+        for (; is_due && count < *memory_->count; ++count) {
+            auto hiring = source_.hire();
+            result<void> hired = co_await hiring;
+            if (!hired) co_return hired;
+        }
+        co_return result<void>();
+    }
+
+    /// Waits until each has handled what it has been sent. A drain waits only for a deadline.
+    task<> finish(std::vector<member> some, context& context) const {
+        std::vector<pending<void>> flushes;
+        flushes.reserve(some.size());
+        for (const member& each : some) flushes.push_back(each.flush(std::chrono::hours{24 * 365}));
+        auto all = context.when_all(std::move(flushes));
+        co_await all;
+    }
+
+    detail::workforce<member> source_;
+    std::size_t first_count_ = 0;
+    memory* memory_ = nullptr;
+    detail::rota<member> rota_;
+    subscription poll_;
+    std::size_t routed_ = 0;  // It is reset at each look for changes.
+    bool is_deferring_ = false;
+    bool is_polling_ = false;
+    bool is_reviewing_ = false;
+    bool is_review_due_ = false;
+    bool is_moving_keys_ = false;
+};
+
+}  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,0 +1,187 @@
+// Publish and subscribe, for one type of message.
+#pragma once
+
+#include <coppice/detail/base/hide_macros.inc>
+
+#include <coppice/actor.hpp>
+
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <type_traits>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace coppice {
+
+/// What a subscriber that falls behind does to a topic.
+enum class pace : std::uint8_t {
+    slow_publisher,  ///< It gets every message, and its full mailbox holds back the topic.
+    keep_latest,     ///< It has one message on its way, and the topic keeps the latest of the rest.
+};
+
+/// A second one from the same actor only changes its pace.
+template <class Message>
+struct subscribe {
+    address<Message> subscriber;
+    coppice::pace pace = pace::slow_publisher;
+};
+
+template <class Message>
+struct unsubscribe {
+    address<Message> subscriber;
+};
+
+template <class Message>
+struct subscriber_status {
+    address<Message> subscriber;
+    coppice::pace pace = pace::slow_publisher;
+    std::uint64_t missed = 0;  ///< These were replaced by a later message, or refused.
+};
+
+/// It is answered in the order of subscription.
+template <class Message>
+struct list_subscribers {
+    using reply = std::vector<subscriber_status<Message>>;
+};
+
+/// An actor that passes each `Message` that it is sent to all of its subscribers. A subscription
+/// outlives the restarts of both, and ends with the subscriber.
+template <class Message>
+class topic {
+    static_assert(detail::enforce<std::is_copy_constructible_v<Message>,
+                                  rule::a_topics_message_must_be_copyable<Message>>());
+
+    struct exited {
+        address<Message> subscriber;
+    };
+    struct taken {
+        address<Message> subscriber;
+        bool was_handled;
+    };
+
+public:
+    using messages = coppice::messages<Message, subscribe<Message>, unsubscribe<Message>,
+                                       list_subscribers<Message>, exited, taken>;
+
+    /// The last instance's monitors and asks have ended with it.
+    void on_start(context& context) {
+        roll_ = &context.kept<roll>();
+        for (member& each : roll_->in_order) {
+            watch(each, context);
+            if (each.is_busy) await_flush(each, context);
+        }
+    }
+
+    /// Asking it only tells when it has been passed on.
+    void on(const Message& news, reply_to<reply_t<Message>> publisher, context& context) {
+        for (auto each = roll_->in_order.begin(); each != roll_->in_order.end();) {
+            member& to = *each++;
+            if (to.pace == pace::slow_publisher) {
+                send(to, news);
+            } else {
+                to.missed += to.latest ? 1 : 0;
+                to.latest.emplace(news);
+                if (!to.is_busy) send_latest(to, context);
+            }
+        }
+        if constexpr (std::is_void_v<reply_t<Message>>) publisher.send();
+    }
+
+    void on(const subscribe<Message>& request, context& context) {
+        member* known = find(request.subscriber);
+        if (known == nullptr) {
+            std::list<member> added(1);
+            known = &added.front();
+            known->subscriber = request.subscriber;
+            watch(*known, context);
+            roll_->by_address.emplace(request.subscriber, added.begin());
+            roll_->in_order.splice(roll_->in_order.end(), added);
+        }
+        known->pace = request.pace;
+        if (known->latest && request.pace == pace::slow_publisher)
+            send(*known, *std::exchange(known->latest, std::nullopt));
+    }
+
+    void on(const unsubscribe<Message>& request) { forget(request.subscriber); }
+
+    std::vector<subscriber_status<Message>> on(list_subscribers<Message> /*request*/) const {
+        return {roll_->in_order.begin(), roll_->in_order.end()};
+    }
+
+    void on(const exited& news, context& context) {
+        if (news.subscriber.status().is_ending) return forget(news.subscriber);
+        watch(*find(news.subscriber), context);
+    }
+
+    void on(const taken& news, context& context) {
+        if (!news.was_handled && news.subscriber.status().is_ending) return forget(news.subscriber);
+        member& to = *find(news.subscriber);
+        to.is_busy = false;
+        if (to.latest) send_latest(to, context);
+    }
+
+private:
+    struct member : subscriber_status<Message> {
+        std::optional<Message> latest;
+        bool is_busy = false;  ///< It has yet to handle the last message that it was sent.
+        subscription monitor;
+        subscription flush;
+    };
+
+    struct roll {
+        std::list<member> in_order;
+        std::unordered_map<address<Message>, typename std::list<member>::iterator> by_address;
+    };
+
+    [[nodiscard]] member* find(const address<Message>& subscriber) const {
+        const auto found = roll_->by_address.find(subscriber);
+        return found != roll_->by_address.end() ? &*found->second : nullptr;
+    }
+
+    void watch(member& one, context& context) {
+        one.monitor = context.monitor(this, one.subscriber, exited{one.subscriber});
+    }
+
+    void send(member& to, const Message& news) {
+        const send_result sent = to.subscriber.send(news);
+        if (sent == errc::not_running) return forget(to.subscriber);
+        to.missed += sent ? 0 : 1;
+    }
+
+    /// A message that finds the mailbox full stays the latest.
+    void send_latest(member& to, context& context) {
+        const send_result sent = to.subscriber.try_send(std::move(*to.latest));
+        if (sent == errc::not_running) return forget(to.subscriber);
+        if (sent != errc::full) to.latest.reset();
+        to.missed += sent == errc::stopping ? 1 : 0;
+        await_flush(to, context);
+    }
+
+    void await_flush(member& of, context& context) {
+        of.is_busy = true;
+        of.flush = context.pipe(this, of.subscriber.flush(patience),
+                                [who = of.subscriber](const result<void>& outcome) {
+                                    return taken{who, outcome.has_value()};
+                                });
+    }
+
+    void forget(address<Message> subscriber) {
+        const auto found = roll_->by_address.find(subscriber);
+        if (found == roll_->by_address.end()) return;
+        found->second->monitor.cancel();
+        found->second->flush.cancel();
+        roll_->in_order.erase(found->second);
+        roll_->by_address.erase(found);
+    }
+
+    /// A drain waits only for what has a deadline.
+    static constexpr std::chrono::hours patience{24 * 365};
+
+    roll* roll_ = nullptr;
+};
+
+}  // namespace coppice
+
+#include <coppice/detail/base/restore_macros.inc>

@@ -1,0 +1,90 @@
+// Children that are found by key.
+#include "any_runtime.hpp"
+
+namespace test::keys {
+
+struct Who {
+    using reply = std::string;
+};
+
+/// It stops after each note, so mail is always racing with its end.
+struct Session {
+    using messages = cp::messages<Note, Who, Crash>;
+
+    void on_start(cp::context& context) const {
+        home->log("+" + key);
+        if (key == "unknown") context.stop();
+    }
+    void on(Note note, cp::context& context) const {
+        home->note(key, note.number);
+        context.stop();
+    }
+    std::string on(Who) const { return key + suffix; }
+    void on(Crash, cp::context& context) const { context.fail("boom"); }
+
+    std::string key;
+    std::string suffix{};
+    world* home = world::current;
+};
+
+template <class... Options>
+using Sessions =
+    cp::dynamic_supervisor<Options..., cp::child<"session", Session, cp::transient,
+                                                 cp::keyed<std::string>, cp::mailbox<8>>>;
+
+TEST_CASE("a key's child is started once, outlives a crash, and is forgotten when it ends") {
+    any_runtime host;
+    const auto tree = host->start<Sessions<>>().value();
+    CHECK(cp::child_for(tree, "a", "!").ask(Who{}).get().value() == "a!");
+    CHECK(cp::child_for(tree, "a", "?").send(Crash{}));
+    CHECK(cp::child_for(tree, "a", "?").ask(Who{}).get().value() == "a!");
+    CHECK(cp::child_for(tree, "b").find().value() == tree.children().back());
+    CHECK(cp::child_for(tree, "a").send(Note{1}));
+    CHECK(host.until([&] { return tree.children().size() == 1; }));
+    CHECK(cp::child_for(tree, "a", "?").ask(Who{}).get().value() == "a?");
+}
+
+TEST_CASE("no message is lost to a child that is just stopping, and its restarts are free") {
+    any_runtime host;
+    const auto tree = host->start<Sessions<>>().value();
+    const auto sender = host->start<cp::supervisor<kid<"sender">>>().value().find<"sender">();
+    for (int number = 1; number <= 300; ++number) {
+        sender.send(
+            Do{[=](Puppet&, cp::context&) { cp::child_for(tree, "b").send(Note{number}); }});
+        const auto a = cp::child_for(tree, "a");
+        CHECK(
+            (number % 3 == 0 ? a.ask(Note{number}).get().has_value() : bool(a.send(Note{number}))));
+    }
+    CHECK(host.until([&] { return host.notes("b").size() == 300 && tree.children().empty(); }));
+    CHECK(host.notes("a") == iota(1, 300));
+    CHECK(host.notes("b") == iota(1, 300));
+    CHECK(host->stats().undelivered == 0);
+}
+
+TEST_CASE("callers on many threads start one child for each key") {
+    world home;
+    cp::runtime runtime({.threads = 2});
+    const auto tree = runtime.start<Sessions<>>().value();
+    std::atomic<int> answers = 0;
+    std::vector<std::thread> callers(4);
+    for (std::thread& each : callers) {
+        each = std::thread([&] {
+            for (const int key : iota(1, 200))
+                answers += cp::child_for(tree, std::to_string(key)).ask(Who{}).get() ? 1 : 0;
+        });
+    }
+    for (std::thread& each : callers) each.join();
+    CHECK(answers == 800);
+    CHECK(std::ranges::count(home.story(), '+') == 200);
+}
+
+TEST_CASE("a keyed send fails as start_child would, and leaves the message with its caller") {
+    simulated<Sessions<cp::max_children<1>>> test;
+    CHECK(cp::child_for(test.tree, "unknown").ask(Who{}).get() == cp::errc::not_running);
+    CHECK(cp::child_for(test.tree, "a").find());
+    CHECK(cp::child_for(test.tree, "b").send(Who{}) == cp::errc::too_many_children);
+    CHECK(test.tree.stop());
+    CHECK(cp::child_for(test.tree, "a").try_ask(Who{}).get() == cp::errc::not_running);
+}
+
+}  // namespace test::keys

@@ -1,0 +1,155 @@
+// The router.
+#include <coppice/patterns/router.hpp>
+
+#include <set>
+
+#include "any_runtime.hpp"
+
+namespace test::routing {
+
+struct Job {
+    using reply = std::string;
+    int key = 0;
+    int number = 0;
+    cp::duration effort{};
+};
+
+struct Worker {
+    using messages = cp::messages<Job>;
+
+    cp::task<std::string> on(Job job, cp::context& context) const {
+        if (job.effort > 0s) co_await context.sleep(job.effort);
+        if (job.number < 0) context.fail("boom");
+        home->note(std::to_string(job.key), job.number);
+        co_return context.path();
+    }
+
+    world* home = world::current;
+};
+
+using Pool = cp::dynamic_supervisor<generous, cp::child<"w", Worker, cp::mailbox<4>>>;
+
+template <class Policy>
+using Front = cp::child<"front", cp::router<cp::address<Job>, Policy>, cp::mailbox<8>>;
+template <class Policy>
+using Dynamic = cp::supervisor<generous, cp::child<"pool", Pool>, Front<Policy>, kid<"a">>;
+template <class Policy>
+using Fixed = cp::supervisor<generous, Front<Policy>,
+                             cp::child<"w", Worker, cp::replicas<3>, cp::mailbox<4>,
+                                       cp::backoff<cp::seconds<10>, cp::seconds<10>>>>;
+
+auto pool_of(std::size_t count) { return cp::args<"front">(cp::address_of<"pool">, count); }
+
+template <class Policy>
+struct on_replicas : world {
+    cp::simulation sim{{.observer = events}};
+    cp::handle<Fixed<Policy>> tree =
+        sim.start<Fixed<Policy>>(cp::args<"front">(cp::address_of<"w">)).value();
+    cp::address<Job, cp::resize> front = tree.template find<"front">();
+
+    /// Who answers so many jobs, one after the other.
+    std::multiset<std::string> answerers(int jobs) {
+        std::multiset<std::string> all;
+        sim.run();
+        for (int job = 0; job < jobs; ++job) all.insert(front.ask(Job{}, 1s).get().value());
+        return all;
+    }
+};
+
+TEST_CASE("a router passes on a member's crash, and a restart does not double its members") {
+    any_runtime host;
+    const auto tree = host->start<Dynamic<cp::by_turn>>(pool_of(3)).value();
+    const auto front = tree.find<"front">();
+    CHECK(tree.find<"pool">().children().size() == 3);
+    CHECK(front.ask(Job{.number = -1}).get().error().message() == "crashed: boom");
+    CHECK(front.ask(cp::resize{5}).get());
+    host->crash(front);
+    CHECK(front.ask(Job{}).get());
+    CHECK(tree.find<"pool">().children().size() == 5);
+    host->crash(tree.find<"pool">());
+    CHECK(host.until(
+        [&] { return front.ask(Job{}).get() && tree.find<"pool">().children().size() == 5; }));
+}
+
+TEST_CASE("by key, order holds and nothing is lost while a router is resized and restarted") {
+    any_runtime host;
+    const auto tree = host->start<Dynamic<cp::by_key<&Job::key>>>(pool_of(2)).value();
+    const auto front = tree.find<"front">();
+    for (int number = 1; number <= 60; ++number) {
+        for (int key = 0; key < 8; ++key) front.send(Job{key, number, 10us * key});
+        if (number % 10 == 0) front.send(cp::resize{static_cast<std::size_t>(number % 7 + 1)});
+        if (number % 25 == 0) host->crash(front);
+    }
+    CHECK(tree.drain(30s));
+    for (int key = 0; key < 8; ++key) CHECK(host.notes(std::to_string(key)) == iota(1, 60));
+}
+
+TEST_CASE("shrinking lets each member finish its mail") {
+    any_runtime host;
+    const auto tree = host->start<Dynamic<cp::by_load>>(pool_of(4)).value();
+    for (int number = 1; number <= 16; ++number) tree.find<"front">().send(Job{0, number, 2ms});
+    CHECK(tree.find<"front">().ask(cp::resize{1}).get());
+    CHECK(tree.find<"pool">().children().size() == 1);
+    CHECK(tree.drain(30s));
+    CHECK(host.notes("0").size() == 16);
+}
+
+TEST_CASE("by turn, each member has its share, and one that is backing off has none") {
+    on_replicas<cp::by_turn> test;
+    CHECK(test.answerers(30).count("w[1]") == 10);
+    test.sim.crash(test.tree.find<"w">()[1]);
+    CHECK(test.answerers(30).count("w[0]") == 15);
+    test.sim.advance(11s);
+    CHECK(test.answerers(30).count("w[1]") == 10);
+    CHECK(test.front.ask(cp::resize{1}).get());
+    CHECK(test.answerers(5).count("w[0]") == 5);
+    CHECK(test.front.ask(cp::resize{4}).get() == cp::errc::failed);
+}
+
+TEST_CASE("by load, a member that is busy gets nothing while another is idle") {
+    on_replicas<cp::by_load> test;
+    test.tree.find<"w">()[0].send(Job{.effort = 1min});
+    CHECK(test.answerers(30).count("w[0]") == 0);
+}
+
+TEST_CASE("a key's messages wait for its member's restart, and leave one that is stopped") {
+    on_replicas<cp::by_key<&Job::key>> test;
+    const std::string owner = *test.answerers(1).begin();
+    const auto replica = static_cast<std::size_t>(owner.at(2) - '0');
+    test.sim.crash(test.tree.find<"w">()[replica]);
+    CHECK(test.front.ask(Job{}, 1min).get().value() == owner);
+    CHECK(test.tree.terminate_child<"w">(replica).get());
+    CHECK(test.answerers(5).count(owner) == 0);
+}
+
+TEST_CASE("a router presses back when all are full, and goes on as soon as any has room") {
+    on_replicas<cp::by_turn> test;
+    const auto workers = test.tree.find<"w">();
+    for (std::size_t at = 0; at < 3; ++at)
+        workers[at].send(Job{.key = 1, .effort = at == 2 ? 1s : 1h});
+    int accepted = 0;
+    for (test.sim.run(); test.front.try_send(Job{}); test.sim.run()) ++accepted;
+    CHECK(accepted == 3 * 4 + 1 + 8);
+    test.sim.advance(1s);
+    CHECK(test.notes("0").size() == 4 + 1 + 8);
+}
+
+TEST_CASE("a router finds the children that others add, or cannot start without any") {
+    world home;
+    cp::simulation sim({.observer = home.events});
+    const auto tree = sim.start<Dynamic<cp::by_turn>>(pool_of(0)).value();
+    auto early = tree.find<"front">().ask(Job{});
+    sim.run();
+    CHECK(tree.find<"pool">().start_child().get());
+    CHECK(early.get().value() == "pool/w#1");
+
+    using None = cp::dynamic_supervisor<cp::max_children<0>, cp::child<"w", Worker>>;
+    CHECK(sim.start<cp::supervisor<cp::child<"pool", None>, Front<cp::by_turn>>>(pool_of(1))
+              .value()
+              .wait()
+              .value() == cp::exit_kind::gave_up);
+    CHECK(home.events->of(cp::event_kind::crashed).at(0).reason ==
+          "no member can be started: too_many_children");
+}
+
+}  // namespace test::routing

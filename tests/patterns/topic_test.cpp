@@ -1,0 +1,70 @@
+// The topic.
+#include <coppice/patterns/topic.hpp>
+
+#include "any_runtime.hpp"
+
+namespace test::topics {
+
+using Tree = cp::supervisor<generous, cp::child<"news", cp::topic<Note>, cp::mailbox<8>>,
+                            kid<"all", cp::mailbox<4>>, kid<"latest", cp::mailbox<4>>, kid<"a">>;
+
+cp::address_for<cp::topic<Note>> subscribed(const cp::handle<Tree>& tree) {
+    const auto news = tree.find<"news">();
+    news.send(cp::subscribe<Note>{tree.find<"all">()});
+    news.send(cp::subscribe<Note>{tree.find<"all">()});
+    news.send(cp::subscribe<Note>{tree.find<"latest">(), cp::pace::keep_latest});
+    return news;
+}
+
+auto listed(const cp::handle<Tree>& tree) {
+    return tree.find<"news">().ask(cp::list_subscribers<Note>{}).get().value();
+}
+
+TEST_CASE(
+    "each subscriber gets or misses each message once, through its own and the topic's restarts") {
+    any_runtime host;
+    const auto tree = host->start<Tree>().value();
+    const auto news = subscribed(tree);
+    for (int number = 1; number <= 500; ++number) {
+        news.send(Note{number});
+        if (number % 70 == 0) host->crash(news);
+        if (number % 110 == 0) host->crash(tree.find<"all">());
+    }
+    const std::uint64_t missed = listed(tree).at(1).missed;
+    CHECK(tree.drain(30s));
+    CHECK(host.notes("all") == iota(1, 500));
+    const std::vector<int> seen = host.notes("latest");
+    CHECK(std::ranges::is_sorted(seen));
+    CHECK(seen.back() == 500);
+    CHECK(seen.size() + missed == 500);
+}
+
+TEST_CASE("a slow subscriber holds back the publisher, unless it keeps only the latest") {
+    simulated<Tree> test;
+    const auto news = subscribed(test.tree);
+    const auto publish = [&](int first) {
+        int number = first;
+        for (test.play(); number < first + 100 && news.try_send(Note{number}); test.play())
+            ++number;
+        return number - first;
+    };
+    test.at<"latest">().send(Await{world::sleep(1h)});
+    CHECK(publish(1) == 100);
+    test.at<"all">().send(Await{world::sleep(1s)});
+    CHECK(publish(101) == 5 + 8);
+    test.sim.advance(2h);
+    CHECK(test.notes("latest") == std::vector{1, 113});
+    CHECK(listed(test.tree).at(1).missed == 111);
+}
+
+TEST_CASE("a subscriber that ends or unsubscribes is forgotten, with nothing published") {
+    simulated<Tree> test;
+    const auto news = subscribed(test.tree);
+    CHECK(test.tree.terminate_child<"all">().get());
+    test.play();
+    CHECK(listed(test.tree).size() == 1);
+    news.send(cp::unsubscribe<Note>{test.at<"latest">()});
+    CHECK(listed(test.tree).empty());
+}
+
+}  // namespace test::topics
