@@ -35,7 +35,9 @@ COPPICE_INLINE void request::hand_over(request& relay) noexcept {
     if (first.done()) return relay.complete(held, errc::timeout);
     first.relay_ = &relay;
     relay.count_as_wait(held);
-    if (node* const asker = first.waiter(held)) asker->mark_wait(held);
+    // That may close a cycle, which is found from either end. The asker may be of another runtime.
+    node* const asker = first.waiter(held);
+    (asker != nullptr ? *asker : *relay.subject).mark_wait(held);
 }
 
 COPPICE_INLINE void request::fail(errc code, std::string_view why) noexcept {
