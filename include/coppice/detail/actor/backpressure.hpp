@@ -122,7 +122,7 @@ public:
     /// Holds back its next message until `room` completes. It is in mid-turn.
     void pause_until(shard_lock& held, operation& room) noexcept;
 
-    /// It changes whenever a pause of its actor begins or is extended.
+    /// It changes whenever its actor sends past a limit.
     [[nodiscard]] std::uint16_t presses(const shard_lock& /*held*/) const noexcept {
         return presses_;
     }

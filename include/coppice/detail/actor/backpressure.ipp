@@ -274,6 +274,7 @@ COPPICE_INLINE bool backpressure::extend_sorted(shard_lock& held, const actor_ce
     attempt([&] {
         backpressure& theirs = full.cold(held).flow;
         if (&sender == &full) {
+            ++theirs.presses_;
             theirs.has_overfilled_itself_ = true;
             return note_overrun(held, full);
         }

@@ -88,7 +88,9 @@ public:
         const bool has_ordinary =
             !owner_.is_paused(held) &&
             (next != nullptr || (deferred_types_ == 0 && !owner_.box.empty(held)));
-        if (may_take_urgent(held) && (in_a_row_ < most_in_a_row || !has_ordinary)) {
+        if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
+        if (!has_ordinary) owed_turns_ = 0;
+        if (may_take_urgent(held) && owed_turns_ == 0) {
             in_a_row_ = has_ordinary ? in_a_row_ + 1 : 1;
             presses_before_ = flow(held).presses(held);
             owner_.box.queue(held).insert_after(nullptr, take(urgent_));
@@ -96,6 +98,7 @@ public:
         }
         if (!has_ordinary) return false;
         in_a_row_ = 0;
+        owed_turns_ -= owed_turns_ > 0 ? 1 : 0;
         if (next != nullptr) owner_.box.queue(held).insert_after(nullptr, take(*next));
         return true;
     }
@@ -105,7 +108,10 @@ public:
             if (node* const awaited = likely_blocker(held)) awaited->mark_wait(held);
             return;
         }
-        if (!urgent_.places.empty() || oldest(false) != nullptr) return;
+        if (!urgent_.places.empty() || oldest(false) != nullptr || has_pressed(held)) return;
+        if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
+        if (owed_turns_ > 1 && !owner_.box.empty(held)) return;
+        owed_turns_ = 0;
         is_active_ = false;
         in_a_row_ = 0;
         owner_.review_gate(held);
@@ -162,6 +168,9 @@ private:
     /// After so many urgent messages, one of the others has its turn.
     static constexpr int most_in_a_row = 16;
 
+    /// A step of each background task may be waiting, with nothing piling up.
+    static constexpr std::int64_t in_line_anyway = 1024;
+
     [[nodiscard]] std::span<lane> all() const noexcept {
         return {lanes_.get(), lanes_ != nullptr ? types_ + extra_lanes : 0};
     }
@@ -185,8 +194,23 @@ private:
 
     /// A pause holds back urgent messages only if one of them has added to it.
     [[nodiscard]] bool may_take_urgent(const shard_lock& held) const noexcept {
-        return !urgent_.places.empty() && (!owner_.is_paused(held) || in_a_row_ == 0 ||
-                                           flow(held).presses(held) == presses_before_);
+        return !urgent_.places.empty() && !(owner_.is_paused(held) && has_pressed(held));
+    }
+
+    /// Whether the last message was urgent, and its handler sent past a limit.
+    [[nodiscard]] bool has_pressed(const shard_lock& held) const noexcept {
+        return in_a_row_ > 0 && flow(held).presses(held) != presses_before_;
+    }
+
+    /// How many others come before the next urgent message. If those pile up work for their own
+    /// actor, that is all of it.
+    [[nodiscard]] std::int64_t turns_owed(const shard_lock& held) const noexcept {
+        const std::int64_t messages = owner_.box.load(held) - urgent_.count;
+        const std::int64_t notices = owner_.cold_if_any(held)->notices.queued;
+        if (notices > owner_.box.limit + in_line_anyway ||
+            (has_pressed(held) && messages > owner_.box.limit))
+            return messages + notices;
+        return in_a_row_ < most_in_a_row ? 0 : 1;
     }
 
     /// The lane whose first message came first. A flush can be taken only behind all the others.
@@ -294,6 +318,7 @@ private:
     lane urgent_;                    // All urgent types share it.
     std::uint32_t generation_ = 0;   // The deferrals are those of this instance.
     std::uint32_t arrivals_ = 0;
+    std::int64_t owed_turns_ = 0;
     int in_a_row_ = 0;
     std::uint16_t presses_before_ = 0;
 };
