@@ -1,17 +1,28 @@
-# For FetchContent and add_subdirectory. Meson builds the tests, and installs.
+# For FetchContent and add_subdirectory. Meson builds the tests.
 cmake_minimum_required(VERSION 3.14)
-project(coppice LANGUAGES CXX)
+project(coppice VERSION 0.2.0 LANGUAGES CXX)
+option(COPPICE_INSTALL "Install coppice's headers and CMake package with the project that uses it" ON)
+
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 add_library(coppice INTERFACE)
 add_library(coppice::coppice ALIAS coppice)
-target_include_directories(coppice INTERFACE include)
+target_include_directories(coppice INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>")
 target_compile_features(coppice INTERFACE cxx_std_20)
 target_link_libraries(coppice INTERFACE Threads::Threads)
 
-# The same, with the core compiled once. It is built only if something links to it.
-add_library(coppice_separate STATIC EXCLUDE_FROM_ALL packaging/coppice.cpp)
-add_library(coppice::separate ALIAS coppice_separate)
-set_target_properties(coppice_separate PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_compile_options(coppice_separate PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-semantic-interposition>)
-target_compile_definitions(coppice_separate PUBLIC COPPICE_SEPARATE_COMPILATION)
-target_link_libraries(coppice_separate PUBLIC coppice)
+set(_coppice_core packaging/coppice.cpp)
+set(_coppice_also_exported coppice)
+include(packaging/coppiceSeparate.cmake)
+
+if(COPPICE_INSTALL)
+  set(INCLUDEDIR "${CMAKE_INSTALL_INCLUDEDIR}")
+  set(MAJOR "${PROJECT_VERSION_MAJOR}")
+  set(VERSION "${PROJECT_VERSION}")
+  foreach(name coppiceConfig.cmake coppiceConfigVersion.cmake)
+    configure_file(packaging/${name}.in package/${name} @ONLY)
+    install(FILES "${CMAKE_CURRENT_BINARY_DIR}/package/${name}" DESTINATION share/cmake/coppice)
+  endforeach()
+  install(FILES packaging/coppice.cpp packaging/coppiceSeparate.cmake DESTINATION share/cmake/coppice)
+  install(DIRECTORY include/coppice DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+endif()

@@ -1,7 +1,7 @@
 project(
   'coppice',
   'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'warning_level=3'],
 )
@@ -36,7 +36,9 @@ subdir('packaging')
 
 if get_option('development')
   has_exceptions = get_option('cpp_eh') != 'none'
-  subdir('examples')
-  subdir('benchmarks')
+  if not get_option('port')
+    subdir('examples')
+    subdir('benchmarks')
+  endif
   subdir('tests')
 endif

@@ -8,7 +8,7 @@ import('pkgconfig').generate(
   install_dir: get_option('datadir') / 'pkgconfig',
 )
 
-install_data('coppice.cpp', install_dir: 'share/cmake/coppice')
+install_data('coppice.cpp', 'coppiceSeparate.cmake', install_dir: 'share/cmake/coppice')
 
 # Written here, not by Meson's cmake module, so that installing needs no CMake.
 foreach name : ['coppiceConfig.cmake', 'coppiceConfigVersion.cmake']

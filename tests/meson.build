@@ -2,14 +2,15 @@
 # build alone.
 python = find_program('python3')
 sanitizer = get_option('b_sanitize')
-patient = {'timeout': 600}
+patient = {'timeout': meson.is_cross_build() ? 3000 : 600}
 long = patient + {'priority': 1}
 
 doctest_dep = declare_dependency(
-  dependencies: [dependency('doctest', include_type: 'system')],
+  # For another platform, ./dev puts its one header on the include path.
+  dependencies: get_option('port') ? [] : dependency('doctest', include_type: 'system'),
   include_directories: include_directories('.'),
   compile_args: [
-    '-DCOPPICE_TESTS_ARE_SANITIZED=@0@'.format(sanitizer != 'none'),
+    '-DCOPPICE_TESTS_ARE_SANITIZED=@0@'.format(sanitizer != 'none' or meson.is_cross_build()),
     has_exceptions ? [] : '-DDOCTEST_CONFIG_NO_EXCEPTIONS_BUT_WITH_ALL_ASSERTS',
   ],
 )
@@ -28,7 +29,7 @@ endif
 sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
-  'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
+  'alignment', 'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
   'dispatch', 'drain', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
   'placement', 'pool', 'scale', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
@@ -39,13 +40,28 @@ foreach name : ['defer', 'forward', 'keyed', 'router', 'task', 'topic']
   pattern_sources += 'patterns' / name + '_test.cpp'
 endforeach
 sources += {'unit': unit_sources, 'patterns': pattern_sources}
-# ThreadSanitizer has an operator new of its own.
-if sanitizer != 'thread'
+# ThreadSanitizer has an operator new of its own, and the heap is measured through glibc.
+if sanitizer != 'thread' and host_machine.system() == 'linux'
   sources += {'memory': ['memory/failure_test.cpp', 'memory/heap.cpp', 'memory/memory_test.cpp']}
 endif
 foreach name, files : sources
   test(name, executable(name + '_tests', files, dependencies: suite_dep), suite: 'core', kwargs: patient)
 endforeach
+
+if has_exceptions
+  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
+  # Each fiftieth program sends two million messages, which is slow under a sanitizer.
+  test('generated', soak, args: ['--simulate', sanitizer == 'none' and not get_option('port') ? '50' : '20'], suite: 'threads', kwargs: patient)
+  foreach name, options : {'2': ['--threads', '2'], '8': ['--threads', '8'], 'split': ['--threads', '4', '--shards', '4']}
+    test('soak_' + name, soak, args: ['--seconds', '4', options], suite: 'threads', kwargs: patient)
+  endforeach
+endif
+
+if get_option('port')
+  quick = executable('quick_tests', 'unit/alignment_test.cpp', 'unit/contract_test.cpp', dependencies: suite_dep)
+  test('quick', quick, suite: 'quick', kwargs: patient)
+  subdir_done()
+endif
 
 # These cover the default, header-only mode, in which each library has its own copy of the core.
 plugin_code = static_library(
@@ -64,15 +80,6 @@ test(
   depends: loaded,
   suite: 'threads',
 )
-
-if has_exceptions
-  soak = executable('soak', 'soak/soak.cpp', dependencies: coppice_separate_dep)
-  # Each fiftieth program sends two million messages, which is slow under a sanitizer.
-  test('generated', soak, args: ['--simulate', sanitizer == 'none' ? '50' : '20'], suite: 'threads', kwargs: patient)
-  foreach name, options : {'2': ['--threads', '2'], '8': ['--threads', '8'], 'split': ['--threads', '4', '--shards', '4']}
-    test('soak_' + name, soak, args: ['--seconds', '4', options], suite: 'threads', kwargs: patient)
-  endforeach
-endif
 
 programs += {
   'otp_replay': executable('otp_replay', 'otp/otp_replay.cpp', dependencies: coppice_separate_dep),

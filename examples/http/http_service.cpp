@@ -35,14 +35,6 @@ std::optional<std::int64_t> count_of(const example::command_line& given, const c
     return number ? std::optional(static_cast<std::int64_t>(*number)) : std::nullopt;
 }
 
-/// Sessions come and go, so they get no series of their own.
-std::string metrics_of(const cp::supervisor_handle& tree) {
-    std::vector<cp::node_info> nodes = tree.snapshot();
-    std::erase_if(nodes,
-                  [](const cp::node_info& each) { return each.path.starts_with("sessions/"); });
-    return to_prometheus(nodes, "http");
-}
-
 asio::awaitable<void> crash_workers(cp::runtime& runtime, cp::handle<Service> tree,
                                     milliseconds period) {
     const auto workers = tree.find<"workers">();
@@ -76,7 +68,7 @@ asio::awaitable<void> serve(cp::runtime& runtime, Site& site, const example::com
                 cp::args<"listener">(acceptor, &site, cp::address_of<"sessions">,
                                      cp::address_of<"workers">))
             .value();
-    site.metrics = [tree] { return metrics_of(tree); };
+    site.metrics = [tree] { return to_prometheus(tree.snapshot(), "http"); };
     std::cout << "listening on 127.0.0.1:" << port << std::endl;
     if (const auto period = given.number("--crash-every-ms", 1, INT32_MAX))
         asio::co_spawn(site.executor, crash_workers(runtime, tree, milliseconds(*period)),

@@ -47,7 +47,7 @@ public:
 
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
-    [[gnu::flatten]] send_result send(Message&& message) const {
+    [[COPPICE_FLATTEN]] send_result send(Message&& message) const {
         if constexpr (urgent_message<Message>) return offer(std::forward<Message>(message), {});
         using shape = detail::layout<std::remove_cvref_t<Message>>;
         detail::thread_context* const mine = node_ ? detail::nearby_thread(*node_) : nullptr;
@@ -189,7 +189,7 @@ private:
     /// `asker` keeps its ask if the message is refused. With `Offers`, as for `ask_as`.
     template <bool Offers = false, class Message, class Reply>
     send_result relay(Message&& message, reply_to<Reply>& asker) const {
-        static_assert(detail::enforce<std::is_same_v<Reply, reply_t<Message>>,
+        static_assert(detail::require<std::is_same_v<Reply, reply_t<Message>>,
                                       rule::a_forwarded_message_must_have_the_askers_reply_type<
                                           std::remove_cvref_t<Message>, Reply>>());
         if (!asker.ask_)
@@ -219,7 +219,7 @@ private:
 
     /// `send`, where the thread's context or the block takes a call to find.
     template <class Message>
-    [[gnu::noinline]] send_result send_slowly(Message&& message) const {
+    [[COPPICE_NOINLINE]] send_result send_slowly(Message&& message) const {
         using shape = detail::layout<std::remove_cvref_t<Message>>;
         detail::thread_context* const mine = node_ ? detail::buffering_thread(*node_) : nullptr;
         if (mine == nullptr) return offer(std::forward<Message>(message), {});
@@ -229,7 +229,7 @@ private:
     }
 
     template <class Message>
-    [[gnu::noinline]] send_result offer(Message&& message, const detail::terms& how) const {
+    [[COPPICE_NOINLINE]] send_result offer(Message&& message, const detail::terms& how) const {
         if (!node_) return errc::not_running;
         if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
             const auto what = detail::parcel::of(

@@ -18,7 +18,7 @@ namespace detail {
 template <class Tree, fixed_string Path>
 constexpr auto members_on() noexcept {
     constexpr const auto& found = route_to<Tree, Path>;
-    static_assert(enforce<found.exists, rule::no_child_has_this_path<rule::named<Path>>>());
+    static_assert(require<found.exists, rule::no_child_has_this_path<rule::named<Path>>>());
     std::array<faults::member, found.steps.size()> members{};
     const outline* at = &outline_of<root_of<Tree>>;
     for (std::size_t level = 0; level < members.size(); ++level) {

@@ -120,9 +120,9 @@ binding binding_for(arguments<Path, Values...>& given) noexcept {
     static_assert(check_static_path<Top, Path>());
     using label = rule::named<Path>;
     using target = type_at_path<Top, Path>;
-    static_assert(enforce<actor<target>, rule::arguments_go_to_actors_not_supervisors<label>>());
+    static_assert(require<actor<target>, rule::arguments_go_to_actors_not_supervisors<label>>());
     static_assert(
-        enforce<constructible_actor<target, offered<resolved<Top, Path, Values>, Once>...>,
+        require<constructible_actor<target, offered<resolved<Top, Path, Values>, Once>...>,
                 rule::the_child_cannot_be_constructed_from_these_arguments<
                     label, target, offered<resolved<Top, Path, Values>, Once>...>>());
 
@@ -180,13 +180,13 @@ std::array<binding, sizeof...(Given)> bindings_for(Given&... given) noexcept {
     [[maybe_unused]] static constexpr std::array<std::string_view, sizeof...(Given)> paths{
         Given::path.view()...};
     static_assert(
-        (enforce<std::count(paths.begin(), paths.end(), Given::path.view()) == 1,
+        (require<std::count(paths.begin(), paths.end(), Given::path.view()) == 1,
                  rule::arguments_may_be_given_only_once_per_path<rule::named<Given::path>>>() &&
          ...));
     static_assert((check_static_path<top, Given::path>() && ...));
     static constexpr unmet_search unmet(plan, {Given::path.view()...});
     static_assert(
-        enforce<!unmet.found(), rule::this_child_needs_constructor_arguments<rule::composed<
+        require<!unmet.found(), rule::this_child_needs_constructor_arguments<rule::composed<
                                     fixed_string<unmet.path().size() + 1>(unmet.path())>>>());
 
     return {binding_for<top, once>(given)...};

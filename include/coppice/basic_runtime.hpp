@@ -24,7 +24,7 @@ public:
     /// Returns once every child has started, or with `start_failed` and the cause once those that
     /// had are stopped again. From any thread, but not from a handler.
     template <supervisor_type Tree, path_arguments... Given>
-    [[nodiscard, gnu::cold]] result<handle<Tree>> start(Given&&... given) {
+    [[nodiscard, COPPICE_COLD]] result<handle<Tree>> start(Given&&... given) {
         if (!detail::may_block(root_->home)) return detail::blocking_refused();
         return request_start<Tree>(std::forward<Given>(given)...).get();
     }
@@ -102,7 +102,7 @@ private:
     }
 
     template <class Tree>
-    [[gnu::cold]] pending<handle<Tree>> refused(errc code, std::string_view why) {
+    [[COPPICE_COLD]] pending<handle<Tree>> refused(errc code, std::string_view why) {
         auto outcome = detail::make_ref<detail::valued<handle<Tree>>>(*root_, detail::need::start);
         detail::refuse(*outcome, code, why);
         return detail::backstage::make<pending<handle<Tree>>>(std::move(outcome));

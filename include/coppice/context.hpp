@@ -31,7 +31,7 @@ inline constexpr bool is_address<address<Messages...>> = true;
 
 template <class T>
 struct kept_value final : keepsake {
-    kept_value() : keepsake(type_hash<T>) {}
+    kept_value() : keepsake(id_of<T>) {}
     T value{};
 };
 }  // namespace detail
@@ -203,7 +203,7 @@ public:
     template <actor Actor, class Body>
     result<subscription> start_task(Actor* /*me*/, Body body) {
         static_assert(
-            detail::enforce<
+            detail::require<
                 detail::is_task<Body>,
                 rule::a_background_task_is_the_result_of_calling_a_coroutine_that_returns_a_task<
                     Body>>());
@@ -220,7 +220,7 @@ public:
     [[nodiscard]] T& kept() {
         detail::keepsake*& first = actor_.active().keepsakes();
         for (detail::keepsake* each = first; each != nullptr; each = each->behind) {
-            if (each->type == detail::type_hash<T>)
+            if (each->type == detail::id_of<T>)
                 return static_cast<detail::kept_value<T>*>(each)->value;
         }
         auto* const made = new detail::kept_value<T>;
@@ -234,11 +234,11 @@ private:
     template <class Actor, class... Messages>
     void set_deferred(bool is_deferred) {
         static_assert(
-            (detail::enforce<
+            (detail::require<
                  accepted_message<Messages, typename Actor::messages>,
                  rule::an_actor_can_defer_only_messages_that_it_lists<Actor, Messages>>() &&
              ...));
-        static_assert((detail::enforce<!urgent_message<Messages>,
+        static_assert((detail::require<!urgent_message<Messages>,
                                        rule::an_urgent_message_cannot_be_deferred<Messages>>() &&
                        ...));
         const std::array<detail::message_index, sizeof...(Messages)> types{
@@ -251,11 +251,11 @@ private:
     /// The actor may be of a class that derives from the one that lists `Messages`.
     template <class... Messages>
     address<Messages...> address_as(messages<Messages...> /*list*/) const {
-        if (actor_.spec.protocol == detail::type_hash<messages<Messages...>>) {
+        if (*actor_.spec.protocol == detail::id_of<messages<Messages...>>) {
             return detail::backstage::make<address<Messages...>>(actor_);
         }
         const std::array<detail::message_index, sizeof...(Messages)> indexes{
-            detail::index_in(actor_, detail::type_hash<Messages>, detail::type_name<Messages>)...};
+            detail::index_in(actor_, detail::id_of<Messages>, detail::type_name<Messages>)...};
         return detail::backstage::make<address<Messages...>>(actor_, indexes);
     }
 

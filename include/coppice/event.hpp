@@ -60,6 +60,8 @@ struct event {
     std::string_view reason{};
     exit_kind exit{};  ///< For `exited`.
     std::uint64_t count = 1;
+    std::uint64_t tree =
+        0;  ///< Its runtime numbers its trees from 1. It is 0 where there is no path.
 };
 
 /// A runtime's totals since it was made. Ticks, monitor notices and piped results are not counted.

@@ -50,7 +50,7 @@ struct exit_reason {
 namespace detail {
 
 /// Reuses the capacity of `to`. Short of memory, the words are lost and nothing else.
-[[gnu::noinline]] inline void assign(std::string& to, std::string_view text) noexcept {
+[[COPPICE_NOINLINE]] inline void assign(std::string& to, std::string_view text) noexcept {
     if (to == text) return;  // In a storm it mostly is.
     to.clear();
     attempt([&] { to.append(text); });

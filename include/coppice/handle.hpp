@@ -157,7 +157,7 @@ public:
     /// itself.
     template <class... Arguments, dynamic_supervisor_type Self = Supervisor>
     auto start_child(Arguments&&... given) const {
-        static_assert(detail::enforce<!template_of<Self>::template has_option<detail::topic::key>,
+        static_assert(detail::require<!template_of<Self>::template has_option<detail::topic::key>,
                                       rule::a_keyed_child_is_started_by_child_for_not_start_child<
                                           typename template_of<Self>::label>>());
         using outcome = detail::pending_from<child_reference<Self>, Arguments...>;

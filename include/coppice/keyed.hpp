@@ -62,40 +62,35 @@ class keyed_address {
     using list = typename declared::type::messages;
 
     template <class Message>
-    static constexpr bool check = detail::enforce<
-        accepted_message<Message, list>,
-        rule::the_address_does_not_accept_this_message<std::remove_cvref_t<Message>, target>>();
+        requires(!accepted_message<Message, list>)
+    using refusal =
+        rule::the_address_does_not_accept_this_message<std::remove_cvref_t<Message>, target>;
 
 public:
-    template <class Message>
-        requires check<Message>
+    template <accepted_message<list> Message>
     send_result send(Message&& message) const {
         return deliver(
             [&](const target& to) { return to.offer(std::forward<Message>(message), {}); });
     }
 
-    template <class Message>
-        requires check<Message>
+    template <accepted_message<list> Message>
     [[nodiscard]] send_result try_send(Message&& message) const {
         return deliver(
             [&](const target& to) { return to.try_send(std::forward<Message>(message)); });
     }
 
-    template <class Message>
-        requires check<Message>
+    template <accepted_message<list> Message>
     [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const {
         return ask_as(std::forward<Message>(message), timeout.value(), false);
     }
 
-    template <class Message>
-        requires check<Message>
+    template <accepted_message<list> Message>
     [[nodiscard]] auto try_ask(Message&& message,
                                any_duration timeout = default_ask_timeout) const {
         return ask_as(std::forward<Message>(message), timeout.value(), true);
     }
 
-    template <class Message, class Reply>
-        requires check<Message>
+    template <accepted_message<list> Message, class Reply>
     send_result forward(Message&& message, reply_to<Reply> asker) const {
         const send_result sent = deliver([&](const target& to) {
             return to.template relay<true>(std::forward<Message>(message), asker);
@@ -103,6 +98,16 @@ public:
         if (!sent) asker.fail(sent.error());
         return sent;
     }
+
+    /// Any other message: the call does not compile, as its return type is incomplete.
+    template <class Message>
+    refusal<Message> send(Message&&) const;
+    template <class Message>
+    refusal<Message> try_send(Message&&) const;
+    template <class Message, class... Rest>
+    refusal<Message> ask(Message&&, Rest&&...) const;
+    template <class Message, class... Rest>
+    refusal<Message> try_ask(Message&&, Rest&&...) const;
 
     /// The address of the present child. Unlike this one, it is of no use once that has ended.
     [[nodiscard]] result<target> find() const {
@@ -176,7 +181,7 @@ private:
 /// The child of `parent` for `key`. A new one is constructed from the key, and then `given`.
 template <class Supervisor, class Key, class... Given>
 [[nodiscard]] auto child_for(const handle<Supervisor>& parent, Key&& key, Given&&... given) {
-    static_assert(detail::enforce<
+    static_assert(detail::require<
                   detail::has_keyed_children<Supervisor>,
                   rule::child_for_needs_a_dynamic_supervisor_whose_child_is_keyed<Supervisor>>());
     return detail::backstage::make<keyed_address<Supervisor, detail::kept<Given>...>>(

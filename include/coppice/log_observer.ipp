@@ -31,7 +31,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE void log_observer::flush() {
+[[COPPICE_COLD]] COPPICE_INLINE void log_observer::flush() {
     for (group& alike : groups_) {
         if (alike.folded > 0) write_count(alike);
         alike.written = 0;
@@ -39,7 +39,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE log_observer::group& log_observer::group_of(const event& happened) {
+[[COPPICE_COLD]] COPPICE_INLINE log_observer::group& log_observer::group_of(const event& happened) {
     for (group& alike : groups_) {
         if (alike.kind == happened.kind && alike.actor_type == happened.actor_type &&
             alike.message_type == happened.message_type) {
@@ -53,7 +53,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
     return added;
 }
 
-[[gnu::cold]] COPPICE_INLINE void log_observer::write_event(const event& happened) {
+[[COPPICE_COLD]] COPPICE_INLINE void log_observer::write_event(const event& happened) {
     add({"coppice: ", happened.path.empty() ? "(root)" : happened.path, " (", happened.actor_type,
          ")"});
     switch (happened.kind) {
@@ -85,7 +85,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
     end_line();
 }
 
-[[gnu::cold]] COPPICE_INLINE void log_observer::write_count(const group& alike) {
+[[COPPICE_COLD]] COPPICE_INLINE void log_observer::write_count(const group& alike) {
     add({"coppice: and ", detail::decimal(alike.folded), " more ", to_string(alike.kind)});
     if (!alike.actor_type.empty()) {
         add({" (", alike.actor_type, alike.message_type.empty() ? "" : ", ", alike.message_type,
@@ -96,7 +96,7 @@ COPPICE_INLINE void log_observer::on(const event& happened) {
     end_line();
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void log_observer::add(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void log_observer::add(
     std::initializer_list<std::string_view> pieces) {
     for (const std::string_view each : pieces) append_printable(line_, each);
 }
@@ -108,7 +108,7 @@ COPPICE_INLINE void log_observer::end_line() {
     line_.clear();
 }
 
-[[gnu::cold]] COPPICE_INLINE std::shared_ptr<observer> default_observer() {
+[[COPPICE_COLD]] COPPICE_INLINE std::shared_ptr<observer> default_observer() {
     return std::make_shared<log_observer>();
 }
 

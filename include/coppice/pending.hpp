@@ -20,12 +20,12 @@ namespace detail {
 /// False if the calling thread is in a handler, a hook or anything else that takes turns.
 inline bool may_block(const kernel& home) noexcept { return home.this_thread() == nullptr; }
 
-[[gnu::noinline, gnu::cold]] inline error blocking_refused() {
+[[COPPICE_NOINLINE, COPPICE_COLD]] inline error blocking_refused() {
     return {errc::deadlock, "a handler must not block on get(), wait() or start(); co_await"};
 }
 
 /// Why `source`, or if that is null what was `known` at once, has no value.
-[[gnu::noinline, gnu::cold]] inline error failure_of(const operation* source, errc known) {
+[[COPPICE_NOINLINE, COPPICE_COLD]] inline error failure_of(const operation* source, errc known) {
     if (source == nullptr) return known;
     // Its other runtime may have yet to hear of the stop.
     if (!source->done()) return errc::stopping;
@@ -108,11 +108,7 @@ private:
 
 namespace detail {
 
-#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 13
-inline constexpr bool miscompiles_awaited_aggregates = true;
-#else
-inline constexpr bool miscompiles_awaited_aggregates = false;
-#endif
+inline constexpr bool miscompiles_awaited_aggregates = gcc_version > 0 && gcc_version < 13;
 
 /// GCC 12 copies the bytes of such a temporary, and destroys both, if it is beside a co_await.
 template <class Argument>

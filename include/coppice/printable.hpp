@@ -34,13 +34,16 @@ constexpr std::size_t utf8_size(std::string_view text) noexcept {
 
 }  // namespace detail
 
-/// Appends `text`, with its control characters and malformed UTF-8 as "\xNN".
+/// Appends `text`, with its control characters, U+FFFE, U+FFFF and malformed UTF-8 as "\xNN".
 inline void append_printable(std::string& out, std::string_view text) {
     constexpr std::string_view hex = "0123456789abcdef";
     while (!text.empty()) {
         const auto lead = static_cast<unsigned char>(text[0]);
         const std::size_t size = detail::utf8_size(text);
-        const bool is_plain = size > 0 && lead >= 0x20 && lead != 0x7f &&
+        // XML has no way to write U+FFFE or U+FFFF.
+        const bool is_no_character =
+            text.starts_with("\xef\xbf\xbe") || text.starts_with("\xef\xbf\xbf");
+        const bool is_plain = size > 0 && !is_no_character && lead >= 0x20 && lead != 0x7f &&
                               (lead != 0xc2 || static_cast<unsigned char>(text[1]) >= 0xa0);
         if (is_plain) {
             detail::append(out, {text.substr(0, size)});

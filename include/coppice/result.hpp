@@ -15,9 +15,9 @@
 namespace coppice {
 
 /// Thrown by `result::value()` when there is none. It is caught by type in other shared libraries.
-class [[gnu::visibility("default")]] bad_result_access : public std::runtime_error {
+class [[COPPICE_VISIBLE]] bad_result_access : public std::runtime_error {
 public:
-    [[gnu::cold]] explicit bad_result_access(const error& cause)
+    [[COPPICE_COLD]] explicit bad_result_access(const error& cause)
         : std::runtime_error(cause.message()), code_(cause.code()) {}
 
     [[nodiscard]] errc code() const noexcept { return code_; }
@@ -37,7 +37,7 @@ public:
     using value_type = void;
 
     result() noexcept = default;
-    [[gnu::noinline]] result(coppice::error&& cause) noexcept
+    [[COPPICE_NOINLINE]] result(coppice::error&& cause) noexcept
         : error_(std::move(cause)), has_value_(false) {}
     result(const coppice::error& cause) : error_(cause), has_value_(false) {}
     result(errc code) noexcept : error_(code), has_value_(false) {}
@@ -53,7 +53,7 @@ public:
     friend bool operator==(const result& lhs, errc rhs) noexcept { return lhs.error_ == rhs; }
 
 private:
-    [[noreturn, gnu::noinline, gnu::cold]] void refuse_access() const {
+    [[noreturn, COPPICE_NOINLINE, COPPICE_COLD]] void refuse_access() const {
         detail::throw_or_abort(bad_result_access(error_));
     }
 

@@ -45,8 +45,8 @@ namespace detail {
 /// Where `actor`, which is an `Actor` or derives from it, lists `Message`.
 template <class Actor, class Message>
 message_index own_index(const actor_cell& actor) {
-    if (actor.spec.protocol != type_hash<typename Actor::messages>) {
-        return index_in(actor, type_hash<Message>, type_name<Message>);
+    if (*actor.spec.protocol != id_of<typename Actor::messages>) {
+        return index_in(actor, id_of<Message>, type_name<Message>);
     }
     return row_for<Message, typename Actor::messages::table>::index;
 }
@@ -54,7 +54,7 @@ message_index own_index(const actor_cell& actor) {
 /// A notice whose message is what `Make` returns.
 template <class Actor, class Make>
 class notice_from final : public notice {
-    static_assert(enforce<accepted_message<std::invoke_result_t<Make&>, typename Actor::messages>,
+    static_assert(require<accepted_message<std::invoke_result_t<Make&>, typename Actor::messages>,
                           rule::the_actor_must_list_the_message_that_it_arranges_for_itself<
                               Actor, std::invoke_result_t<Make&>>>());
 

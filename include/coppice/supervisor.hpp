@@ -76,21 +76,21 @@ private:
     static constexpr bool is_alone =
         detail::topic_counts<Options...>[static_cast<std::size_t>(detail::topic_of<Option>())] == 1;
 
-    static_assert((detail::enforce<detail::option_for<Options, detail::child_spec>,
+    static_assert((detail::require<detail::option_for<Options, detail::child_spec>,
                                    rule::not_an_option_of_a_child<label, Options>>() &&
                    ...));
     static_assert(
-        (detail::enforce<is_alone<Options>,
+        (detail::require<is_alone<Options>,
                          rule::a_childs_option_repeats_or_contradicts_another<label, Options>>() &&
          ...));
-    static_assert(detail::enforce<!spec.significant || spec.restart != restart_type::permanent,
+    static_assert(detail::require<!spec.significant || spec.restart != restart_type::permanent,
                                   rule::a_significant_child_cannot_be_permanent<label>>());
     static_assert(
-        detail::enforce<!spec.backoff.enabled() || spec.restart != restart_type::temporary,
+        detail::require<!spec.backoff.enabled() || spec.restart != restart_type::temporary,
                         rule::a_temporary_child_cannot_have_backoff<label>>());
-    static_assert(detail::enforce<!spec.retry_first_start || spec.backoff.enabled(),
+    static_assert(detail::require<!spec.retry_first_start || spec.backoff.enabled(),
                                   rule::retry_first_start_needs_backoff<label>>());
-    static_assert(detail::enforce<!has_option<detail::topic::key> || !spec.fresh_mailbox,
+    static_assert(detail::require<!has_option<detail::topic::key> || !spec.fresh_mailbox,
                                   rule::a_keyed_child_cannot_have_a_fresh_mailbox<label>>());
 };
 
@@ -118,14 +118,14 @@ constexpr bool check_part() noexcept {
         using label = typename Part::label;
         constexpr child_spec spec = Part::configure({});
         constexpr bool is_plain = Part::name.find_first_of("/#[]") == std::string_view::npos;
-        return enforce<!Part::name.empty() && is_plain,
+        return require<!Part::name.empty() && is_plain,
                        rule::a_name_must_be_nonempty_with_no_slash_hash_or_bracket<label>>() &&
-               enforce<Among.is_unique, rule::sibling_names_must_differ<label>>() &&
-               enforce<!spec.significant || Among.shuts_down,
+               require<Among.is_unique, rule::sibling_names_must_differ<label>>() &&
+               require<!spec.significant || Among.shuts_down,
                        rule::a_significant_child_needs_auto_shutdown_on_its_supervisor<label>>() &&
-               enforce<!spec.replicated || !Among.is_dynamic,
+               require<!spec.replicated || !Among.is_dynamic,
                        rule::a_dynamic_child_cannot_have_replicas<label>>() &&
-               enforce<
+               require<
                    !Part::template has_option<topic::key> ||
                        (Among.is_dynamic && spec.restart != restart_type::permanent),
                    rule::a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_supervisor<
@@ -135,9 +135,9 @@ constexpr bool check_part() noexcept {
         constexpr bool fits =
             option_for<Part, supervisor_spec> &&
             (topic_of<Part>() != other_kinds || std::is_same_v<Part, one_for_one>);
-        return enforce<fits,
+        return require<fits,
                        rule::neither_a_child_nor_an_option_of_this_kind_of_supervisor<Part>>() &&
-               enforce<!fits || Among.is_unique,
+               require<!fits || Among.is_unique,
                        rule::a_supervisors_option_repeats_or_contradicts_another<Part>>();
     }
 }
@@ -185,7 +185,7 @@ private:
     static constexpr std::array<bool, sizeof...(Parts)> checked{
         check_part<Parts, companies[Indexes]>()...};
     static_assert(checked.empty() || checked[0]);
-    static_assert(enforce<!Dynamic || child_count == 1,
+    static_assert(require<!Dynamic || child_count == 1,
                           rule::a_dynamic_supervisor_has_exactly_one_child_template<Parts...>>());
 };
 

@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import unittest
+import xml.etree.ElementTree
 
 PROGRAM = os.path.abspath(sys.argv[2])
 
@@ -257,22 +258,50 @@ class show_tree(unittest.TestCase):
             "mailbox_depth": 1, "handled": 1, "undelivered": 0, "waits_for": [self.NAME]})
         self.assertEqual(nodes[3]["reason"], self.GAVE_UP)
 
+    def test_graphviz_takes_any_reason_and_its_drawing_is_xml(self):
+        svg = subprocess.run(["dot", "-Tsvg"], input=run("long_dot").stdout, capture_output=True, text=True, check=True)
+        self.assertEqual(svg.stderr, "")
+        text = "".join(each.text for each in xml.etree.ElementTree.fromstring(svg.stdout).iterfind(".//{*}text"))
+        self.assertRegex(text, r"first \\xef\\xbf\\xbfx+ \[\d+ more bytes\] x+\\xef\\xbf\\xbe last")
+
+    def scraped(self, name):
+        """The lines of a page that promtool accepts. It does not look for repeats."""
+        page = run(name).stdout
+        checked = subprocess.run(["promtool", "check", "metrics"], input=page, capture_output=True, text=True)
+        self.assertEqual(checked.returncode, 0, checked.stderr)
+        series = [line.rpartition(" ")[0] for line in page.splitlines() if not line.startswith("#")]
+        self.assertEqual(len(series), len(set(series)))
+        return page.splitlines()
+
+    def test_two_trees_share_a_page_on_which_dynamic_children_are_summed(self):
+        lines = self.scraped("two_trees")
+        self.assertLess(len(lines), 70)
+        self.assertIn('coppice_undelivered_total{tree="first",path="s/w"} 1', lines)
+        self.assertIn('coppice_children_handled{tree="second",path="s/w"} 1000', lines)
+        self.assertIn('coppice_state{tree="second",path="s/w",state="running",type="Sleeper"} 1000', lines)
+        self.assertIn(r'coppice_waits_for{tree="second",path="s/w",other="a \"b\"\\"} 1000', lines)
+
     def test_prometheus(self):
-        lines = run("prometheus").stdout.splitlines()
-        label = r'\w+="([^"\\]|\\["\\n])*"'
-        for line in lines:
-            self.assertRegex(line, re.compile(rf"^(# (HELP|TYPE) \w+ .+|\w+\{{{label}(,{label})*\}} \d+)$"))
+        lines = self.scraped("prometheus")
         self.assertIn('coppice_undelivered_total{tree="main",path="s/w"} 1', lines)
         self.assertIn(r'coppice_waits_for{tree="main",path="c[0]",other="a \"b\"\\"} 1', lines)
 
     def test_the_trace_has_a_slice_for_each_instance_and_a_mark_for_each_fault(self):
         events = json.loads(run("trace").stdout)
-        track = {each["args"]["name"]: each["tid"] for each in events if each["ph"] == "M"}
+        track = {each["args"]["name"]: each["tid"] for each in events if each.get("name") == "thread_name"}
         worker = [each for each in events if each["tid"] == track["s/w"]][1:]
         self.assertEqual([(each["ph"], each["ts"]) for each in worker],
                          [("B", 0), ("i", 1000.005), ("E", 1000.005), ("i", 1000.005)])
         self.assertEqual(worker[1]["args"]["reason"], self.REASON)
         self.assertIn(self.NAME, track)
+
+    def test_the_trace_keeps_the_roots_of_two_trees_apart(self):
+        events = json.loads(run("trace").stdout)
+        roots = [(each["pid"], each["tid"]) for each in events if each.get("args", {}).get("name") == "(root)"]
+        self.assertEqual([tree for tree, _ in roots], [1, 2])
+        for root in roots:
+            exits = [each["args"]["exit"] for each in events if (each["pid"], each["tid"], each["ph"]) == (*root, "E")]
+            self.assertEqual(exits, ["shutdown"])
 
 
 class otp_replay(unittest.TestCase):

@@ -46,6 +46,24 @@ int main(int argc, char** argv) {
     if (format == "dot") std::cout << to_dot(nodes);
     if (format == "json") std::cout << to_json(nodes);
     if (format == "prometheus") std::cout << to_prometheus(nodes);
+    if (format == "long_dot") {
+        std::vector<cp::node_info> wordy = nodes;
+        wordy.front().reason =
+            "first \xef\xbf\xbf" + std::string(17'000, 'x') + "\xef\xbf\xbe last";
+        for (int count = 0; count < 100'000; ++count) wordy.back().reason += "\xc3\xa9&";
+        std::cout << to_dot(wordy);
+    }
+    if (format == "two_trees" || format == "trace") {
+        const auto sessions = sim.start<cp::dynamic_supervisor<cp::child<"s", Frail>>>().value();
+        for (int count = 0; count < (format == "trace" ? 1 : 1000); ++count) {
+            const auto session =
+                sessions.start_child(cp::args<"w">(tree.find<R"(a "b"\)">())).get().value();
+            session.find<"w">().send(Nap{});
+        }
+        sim.run();
+        if (format == "two_trees")
+            std::cout << cp::to_prometheus({{"first", nodes}, {"second", sessions.snapshot()}});
+    }
     if (format == "declared")
         std::cout << to_text(cp::declared_nodes<Tree>()) << to_text(cp::declared_nodes<Nested>());
 }

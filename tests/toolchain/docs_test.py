@@ -10,7 +10,8 @@ import sys
 import tempfile
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
-PAGES = [*map(pathlib.Path, sys.argv[2:])] or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*map(pathlib.Path, sys.argv[2:])] or [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")),
+                                             *sorted(ROOT.glob("tests/released/*.md"))]
 COMPILE = [sys.argv[1], "-std=c++20", "-pthread", f"-I{ROOT / 'include'}", "-Wall", "-Wextra", "-Werror",
            "-DCOPPICE_SEPARATE_COMPILATION"]
 FROM_STDIN = ["-x", "c++", "-"]
@@ -48,9 +49,13 @@ def check_program(page, program, core):
 with tempfile.TemporaryDirectory() as scratch:
     core = pathlib.Path(scratch, "core.o")
     subprocess.run([*COMPILE, "-c", ROOT / "packaging" / "coppice.cpp", "-o", core], check=True)
+    checked = []
     for page in PAGES:
         check_links(page)
         for program in programs_in(page):
-            check_program(page, program, core)
+            text = re.sub(r"#line .*", "", program["code"]), program.get("output")
+            if text not in checked:
+                check_program(page, program, core)
+                checked.append(text)
 
 assert (ROOT / "examples" / "quick_start.cpp").read_text() in (ROOT / "README.md").read_text()

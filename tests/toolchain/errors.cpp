@@ -56,6 +56,9 @@ cp::address<Stranger> test(const cp::address<Add>& to) { return to; }
 #elif defined(NO_MESSAGES)  // error: an_actor_must_declare_its_messages Stranger
 auto tree = start_one<Stranger>();
 
+#elif defined(ONLY_DECLARED)  // error: must_be_defined_before_its_tree_is_used solo Later
+auto tree = start_one<struct Later>();
+
 #elif defined(MISSING_HANDLER)  // error: each_message_needs_a_public_on_handler Deaf Total
 struct Deaf {
     using messages = cp::messages<Add, Total>;

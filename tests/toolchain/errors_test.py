@@ -15,9 +15,9 @@ MACROS = subprocess.run([COMPILER, "-dM", "-E", "-x", "c++", "-"], input="", tex
 def first_error(*flags):
     done = subprocess.run([COMPILER, "-std=c++20", f"-I{INCLUDE}", "-DCOPPICE_SEPARATE_COMPILATION", *flags],
                           text=True, stderr=subprocess.PIPE)
-    lines = [line for line in done.stderr.splitlines() if "error: " in line]
-    # Clang 14 spells a name letter by letter.
-    return re.sub("', '", "", lines[0].split("error: ", 1)[1]) if lines else None
+    # GCC names what it is instantiating before it gives the error. Clang 14 spells a name letter by letter.
+    lines = [line for line in done.stderr.replace("', '", "").splitlines() if "error: " in line or "In instantiation" in line]
+    return " ".join(lines[:2]) if done.returncode != 0 else None
 
 
 failures = 0

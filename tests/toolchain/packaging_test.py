@@ -1,6 +1,7 @@
 """Builds the quick start outside the checkout, in each way that a user can get coppice."""
 import os
 import pathlib
+import re
 import shutil
 import subprocess
 import tempfile
@@ -11,9 +12,9 @@ CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.14)
 project(app CXX)
 {}
 add_executable(app app.cpp)
-target_link_libraries(app PRIVATE coppice::coppice)
+target_link_libraries(app PRIVATE {})
 add_executable(separate EXCLUDE_FROM_ALL app.cpp)
-target_link_libraries(separate PRIVATE coppice::separate)
+target_link_libraries(separate PRIVATE {})
 """
 
 
@@ -45,8 +46,8 @@ class Packaging(unittest.TestCase):
         self.call("meson", "setup", self.scratch / "installing", source, f"--prefix={self.prefix}")
         self.call("meson", "install", "-C", self.scratch / "installing")
 
-    def build_with_cmake(self, getting_coppice):
-        (self.app / "CMakeLists.txt").write_text(CMAKE_PROJECT.format(getting_coppice))
+    def build_with_cmake(self, getting_coppice, whole="coppice::coppice", parted="coppice::separate"):
+        (self.app / "CMakeLists.txt").write_text(CMAKE_PROJECT.format(getting_coppice, whole, parted))
         self.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.build()
 
@@ -59,6 +60,45 @@ class Packaging(unittest.TestCase):
         self.assertEqual(len(list((self.app / "build").rglob("*coppice.cpp.o"))), 1)
         self.assertEqual(self.call("build/separate"), "42\n")
 
+    def build_by_hand(self, *flags):
+        (self.app / "core.cpp").write_text("#include <coppice/src.hpp>\n")
+        for mode in [], ["-DCOPPICE_SEPARATE_COMPILATION", "core.cpp"]:
+            self.call(os.environ.get("CXX", "g++"), "-std=c++20", "app.cpp", *mode, *flags, "-o", "app")
+            self.assertEqual(self.call("./app"), "42\n")
+
+    def test_a_copy_of_the_headers(self):
+        shutil.copytree(ROOT / "include", self.app / "include")
+        self.build_by_hand("-pthread", "-Iinclude")
+
+    def test_a_version_or_range_is_accepted_only_if_it_fits(self):
+        self.install(ROOT)
+        wanted = {"0.1": 1, "0.2.0 EXACT": 1, "0.9": 0, "1": 0, "0.0.1...<0.2": 0, "0.0.1...0.1.9": 0, "0.1...0.2": 1,
+                  "0.2...<2": 1, "0.9...2": 0}
+        checks = "".join(f"find_package(coppice {version} QUIET)\nmessage(STATUS \"{version}: ${{coppice_FOUND}}\")\n"
+                         for version in wanted)
+        (self.app / "CMakeLists.txt").write_text(f"cmake_minimum_required(VERSION 3.19)\nproject(app CXX)\n{checks}")
+        said = self.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={self.prefix}")
+        for version, found in wanted.items():
+            self.assertIn(f"-- {version}: {found}\n", said)
+
+    def test_a_library_that_fetches_coppice_exports_itself(self):
+        library = self.scratch / "library"
+        library.mkdir()
+        (library / "CMakeLists.txt").write_text(f"""cmake_minimum_required(VERSION 3.14)
+            project(library CXX)
+            {self.fetching()}
+            add_library(whole INTERFACE)
+            add_library(parted INTERFACE)
+            target_link_libraries(whole INTERFACE coppice::coppice)
+            target_link_libraries(parted INTERFACE coppice::separate)
+            install(TARGETS whole parted EXPORT library)
+            install(EXPORT library DESTINATION share/library)""")
+        self.call("cmake", "-B", "build", "-G", "Ninja", f"-DCMAKE_INSTALL_PREFIX={self.prefix}", folder=library)
+        self.call("ninja", "-C", "build", "install", folder=library)
+        version = re.search(r"version: '(.*)'", (ROOT / "meson.build").read_text())[1]
+        self.build_with_cmake(f"find_package(coppice {version} EXACT REQUIRED)\ninclude({self.prefix}/share/library/library.cmake)",
+                              "whole", "parted")
+
     def test_installed_and_found_by_pkg_config(self):
         self.install(ROOT)
         path = str(self.prefix / "share" / "pkgconfig")
@@ -67,8 +107,7 @@ class Packaging(unittest.TestCase):
         major, minor, patch = map(int, version.split("."))
         with open(self.app / "app.cpp", "a") as source:
             source.write(f"static_assert(COPPICE_VERSION == {major * 10000 + minor * 100 + patch});\n")
-        self.call(os.environ.get("CXX", "g++"), "-std=c++20", "app.cpp", *flags.split(), "-o", "app")
-        self.assertEqual(self.call("./app"), "42\n")
+        self.build_by_hand(*flags.split())
         self.assertIn(f"\n## {version}\n", (ROOT / "CHANGELOG.md").read_text())
 
     def test_the_archive_installs_a_cmake_package_that_can_be_moved(self):
@@ -80,9 +119,12 @@ class Packaging(unittest.TestCase):
         self.build_with_cmake("find_package(coppice 0.1 REQUIRED)")
 
     def test_fetch_content(self):
-        self.build_with_cmake(f"""include(FetchContent)
+        self.build_with_cmake(self.fetching())
+
+    def fetching(self):
+        return f"""include(FetchContent)
             FetchContent_Declare(coppice GIT_REPOSITORY {self.repository().as_uri()} GIT_TAG main)
-            FetchContent_MakeAvailable(coppice)""")
+            FetchContent_MakeAvailable(coppice)"""
 
     def test_meson_wrap(self):
         (self.app / "subprojects").mkdir()

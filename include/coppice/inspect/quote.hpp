@@ -28,11 +28,32 @@ inline std::string escaped(std::string_view text) {
 
 inline std::string in_quotes(std::string_view text) { return '"' + escaped(text) + '"'; }
 
-/// Graphviz also reads HTML entities in labels.
+/// Graphviz refuses a long string and a wide label, so this wraps `text`, and shows only the two
+/// ends of one that would fill a page. It also reads HTML entities in labels.
 inline std::string dot_escaped(std::string_view text) {
+    constexpr std::size_t width = 120;
+    constexpr std::size_t each_end = 400;
+    const auto begins_character = [](char letter) {
+        return (static_cast<unsigned char>(letter) & 0xc0U) != 0x80;
+    };
+    std::string shown = printable(text);
+    if (shown.size() > 2 * each_end + width) {
+        std::size_t first = each_end;
+        std::size_t last = shown.size() - each_end;
+        while (!begins_character(shown[first])) --first;
+        while (!begins_character(shown[last])) ++last;
+        shown.replace(first, last - first, " [" + std::to_string(last - first) + " more bytes] ");
+    }
     std::string made;
-    for (const char letter : escaped(text))
-        made += letter == '&' ? "&amp;" : std::string(1, letter);
+    for (std::size_t column = 0; const char letter : shown) {
+        if (begins_character(letter) && column++ == width) {
+            made += "\\n";
+            column = 1;
+        }
+        made += letter == '&'
+                    ? "&amp;"
+                    : std::string(1, letter).insert(0, letter == '"' || letter == '\\' ? "\\" : "");
+    }
     return made;
 }
 

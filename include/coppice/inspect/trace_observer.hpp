@@ -15,8 +15,9 @@
 
 namespace coppice {
 
-/// Each path is a track, each instance a slice on it, and each fault a mark. It remembers every
-/// path it has seen, so it is for a spell of investigation, not for a service's whole life.
+/// Each tree is a process, each path a track, each instance a slice on it, and each fault a mark.
+/// It remembers every path it has seen, so it is for a spell of investigation, not for a service's
+/// whole life.
 class trace_observer final : public observer {
 public:
     /// `out` must outlive the observer, whose destructor ends the JSON array.
@@ -29,8 +30,7 @@ public:
     void on(const event& happened) override {
         using detail::in_quotes;
         origin_ = origin_.value_or(happened.time);
-        track& row =
-            track_of(happened.actor_type.empty() ? "(left out)" : happened.path, happened.time);
+        track& row = track_of(happened.actor_type.empty() ? "(left out)" : happened.path, happened);
         const bool is_summary = happened.actor_type.empty();
         const bool starts = happened.kind == event_kind::started && !is_summary;
         const bool exits = happened.kind == event_kind::exited && !is_summary;
@@ -55,31 +55,41 @@ public:
 
 private:
     struct track {
+        std::uint64_t tree;
         std::size_t number;
         bool is_running = false;
     };
 
-    track& track_of(std::string_view path, time_point now) {
+    track& track_of(std::string_view path, const event& happened) {
+        std::map<std::string, track>& of_tree = tracks_[happened.tree];
         const auto [found, is_new] =
-            tracks_.try_emplace(std::string(path), track{tracks_.size() + 1});
-        if (is_new) {
-            write(found->second, now,
-                  R"("ph":"M","name":"thread_name","args":{"name":)" +
-                      detail::in_quotes(path.empty() ? "(root)" : path) + "}");
-        }
+            of_tree.try_emplace(std::string(path), track{happened.tree, track_count_ + 1});
+        if (!is_new) return found->second;
+        ++track_count_;
+        const auto name = [&](const std::string& what, std::string_view text) {
+            write(found->second, happened.time,
+                  R"("ph":"M","name":")" + what + R"(_name","args":{"name":)" +
+                      detail::in_quotes(text) + "}");
+        };
+        if (of_tree.size() == 1)
+            name("process",
+                 happened.tree == 0 ? "runtime" : "tree " + std::to_string(happened.tree));
+        name("thread", path.empty() ? "(root)" : path);
         return found->second;
     }
 
     /// Times are microseconds since the first event, spelt out so that no locale can touch them.
     void write(const track& row, time_point when, const std::string& fields) {
         const auto ns = std::chrono::nanoseconds(when - *origin_).count();
-        out_ << (std::exchange(is_empty_, false) ? "\n{" : ",\n{") << fields << R"(,"pid":1,"tid":)"
-             << std::to_string(row.number) << R"(,"ts":)" << std::to_string(ns / 1000) << '.'
+        out_ << (std::exchange(is_empty_, false) ? "\n{" : ",\n{") << fields << R"(,"pid":)"
+             << std::to_string(row.tree) << R"(,"tid":)" << std::to_string(row.number)
+             << R"(,"ts":)" << std::to_string(ns / 1000) << '.'
              << std::to_string(1000 + ns % 1000).substr(1) << '}';
     }
 
     std::ostream& out_;
-    std::map<std::string, track> tracks_;
+    std::map<std::uint64_t, std::map<std::string, track>> tracks_;
+    std::size_t track_count_ = 0;
     std::optional<time_point> origin_;
     bool is_empty_ = true;
 };

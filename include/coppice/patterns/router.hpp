@@ -142,7 +142,7 @@ private:
                     std::remove_cvref_t<decltype(std::invoke(Policy::key_of, message))>>;
             };
             static_assert(
-                detail::enforce<
+                detail::require<
                     has_key, rule::a_routers_key_function_must_give_a_hashable_key_for_each_message<
                                  Message>>());
             const auto& key = std::invoke(Policy::key_of, message);

@@ -50,7 +50,7 @@ struct list_subscribers {
 /// outlives the restarts of both, and ends with the subscriber.
 template <class Message>
 class topic {
-    static_assert(detail::enforce<std::is_copy_constructible_v<Message>,
+    static_assert(detail::require<std::is_copy_constructible_v<Message>,
                                   rule::a_topics_message_must_be_copyable<Message>>());
 
     struct exited {

@@ -14,6 +14,7 @@
 namespace coppice::detail {
 
 class operation;
+struct type_id;
 
 /// What an actor is doing is the index of a message, or one of these.
 enum hook : message_index {
@@ -40,10 +41,10 @@ public:
 
 /// Something that an actor keeps across its restarts, until it leaves its tree.
 struct keepsake {
-    explicit keepsake(std::uint64_t of_type) noexcept : type(of_type) {}
+    explicit keepsake(const type_id& of_type) noexcept : type(of_type) {}
     virtual ~keepsake() = default;
 
-    const std::uint64_t type;
+    const type_id& type;
     keepsake* behind = nullptr;
 };
 

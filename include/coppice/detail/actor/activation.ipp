@@ -12,13 +12,13 @@ COPPICE_INLINE activation::~activation() {
     delete extras_;
 }
 
-[[gnu::noinline]] COPPICE_INLINE activation::extras& activation::add_extras() {
+[[COPPICE_NOINLINE]] COPPICE_INLINE activation::extras& activation::add_extras() {
     extras_ = new extras;
     return *extras_;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void activation::fail(thread_context& on, exit_kind kind,
-                                                       std::string_view why) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void activation::fail(thread_context& on, exit_kind kind,
+                                                          std::string_view why) noexcept {
     on.set_yield(true);
     if (std::exchange(has_failed_, true)) return;
     assign(stage_ == stage::stopping ? on.stop_hook_verdict : on.verdict, kind, why);
@@ -47,12 +47,13 @@ COPPICE_INLINE void activation::run_frames(thread_context& on) {
     if (frames.thrown) std::rethrow_exception(std::exchange(frames.thrown, {}));
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void fire_callbacks(std::stop_source& source) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void fire_callbacks(
+    std::stop_source& source) noexcept {
     lock::assert_none_held();
     source.request_stop();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void activation::drop(std::stop_source& source) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void activation::drop(std::stop_source& source) noexcept {
     source = std::stop_source(std::nostopstate);
 }
 

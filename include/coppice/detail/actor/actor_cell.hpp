@@ -168,8 +168,8 @@ public:
 
     [[nodiscard]] COPPICE_INLINE bool has_mail_left(const shard_lock& held) const noexcept override;
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
-    [[gnu::noinline]] COPPICE_INLINE void empty_mailbox(control_lock& held,
-                                                        std::string_view why) noexcept override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE void empty_mailbox(control_lock& held,
+                                                           std::string_view why) noexcept override;
     [[nodiscard]] COPPICE_INLINE double pressure(const shard_lock& held) const noexcept override;
 
     /// Moves it to the fast track, if it is in the run queue.
@@ -228,14 +228,15 @@ public:
 
     COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept override;
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
-    [[gnu::noinline]] COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
 
     // Its life. The bodies are in lifecycle.ipp.
 
     COPPICE_INLINE void start(control_lock& held) noexcept override;
-    [[gnu::noinline]] COPPICE_INLINE void stop(control_lock& held, bool for_good) noexcept override;
-    [[gnu::noinline]] COPPICE_INLINE void crash(control_lock& held,
-                                                std::string_view why) noexcept override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE void stop(control_lock& held,
+                                                  bool for_good) noexcept override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE void crash(control_lock& held,
+                                                   std::string_view why) noexcept override;
 
     /// The same, and none of its mail is kept for the next instance.
     void crash_and_discard(control_lock& held, std::string_view why) noexcept;
@@ -357,7 +358,7 @@ private:
 
     COPPICE_INLINE void erase() noexcept override;
     [[nodiscard]] COPPICE_INLINE cold_state* make_cold() override;
-    [[gnu::noinline]] COPPICE_INLINE void overdue(control_lock& held) noexcept override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE void overdue(control_lock& held) noexcept override;
     COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept override;
     COPPICE_INLINE void retired(control_lock& held) noexcept override;
     COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;

@@ -40,7 +40,7 @@ COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_s
     open_entrance(declared.rejects ? gate::nobody : gate::anyone, is_always_crowded());
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::dedicate_thread() {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::dedicate_thread() {
     control_lock held(home);
     actor_cold& mine = cold(held);
     private_thread* made = nullptr;
@@ -75,7 +75,8 @@ COPPICE_INLINE cold_state* actor_cell::make_cold() {
     return new actor_cold(*this);
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::move_to(control_lock& held, std::size_t to) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::move_to(control_lock& held,
+                                                         std::size_t to) noexcept {
     const std::size_t before = held.home_of(*this);
     set_route(held, to, is_crowded());
     if (held.home_of(*this) == before || has_private_thread_ || !list<job>::is_linked(*this))
@@ -108,8 +109,8 @@ COPPICE_INLINE std::string_view actor_cell::mail_label(message_index type) const
 }
 
 /// A message counts as handled from when its handler is called.
-[[gnu::cold]] COPPICE_INLINE void actor_cell::describe(control_lock& held,
-                                                       node_record& into) const {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::describe(control_lock& held,
+                                                          node_record& into) const {
     const std::int64_t taken = box.taken();
     into.mailbox_depth = static_cast<std::uint64_t>(box.put() - taken);
     const actor_cold* const mine = cold_if_any(held);
@@ -142,7 +143,8 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::check_invariants(control_lock& held) const noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::check_invariants(
+    control_lock& held) const noexcept {
     node::check_invariants(held);
     const phase now = status(held).now;
     [[maybe_unused]] const bool is_free =

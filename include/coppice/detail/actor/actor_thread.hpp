@@ -10,7 +10,7 @@ public:
     actor_thread(const kernel& of, thread_role its_role) noexcept
         : thread_context(of.routing(), its_role) {}
 
-    [[gnu::flatten, gnu::noinline]] void deliver_outbox(shard_lock& held) noexcept override {
+    [[COPPICE_FLATTEN, COPPICE_NOINLINE]] void deliver_outbox(shard_lock& held) noexcept override {
         actor_cell::of(*actor).deliver_sent(held, *this);
     }
 };

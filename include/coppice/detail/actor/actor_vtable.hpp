@@ -20,6 +20,7 @@ class sorter;
 class thread_context;
 struct parcel;
 struct terms;
+struct type_id;
 
 /// The parts of a send that are too rare to inline. They are in sending.hpp.
 struct slow_sends {
@@ -34,7 +35,7 @@ struct slow_sends {
 struct message_entry {
     void (*handle)(actor_cell&, envelope&);
     std::string_view type;
-    std::uint64_t hash;
+    const type_id* id;
     std::uint8_t words;  ///< See `words_of`.
     bool is_urgent;
 };

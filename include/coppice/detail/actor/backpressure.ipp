@@ -46,7 +46,8 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
 
 /// A supervisor starts only the child that the cycle waits for. Were its pause ended, all who add
 /// children would gain a turn for each message that the receiver takes.
-[[gnu::cold]] COPPICE_INLINE void room_wait::break_off(control_lock& held, std::string_view chain) {
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::break_off(control_lock& held,
+                                                          std::string_view chain) {
     const edge_kind kind = as_edge(held);
     if (kind == edge_kind::certain) return operation::break_off(held, chain);
     if (kind == edge_kind::pause) receiver().cold_if_any(held)->flow.count_release(held, chain);
@@ -60,7 +61,7 @@ COPPICE_INLINE edge_kind room_wait::as_edge(const shard_lock& held) const noexce
 
 /// An actor that is ending may be joining this very thread. Across a restart the message is still
 /// wanted, so it is let in, for as long as the stop is in time.
-[[gnu::cold]] COPPICE_INLINE void room_wait::look_in(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::look_in(control_lock& held) noexcept {
     const actor_cell& actor = receiver();
     if (actor.is_busy_ending(held)) complete(held, actor.verdict_on_waiting_thread(held));
 }
@@ -69,7 +70,7 @@ COPPICE_INLINE void room_wait::completed(shard_lock& held) noexcept {
     --receiver().cold_if_any(held)->flow.line_length_;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void room_wait::wait_for_progress(shard_lock& held) noexcept {
     taken_before_ = receiver().box.taken();
     next_look_ = later(home().now(), patience);
     arm(held);
@@ -80,7 +81,7 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
     if (first != end_of_time) expire_at(held, first, errc::timeout);
 }
 
-[[gnu::cold]] COPPICE_INLINE void room_wait::expire(shard_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::expire(shard_lock& held) noexcept {
     if (due() >= give_up_at_) return operation::expire(held);
     if (due() < next_look_) return arm(held);
     if (receiver().box.taken() != taken_before_) return wait_for_progress(held);
@@ -98,8 +99,8 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
 
 // As a receiver.
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::join_line(shard_lock& held,
-                                                              room_wait& wait) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::join_line(shard_lock& held,
+                                                                 room_wait& wait) noexcept {
     line_.push_back(wait);
     ++line_length_;
     wait.take_place(held, owner_.box.last_accepted(held));
@@ -108,7 +109,7 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
 }
 
 /// Returns false if the slice ran out.
-[[gnu::noinline]] COPPICE_INLINE bool backpressure::release_sorted(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool backpressure::release_sorted(shard_lock& held) noexcept {
     sorter& order = *owner_.sorting(held);
     while (order.is_deferring(held) && !line_.empty()) {
         if (!held.spend()) return false;
@@ -118,12 +119,12 @@ COPPICE_INLINE void room_wait::arm(shard_lock& held) noexcept {
     return order.release_senders(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::postpone_release(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::postpone_release(shard_lock& held) noexcept {
     if (!list<chore>::is_linked(*this)) owner_.revive().detach();
     with_control(held).postpone(*this);
 }
 
-[[gnu::noinline]] COPPICE_INLINE std::int64_t backpressure::release_senders(
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::int64_t backpressure::release_senders(
     shard_lock& held, std::int64_t about_to_take) noexcept {
     const std::int64_t depth = owner_.box.depth();
     if (depth == 0) reported_depth_ = 0;
@@ -156,7 +157,7 @@ COPPICE_INLINE void backpressure::run(control_lock& held) noexcept {
     owner_.let_go(held);
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::note_overrun(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void backpressure::note_overrun(
     shard_lock& held, actor_cell& full) noexcept {
     const std::int64_t depth = full.box.depth();
     if (depth / 2 < full.box.limit) return;
@@ -179,8 +180,8 @@ COPPICE_INLINE std::int64_t backpressure::growth(const shard_lock& /*held*/) con
     return grown > 0 ? grown : 0;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::count_release(control_lock& held,
-                                                                  std::string_view chain) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::count_release(
+    control_lock& held, std::string_view chain) noexcept {
     note_overrun(held, owner_);
     const std::int64_t grown = growth(held);
     depth_at_release_ = owner_.box.depth();
@@ -196,7 +197,7 @@ COPPICE_INLINE std::int64_t backpressure::growth(const shard_lock& /*held*/) con
     owner_.crash_and_discard(held, why);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::end_turn(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::end_turn(control_lock& held) noexcept {
     release_senders(held);
     if (!std::exchange(has_overfilled_itself_, false)) return;
     count_release(held, "it sends to itself");
@@ -210,9 +211,8 @@ inline time_point deadline_of(shard_lock& held, const envelope& message) noexcep
 
 /// Each pause cuts a turn of the receiver short. Were there one for every few messages, it would
 /// fall behind senders that run side by side, so a sender's pause is extended instead.
-[[gnu::noinline]] COPPICE_INLINE void backpressure::press_back(shard_lock& held, actor_cell& full,
-                                                               actor_cell& sender,
-                                                               const envelope& message) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::press_back(
+    shard_lock& held, actor_cell& full, actor_cell& sender, const envelope& message) noexcept {
     const actor_cold* const theirs = full.cold_if_any(held);
     if (full.sorting(held) != nullptr) [[unlikely]] {
         if (full.load_for(held, message.index) > full.box.limit)
@@ -268,9 +268,8 @@ COPPICE_INLINE bool backpressure::extend_sorted(shard_lock& held, const actor_ce
 }
 
 /// If `sender` has one already, it goes to the end of the line.
-[[gnu::noinline]] COPPICE_INLINE void backpressure::begin_pause(shard_lock& held, actor_cell& full,
-                                                                actor_cell& sender,
-                                                                const envelope& message) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::begin_pause(
+    shard_lock& held, actor_cell& full, actor_cell& sender, const envelope& message) noexcept {
     attempt([&] {
         backpressure& theirs = full.cold(held).flow;
         if (&sender == &full) {
@@ -298,7 +297,7 @@ COPPICE_INLINE bool backpressure::extend_sorted(shard_lock& held, const actor_ce
 
 /// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line,
 /// the dynamic supervisors that could add to it are paused too. It looks only so far up the tree.
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void backpressure::press_supervisors(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void backpressure::press_supervisors(
     shard_lock& held, const node& sender, message_index type, time_point give_up_at) {
     constexpr std::uint32_t crowd = 32;
     constexpr int reach = 16;
@@ -324,8 +323,8 @@ COPPICE_INLINE bool backpressure::extend_sorted(shard_lock& held, const actor_ce
 
 // As a sender.
 
-[[gnu::noinline]] COPPICE_INLINE void backpressure::pause_until(shard_lock& held,
-                                                                operation& room) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void backpressure::pause_until(shard_lock& held,
+                                                                   operation& room) noexcept {
     ++presses_;
     pauses_.push_back(room);
     room.set_waiter(held, owner_);

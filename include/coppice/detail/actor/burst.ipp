@@ -9,9 +9,9 @@ namespace coppice::detail {
 
 /// A bundle begins only behind another message that could be in one, and is large only behind a
 /// full one. So no mix of messages takes much more memory for being packed.
-[[gnu::noinline]] COPPICE_INLINE bool actor_cell::pack_anew(shard_lock& held,
-                                                            const envelope& message,
-                                                            block_cache& blocks) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::pack_anew(shard_lock& held,
+                                                               const envelope& message,
+                                                               block_cache& blocks) noexcept {
     constexpr std::int64_t backlog = 16;
     const envelope& last = *box.queue(held).back();
     const bool follows_bundle = last.kind == mail::bundle;
@@ -42,8 +42,8 @@ COPPICE_INLINE bool actor_cell::pack(shard_lock& held, envelope& message,
 }
 
 /// In a run of messages for one full mailbox, the last does the pressing back for all.
-[[gnu::flatten]] COPPICE_INLINE void actor_cell::deliver_burst(shard_lock& held,
-                                                               thread_context& on) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::deliver_burst(shard_lock& held,
+                                                                  thread_context& on) noexcept {
     static constexpr envelope any_message{};
     actor_cell* packed_for = nullptr;
     const auto end_run = [&] {
@@ -62,7 +62,7 @@ COPPICE_INLINE bool actor_cell::pack(shard_lock& held, envelope& message,
 }
 
 /// Short of memory for an envelope, the actor crashes and keeps the messages.
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE std::uint32_t serve_bundle(
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE std::uint32_t serve_bundle(
     actor_cell& actor, bundle& packed, std::uint32_t budget) noexcept {
     thread_context& on = actor.thread();
     envelope* message = nullptr;

@@ -34,7 +34,7 @@ public:
 
     /// Pauses its actor until `wait` completes. The caller holds no lock. Short of memory, it does
     /// not.
-    [[gnu::noinline, gnu::cold]] void pause(operation& wait) const noexcept {
+    [[COPPICE_NOINLINE, COPPICE_COLD]] void pause(operation& wait) const noexcept {
         attempt([&] {
             const ref<operation> own = in_own_runtime(wait);
             control_lock held(actor_->home);
@@ -44,7 +44,8 @@ public:
 
     /// Blocks its thread until `wait` completes, its actor is told to stop, or `stop` is requested.
     /// The caller holds no lock.
-    [[gnu::noinline, gnu::cold]] errc block(operation& wait, const std::stop_token* stop) const {
+    [[COPPICE_NOINLINE, COPPICE_COLD]] errc block(operation& wait,
+                                                  const std::stop_token* stop) const {
         const auto end_wait = [&wait]() noexcept {
             control_lock held(wait.home());
             wait.complete(held, errc::stopping);

@@ -11,13 +11,13 @@ namespace coppice::detail {
 
 // What is done to it.
 
-[[gnu::flatten]] COPPICE_INLINE void actor_cell::start(control_lock& held) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::start(control_lock& held) noexcept {
     if (spec.fresh_mailbox && generation_ != 0) empty_mailbox(held, loss::fresh_mailbox);
     begin_start(held);
     if (!has_chores(held)) schedule(held, true);
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::chores_ended(control_lock& held) noexcept {
     reconsider(held);
 }
 
@@ -42,15 +42,15 @@ void actor_cell::crash(control_lock& held, std::string_view why) noexcept {
     stop(held, false);
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::crash_and_discard(control_lock& held,
-                                                                std::string_view why) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::crash_and_discard(control_lock& held,
+                                                                   std::string_view why) noexcept {
     if (status(held).now == phase::down) return empty_mailbox(held, loss::overrun);
     discards_mail_ = true;
     crash(held, why);
 }
 
 /// If the drain itself is stopping it, it refuses what it could not handle, and counts as idle.
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::finish_drain(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::finish_drain(control_lock& held) noexcept {
     if (!parent->is_finishing(held)) return;
     set_gate(held, gate::nobody);
     enter_drain_stage(held, drain_stage::finished);
@@ -72,7 +72,7 @@ COPPICE_INLINE void actor_cell::interrupt(control_lock& held) noexcept {
 
 // Its deadlines.
 
-[[gnu::cold]] void actor_cell::overdue(control_lock& held) noexcept {
+[[COPPICE_COLD]] void actor_cell::overdue(control_lock& held) noexcept {
     const bool is_starting = status(held).now == phase::starting;
     if (thread_ != nullptr) {
         held.report(*this, event_kind::stuck, label(activation_.activity()),
@@ -94,8 +94,8 @@ COPPICE_INLINE void actor_cell::start_clock(shard_lock& held) noexcept {
     thread_->hook_began = home.now();
 }
 
-[[gnu::cold]] COPPICE_INLINE void actor_cell::check_on(control_lock& held,
-                                                       time_point now) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::check_on(control_lock& held,
+                                                          time_point now) noexcept {
     if (actor_cold* const mine = cold_if_any(held)) mine->flow.release_senders(held);
     if (status(held).now == phase::running) return;
     if (now < thread_->hook_began) thread_->hook_began = now;
@@ -118,7 +118,7 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     return given;
 }
 
-[[gnu::flatten]] COPPICE_INLINE void actor_cell::begin_stop(control_lock& held) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::begin_stop(control_lock& held) noexcept {
     check_deadline(held);
     exit_reason& verdict = thread_->verdict;
     const bool has_failed = activation_.has_failed();
@@ -150,7 +150,7 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     }
 }
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::end_eventful_turn(
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::end_eventful_turn(
     control_lock& held, progress made) noexcept {
     if (made == progress::waits) list_wait(held);
     if (actor_cold* const mine = cold_if_any(held); mine != nullptr && !mine->flow.is_at_ease(held))

@@ -15,8 +15,8 @@ namespace coppice::detail {
 /// away. If that takes more than a slice it goes on as a chore, which deletes itself.
 class mail_disposal final : public chore {
 public:
-    [[gnu::noinline]] static void begin(control_lock& held, actor_cell& owner, chain<envelope> lost,
-                                        std::string_view why) noexcept {
+    [[COPPICE_NOINLINE]] static void begin(control_lock& held, actor_cell& owner,
+                                           chain<envelope> lost, std::string_view why) noexcept {
         mail_disposal all(owner, lost, why);
         // An ask in `lost` is counted already, and must not be withdrawn as well.
         if (actor_cold* const cold = owner.cold_if_any(held)) ++cold->disposals;
@@ -48,7 +48,7 @@ private:
 
     [[nodiscard]] mail_disposal& copy() const { return *new mail_disposal(*this); }
 
-    [[gnu::noinline]] void dispose_one(control_lock& held, bool is_referenced) noexcept {
+    [[COPPICE_NOINLINE]] void dispose_one(control_lock& held, bool is_referenced) noexcept {
         envelope& place = *lost_.front();
         const message_index index = place.index;
         if (place.kind == mail::bundle) {
@@ -69,8 +69,8 @@ private:
         held.throw_away(*message);
     }
 
-    [[gnu::noinline]] void count(control_lock& held, message_index index,
-                                 bool is_referenced) noexcept {
+    [[COPPICE_NOINLINE]] void count(control_lock& held, message_index index,
+                                    bool is_referenced) noexcept {
         ++alike_;
         const envelope* const next = lost_.front();
         if (next != nullptr && holds_message(*next) && next->index == index) return;
@@ -87,7 +87,7 @@ private:
     std::uint64_t alike_ = 0;  // How many of one type have been thrown away, and not reported.
 };
 
-[[gnu::cold]] void actor_cell::empty_mailbox(control_lock& held, std::string_view why) noexcept {
+[[COPPICE_COLD]] void actor_cell::empty_mailbox(control_lock& held, std::string_view why) noexcept {
     if (sorter* const order = sorting(held)) order->give_back(held, true);
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
@@ -116,7 +116,7 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
 
 /// Its place stays in the queue, which a turn may have borrowed. So that such places cannot pile
 /// up, each withdrawal looks at a few more of the queue, and takes out those that are empty.
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void actor_cell::withdraw(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void actor_cell::withdraw(
     shard_lock& held, envelope& place_of_ask, envelope& message, std::string_view why) noexcept {
     actor_cold& mine = *cold_if_any(held);
     if (mine.order != nullptr) mine.order->withdraw(held, place_of_ask);
@@ -144,8 +144,8 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
 }
 
 /// What an instance arranges for itself while it starts comes before the mail that was kept for it.
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::put_early(shard_lock& held,
-                                                            envelope& message) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::put_early(shard_lock& held,
+                                                               envelope& message) noexcept {
     const auto is_early = [this](const envelope* each) {
         return each != nullptr && each->is_from_itself && each->generation == generation_;
     };
@@ -167,16 +167,16 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE std::int64_t actor_cell::load_for(
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::int64_t actor_cell::load_for(
     const shard_lock& held, message_index type) const noexcept {
     if (const sorter* const order = sorting(held)) return order->load_for(held, type);
     return vtable.messages[type].is_urgent ? 0 : box.load(held);
 }
 
 /// A flush takes no room, so it pauses nobody.
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::deliver_ranked(shard_lock& held,
-                                                                 envelope& message,
-                                                                 actor_cell* sender) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::deliver_ranked(shard_lock& held,
+                                                                    envelope& message,
+                                                                    actor_cell* sender) noexcept {
     if (message.index == vtable.message_count || !status(held).is_open)
         return deliver(held, message, nullptr);
     if (sender == this) mark_as_own(message);
@@ -200,7 +200,8 @@ COPPICE_INLINE void actor_cell::make_ready_for_urgent(shard_lock& held) {
 }
 
 /// It passes over only what its last instance sent itself, which the next would throw away.
-[[gnu::cold]] COPPICE_INLINE bool actor_cell::has_mail_left(const shard_lock& held) const noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_mail_left(
+    const shard_lock& held) const noexcept {
     if (has_quit_at_start_) return false;
     std::int64_t own = 0;
     const envelope* each = box.empty(held) ? nullptr : &box.front(held);
@@ -215,7 +216,7 @@ COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {
     vtable.queue_drain_hook(held, *this);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void actor_cell::mail_changed(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::mail_changed(shard_lock& held) noexcept {
     if (status(held).now == phase::running) reconsider(held);
 }
 

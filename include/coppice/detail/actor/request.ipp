@@ -27,7 +27,7 @@ COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priori
     if (asker != nullptr && !is_relay()) set_asker(held, *asker, asker->is_told_to_stop(held));
 }
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void actor_cell::deliver_for_ask(
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::deliver_for_ask(
     shard_lock& held, actor_cell& /*to*/, envelope& message) noexcept {
     auto& ask = downcast<request>(*message.attachment);
     if (message.kind == mail::ask) return ask.deliver(held, this);
@@ -62,7 +62,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
     if (!is_open_ended) actor.count_under_way(held, true);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void request::go_through_triage() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::go_through_triage() noexcept {
     const time_point now = home().now();
     control_lock held(home());
     triage& overload = *actor_cell::of(*subject).cold_if_any(held)->overload;
@@ -71,7 +71,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
 }
 
 /// An actor is overloaded from when it has worked on an ask in vain while others were waiting.
-[[gnu::noinline]] COPPICE_INLINE void request::review_overload(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::review_overload(control_lock& held) noexcept {
     actor_cell& actor = actor_cell::of(*subject);
     const bool is_wasted = done() && status() == errc::timeout && actor.box.depth() > 0;
     if (!is_wasted && !actor.active().is_overloaded()) return;
@@ -87,7 +87,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
 }
 
 /// An actor that is ending may be joining this very thread.
-[[gnu::cold]] COPPICE_INLINE void request::look_in(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void request::look_in(control_lock& held) noexcept {
     if (relay_ != nullptr) return relay_->look_in(held);
     const actor_cell& actor = actor_cell::of(*subject);
     if (needs != need::reply || is_passed_on_ || !actor.is_busy_ending(held)) return;
@@ -96,7 +96,7 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
 }
 
 /// While it is pending, its asker cannot be reaped.
-[[gnu::noinline]] COPPICE_INLINE bool request::can_end_nearby(shard_lock& held) const noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool request::can_end_nearby(shard_lock& held) const noexcept {
     const actor_cell& asked = actor_cell::of(*subject);
     if (needs != need::reply || !held.reach(asked) || done() || is_passed_on_ ||
         !asked.is_ordinary(held))
@@ -105,14 +105,14 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
     return is_private(held) && (waiter(held) == nullptr || waiter(held) == asker_);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void request::answer() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::answer() noexcept {
     control_lock held(home(), narrowly{});
     if (held.is_narrow() && !can_end_nearby(held)) held.widen();
     complete(held, success);
 }
 
 /// While the handler runs, this may be the unwinding of its crash, so the handler's end decides.
-[[gnu::noinline]] COPPICE_INLINE void request::drop_reply() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::drop_reply() noexcept {
     control_lock held(home());
     is_reply_dropped_ = true;
     if (!has_handler_returned_) return;
@@ -163,7 +163,7 @@ COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
 }
 
 /// Short of memory, or in a mailbox that has been emptied, its message goes with its place.
-[[gnu::noinline]] COPPICE_INLINE void request::withdraw(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::withdraw(shard_lock& held) noexcept {
     actor_cell& actor = actor_cell::of(*subject);
     if (!attempt([&] { actor.cold(held); }) || actor.cold_if_any(held)->disposals != disposals_)
         return;

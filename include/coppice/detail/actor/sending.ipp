@@ -6,8 +6,8 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_INLINE void* take_block(kernel& home, block_cache& blocks,
-                                                  std::uint8_t size_class, std::size_t size) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void* take_block(kernel& home, block_cache& blocks,
+                                                     std::uint8_t size_class, std::size_t size) {
     if (void* const block = blocks.take(size_class)) return block;
     block_depot& depot = home.routing().depot();
     if (depot.has_stock(size_class)) depot.restock(blocks, size_class);
@@ -15,7 +15,7 @@ namespace coppice::detail {
     return block != nullptr ? block : blocks.allocate(size_class, size);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void flush_outbox(kernel& home) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void flush_outbox(kernel& home) noexcept {
     thread_context& mine = *home.this_thread();
     if (mine.shard != no_shard) return static_cast<void>(control_lock(home, narrowly{}));
     control_lock held(home, mine);
@@ -80,7 +80,7 @@ private:
         if (held.is_narrow() && !is_nearby(held)) held.widen();
     }
 
-    [[nodiscard, gnu::noinline]] bool is_nearby(shard_lock& held) const noexcept {
+    [[nodiscard, COPPICE_NOINLINE]] bool is_nearby(shard_lock& held) const noexcept {
         const actor_cell& local = *sender_.local_actor();
         return what_.rank == priority::ordinary && &local != &to_ && held.covers(local) &&
                local.is_ordinary(held) && !local.refuses_waits(held) && held.reach(to_) &&
@@ -148,7 +148,7 @@ private:
     envelope& seal(void* block) const { return what_.seal(block, what_.index, what_.message); }
 
     /// The message's move is users' code, so a place is reserved for it and the lock let go.
-    [[gnu::noinline]] envelope& seal_unlocked(control_lock& held, void* block) {
+    [[COPPICE_NOINLINE]] envelope& seal_unlocked(control_lock& held, void* block) {
         to_.box.reserve(held);
         if (to_.status(held).drain == drain_stage::sealed) to_.mail_changed(held);
         held.is_narrow() ? held.lend() : held.leave();
@@ -167,7 +167,7 @@ private:
         return sealed;
     }
 
-    [[gnu::noinline, gnu::cold]] ref<room_wait> join_line(control_lock& held) {
+    [[COPPICE_NOINLINE, COPPICE_COLD]] ref<room_wait> join_line(control_lock& held) {
         backpressure& flow = to_.cold(held).flow;
         ref<room_wait> wait =
             make_ref<room_wait>(to_, what_.index, sender_.actor() != nullptr, deadline_);
@@ -182,9 +182,9 @@ private:
     time_point deadline_ = end_of_time;
 };
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE send_result make_offer(actor_cell& to,
-                                                                      const parcel& what,
-                                                                      const terms& how) {
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE send_result make_offer(actor_cell& to,
+                                                                            const parcel& what,
+                                                                            const terms& how) {
     return offer(to, what, how).make();
 }
 

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/base/type_id.hpp>
 
 #include <cstdint>
 #include <stop_token>
@@ -13,8 +14,8 @@ namespace coppice::detail {
 /// Returns whether it stays suspended.
 bool await(actor_cell& actor, frame awaiting, operation* wait);
 
-/// Where `actor` lists the message of this hash and name. Throws if it does not.
-message_index index_in(const actor_cell& actor, std::uint64_t hash, std::string_view name);
+/// Where `actor` lists the message of this type and name. Throws if it does not.
+message_index index_in(const actor_cell& actor, const type_id& type, std::string_view name);
 
 std::stop_token stop_token_of(actor_cell& actor);
 std::uint64_t random_for(actor_cell& actor) noexcept;

@@ -55,10 +55,11 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     return (frames.refusals += weight) > max_refusals;
 }
 
-[[gnu::noinline]] COPPICE_INLINE message_index index_in(const actor_cell& actor, std::uint64_t hash,
-                                                        std::string_view name) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE message_index index_in(const actor_cell& actor,
+                                                           const type_id& type,
+                                                           std::string_view name) {
     for (message_index at = 0; at < actor.vtable.message_count; ++at) {
-        if (actor.vtable.messages[at].hash == hash) return at;
+        if (*actor.vtable.messages[at].id == type) return at;
     }
     std::string complaint;
     append(complaint, {"a context was given the `this` of another kind of actor: ", actor.spec.type,
@@ -66,7 +67,7 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     throw_or_abort(std::logic_error(complaint));
 }
 
-[[gnu::cold]] COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
+[[COPPICE_COLD]] COPPICE_INLINE std::stop_token stop_token_of(actor_cell& actor) {
     std::stop_source& own = actor.active().stop_source();
     if (own.stop_possible()) return own.get_token();
     std::stop_source made;

@@ -12,7 +12,7 @@ namespace coppice::detail {
 
 // Splitting and merging.
 
-[[gnu::cold]] COPPICE_INLINE split::split(shard_set& of, std::size_t most)
+[[COPPICE_COLD]] COPPICE_INLINE split::split(shard_set& of, std::size_t most)
     : set_(of), most_(most), ports_(new port[most]) {
     ports_[0].state = &of.first_;
     for (std::size_t index = 0; index < most; ++index) {
@@ -21,8 +21,8 @@ namespace coppice::detail {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE void split::begin(control_lock& held,
-                                               std::span<thread_context* const> workers) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void split::begin(
+    control_lock& held, std::span<thread_context* const> workers) noexcept {
     if (set_.splitter_ == nullptr) set_.splitter_ = this;
     for (std::size_t index = 0; index < workers.size(); ++index) {
         port& each = ports_[index];
@@ -37,7 +37,7 @@ namespace coppice::detail {
     held.is_slow_ = true;
 }
 
-[[gnu::cold]] COPPICE_INLINE bool split::deal_jobs(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE bool split::deal_jobs(control_lock& held) noexcept {
     while (!undealt_.empty() && held.spend()) {
         const bool is_urgent = !undealt_.urgent().empty();
         job& next = is_urgent ? *undealt_.urgent().front() : *undealt_.pop();
@@ -48,7 +48,7 @@ namespace coppice::detail {
 }
 
 /// The hold keeps the other locks until it ends.
-[[gnu::cold]] COPPICE_INLINE void split::merge(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void split::merge(control_lock& held) noexcept {
     held.jobs().take_over(undealt_);
     for (std::size_t index = 0; index < count_; ++index) {
         port& each = ports_[index];
@@ -59,7 +59,7 @@ namespace coppice::detail {
     set_count(1);
 }
 
-[[gnu::cold]] COPPICE_INLINE void split::set_count(std::size_t count) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void split::set_count(std::size_t count) noexcept {
     count_ = set_.totals_.shards = count;
     set_.in_use_ = count == 1 ? 0 : ~shard_mask{0} >> (max_shards - count);
     for (std::size_t route = 0; route < entrance::routes; ++route) {
@@ -68,7 +68,8 @@ namespace coppice::detail {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE bool split::tend_timers(control_lock& held, time_point now) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE bool split::tend_timers(control_lock& held,
+                                                        time_point now) noexcept {
     for (std::size_t index = 1; index < most_; ++index) {
         timer_heap& heap = at(index).timers;
         if (index < count_ && !held.expire_timers(now, heap)) return false;
@@ -172,7 +173,7 @@ COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
 /// In `exports`, `transit::batch` is the shard that a message is for. In an inbox it is the batch
 /// that must be committed first, or 0. Returns false if an inbox is full, and then a wide hold must
 /// follow.
-[[gnu::noinline]] COPPICE_INLINE bool split::publish(port& from) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool split::publish(port& from) noexcept {
     if (from.exported == 0) return true;
     std::array<std::uint32_t, max_shards + 1> begins{};
     const std::span<transit> all = std::span(from.exports).first(from.exported);
@@ -198,7 +199,7 @@ COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
 }
 
 /// Returns false if it stopped at a batch that is not yet in every inbox.
-[[gnu::noinline]] COPPICE_INLINE bool split::take_inbox(shard_lock& held, port& of) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool split::take_inbox(shard_lock& held, port& of) noexcept {
     return of.in.take(held, [&](const transit& it) {
         std::uint64_t& known = of.known_committed[it.batch % max_shards];
         if (it.batch > known) {
@@ -212,8 +213,9 @@ COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
 
 // A worker.
 
-[[gnu::cold]] COPPICE_INLINE void split::enter(const control_lock& /*held*/, thread_context& mine,
-                                               std::size_t index) const noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void split::enter(const control_lock& /*held*/,
+                                                  thread_context& mine,
+                                                  std::size_t index) const noexcept {
     mine.shard = static_cast<std::uint8_t>(index);
     for (std::size_t bucket = 0; bucket < max_shards; ++bucket)
         mine.is_far[bucket] = index != no_shard && set_.homes_[bucket] != index;
@@ -231,8 +233,8 @@ COPPICE_INLINE job* split::next_job(control_lock& held, port& own, thread_contex
 }
 
 /// It never sleeps: the watcher merges a pool that has too little to do.
-[[gnu::noinline]] COPPICE_INLINE void split::poll(control_lock& held,
-                                                  thread_context& mine) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void split::poll(control_lock& held,
+                                                     thread_context& mine) noexcept {
     port& own = ports_[mine.shard];
     own.polls_since = std::chrono::steady_clock::now();
     const std::uint32_t rings = own.rings.load(std::memory_order_relaxed);

@@ -26,8 +26,8 @@ inline route_step step_below(const node& supervisor, route_step declared) noexce
     return declared;
 }
 
-[[gnu::noinline]] COPPICE_INLINE std::size_t count_on(const node& from,
-                                                      std::span<const route_step> steps) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::size_t count_on(
+    const node& from, std::span<const route_step> steps) noexcept {
     std::size_t count = 1;
     const node* at = &from;
     for (const route_step& each : steps) {
@@ -38,8 +38,8 @@ inline route_step step_below(const node& supervisor, route_step declared) noexce
     return count;
 }
 
-[[gnu::noinline]] COPPICE_INLINE node& node_on(node& from, std::span<const route_step> steps,
-                                               std::size_t which) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE node& node_on(node& from, std::span<const route_step> steps,
+                                                  std::size_t which) noexcept {
     node* at = &from;
     for (std::size_t below = count_on(from, steps); const route_step& each : steps) {
         const route_step step = step_below(*at, each);
@@ -83,7 +83,7 @@ private:
 };
 
 /// Short of memory, the caller goes on.
-[[gnu::noinline, gnu::cold]] inline void hold_back_starter(
+[[COPPICE_NOINLINE, COPPICE_COLD]] inline void hold_back_starter(
     dynamic_supervisor_node& parent) noexcept {
     attempt([&] {
         const caller starter(parent.home);
@@ -169,7 +169,8 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
     return actor_cell::make(above, plan.spec, *type);
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void tree_builder::dedicate_thread(actor_cell& actor) {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void tree_builder::dedicate_thread(
+    actor_cell& actor) {
     catch_only<std::system_error>([&] { actor.dedicate_thread(); },
                                   [&](const std::system_error& error) {
                                       append(failure_,

@@ -5,7 +5,7 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_thread.hpp>
-#include <coppice/detail/base/processor.hpp>
+#include <coppice/detail/base/compiler.hpp>
 #include <coppice/detail/shard/bundle.hpp>
 #include <coppice/result.hpp>
 

@@ -12,16 +12,16 @@ namespace coppice::detail {
 
 // Failures.
 
-[[gnu::noinline]] COPPICE_INLINE void fail_on(actor_cell& actor,
-                                              const std::exception* error) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void fail_on(actor_cell& actor,
+                                                 const std::exception* error) noexcept {
     actor.active().fail(
         actor.thread(), exit_kind::crashed,
         error != nullptr ? error->what() : "an exception that is no std::exception");
 }
 
 /// `(co_await ...).value()` throws this when a stop ends the wait, and that is no crash.
-[[gnu::noinline]] COPPICE_INLINE void fail_on(actor_cell& actor,
-                                              const bad_result_access* error) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void fail_on(actor_cell& actor,
+                                                 const bad_result_access* error) noexcept {
     const bool is_stop = error->code() == errc::stopping &&
                          actor.active().reached() != stage::stopping &&
                          actor.status(control_lock(actor.home)).now == phase::stopping;
@@ -38,8 +38,8 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     held.home().host().react(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(control_lock& held,
-                                                                       actor_cell& actor) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(
+    control_lock& held, actor_cell& actor) noexcept {
     const thread_context& on = actor.thread();
     if (sorter* const order = actor.sorting(held)) [[unlikely]] {
         const bool has_next = order->choose_next(held);
@@ -60,8 +60,8 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
     return until_room < on.budget ? static_cast<std::uint32_t>(until_room) : on.budget;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void finish_message(actor_cell& actor,
-                                                     envelope& message) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void finish_message(actor_cell& actor,
+                                                        envelope& message) noexcept {
     if (actor.active().is_waiting()) {
         actor.active().coroutine().message = &message;
         return;
@@ -98,8 +98,8 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
     return message;
 }
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE bool serve_special(actor_cell& actor,
-                                                                  envelope& place) noexcept {
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE bool serve_special(actor_cell& actor,
+                                                                        envelope& place) noexcept {
     if (place.kind == mail::notice) {
         serve_notice(actor, downcast<notice>(*place.attachment));
         return false;
@@ -131,8 +131,8 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
 // The life of an instance.
 
 /// Tells the holders of the lock that the instance ends, and leaves why in its thread's `verdict`.
-[[gnu::noinline, gnu::flatten]] inline void announce_stop(control_lock& lent,
-                                                          actor_cell& actor) noexcept {
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] inline void announce_stop(control_lock& lent,
+                                                                actor_cell& actor) noexcept {
     lent.reclaim(actor.thread());
     if (!actor.thread().out.empty()) actor.thread().deliver_outbox(lent);
     actor.begin_stop(lent);
@@ -143,7 +143,7 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
     actor.active().fire_stop_token();
 }
 
-[[gnu::noinline, gnu::flatten]] inline progress end_instance(actor_cell& actor) noexcept {
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] inline progress end_instance(actor_cell& actor) noexcept {
     activation& mine = actor.active();
     const thread_context& on = actor.thread();
     const bool has_hook_crashed = mine.reached() == stage::stopping && mine.has_failed() &&
@@ -183,8 +183,8 @@ inline void resume_handler(actor_cell& actor, orders given) noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE progress advance(control_lock& lent, actor_cell& actor,
-                                                  orders given) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE progress advance(control_lock& lent, actor_cell& actor,
+                                                     orders given) noexcept {
     activation& mine = actor.active();
     const actor_vtable& type = actor.vtable;
     if (mine.reached() == stage::absent) {
@@ -214,7 +214,7 @@ inline void resume_handler(actor_cell& actor, orders given) noexcept {
     return mine.is_waiting() ? progress::waits : end_instance(actor);
 }
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void take_lifecycle_turn(
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void take_lifecycle_turn(
     control_lock& held, actor_cell& actor, thread_context& on) noexcept {
     const orders given = actor.take_orders(held);
     react_if_dedicated(held, on);

@@ -1,6 +1,8 @@
 // Recycles small blocks of memory within one thread.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
+
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -104,7 +106,7 @@ public:
     ~block_cache() { shed(); }
 
     /// Frees the blocks that it has at hand.
-    [[gnu::noinline]] void shed() noexcept {
+    [[COPPICE_NOINLINE]] void shed() noexcept {
         for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {
             batch_stack::free_all(std::exchange(bins_[size_class].loose, nullptr));
             bins_[size_class].room = blocks_per_batch(size_class);
@@ -133,7 +135,7 @@ public:
     }
 
     /// Allocates a block, and keeps the rest of its slab.
-    [[gnu::noinline]] void* allocate(std::uint8_t size_class, std::size_t size) {
+    [[COPPICE_NOINLINE]] void* allocate(std::uint8_t size_class, std::size_t size) {
         if (size_class == uncached)
             return ::operator new(size, std::align_val_t{max_block_alignment});
         const std::size_t stride = block_sizes[size_class] + 8;

@@ -26,12 +26,12 @@ public:
         return !has_any;
     }
 
-    [[gnu::noinline]] void restock(block_cache& cache, std::uint8_t size_class) noexcept {
+    [[COPPICE_NOINLINE]] void restock(block_cache& cache, std::uint8_t size_class) noexcept {
         const std::lock_guard held(guard_);
         if (has_stock(size_class)) cache.bins_[size_class].full.push(pop(size_class));
     }
 
-    [[gnu::noinline]] void take_surplus(block_cache& cache) noexcept {
+    [[COPPICE_NOINLINE]] void take_surplus(block_cache& cache) noexcept {
         const std::lock_guard held(guard_);
         cache.has_surplus_ = false;
         for (std::uint8_t size_class = 0; size_class < uncached; ++size_class) {

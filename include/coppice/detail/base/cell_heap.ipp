@@ -14,7 +14,7 @@ COPPICE_INLINE cell_heap::~cell_heap() {
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE cell_heap::cell cell_heap::take(std::size_t size) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE cell_heap::cell cell_heap::take(std::size_t size) {
     if (size > largest) return {::operator new(size), 0};
     const auto grains = static_cast<std::uint16_t>((size + grain - 1) / grain);
     list<page>& pages = with_room_[grains];
@@ -41,7 +41,7 @@ COPPICE_INLINE cell_heap::~cell_heap() {
     return {memory, static_cast<std::uint16_t>(static_cast<std::size_t>(memory - base) / grain)};
 }
 
-[[gnu::noinline]] COPPICE_INLINE void cell_heap::give(cell it) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void cell_heap::give(cell it) noexcept {
     void* unwanted = it.memory;
     if (it.place != 0) {
         page& to = *std::launder(

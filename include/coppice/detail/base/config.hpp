@@ -1,6 +1,7 @@
 // The settings that a program chooses for coppice, and the check that all its files agree on them.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
 #include <coppice/version.hpp>
 
 #include <cstdio>
@@ -72,7 +73,7 @@ using settings = COPPICE_DETAIL_SETTINGS;
 void require_core(settings /*of_caller*/) noexcept;
 
 #if defined(COPPICE_SEPARATE_COMPILATION)
-[[gnu::used, gnu::visibility("hidden")]] inline void ask_for_core(settings of_this_file) noexcept {
+[[COPPICE_USED, COPPICE_HIDDEN]] inline void ask_for_core(settings of_this_file) noexcept {
     require_core(of_this_file);
 }
 #endif
@@ -81,7 +82,7 @@ void require_core(settings /*of_caller*/) noexcept;
 /// Every file defines the same symbol, in a section group that is named for its settings. The
 /// linker keeps one group of each name, so files that disagree leave it with two definitions. This
 /// stands in a function because Clang's link-time optimiser misreads assembly at namespace scope.
-[[gnu::used, gnu::visibility("hidden")]] inline void record(settings /*of_this_file*/) {
+[[COPPICE_USED, COPPICE_HIDDEN]] inline void record(settings /*of_this_file*/) {
     asm(".pushsection .rodata.coppice,\"aG\",%progbits,"  //
         COPPICE_DETAIL_TEXT(COPPICE_DETAIL_SETTINGS) ",comdat\n"
         ".globl coppice_settings_must_be_the_same_in_every_file\n"

@@ -48,7 +48,7 @@ protected:
     virtual ~counted() = default;
 
 private:
-    [[gnu::noinline]] void release_last() noexcept {
+    [[COPPICE_NOINLINE]] void release_last() noexcept {
         lock::assert_none_held();
         destroy();
     }

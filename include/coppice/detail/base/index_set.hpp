@@ -1,6 +1,8 @@
 // A set of child positions that knows its first and last in a few steps, however many there are.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -24,7 +26,7 @@ public:
     }
 
     /// The first or the last.
-    [[nodiscard, gnu::noinline]] std::size_t end(bool last) const noexcept {
+    [[nodiscard, COPPICE_NOINLINE]] std::size_t end(bool last) const noexcept {
         const auto pick = [last](std::uint64_t word) {
             return static_cast<std::size_t>(last ? 63 - std::countl_zero(word)
                                                  : std::countr_zero(word));
@@ -36,14 +38,14 @@ public:
         return index;
     }
 
-    [[gnu::noinline]] void insert(std::size_t index) noexcept {
+    [[COPPICE_NOINLINE]] void insert(std::size_t index) noexcept {
         for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
             level(at)[index / bits] |= bit(index);
         }
         top_ |= bit(index);
     }
 
-    [[gnu::noinline]] void erase(std::size_t index) noexcept {
+    [[COPPICE_NOINLINE]] void erase(std::size_t index) noexcept {
         for (std::size_t at = 0; at < depth_; ++at, index /= bits) {
             if ((level(at)[index / bits] &= ~bit(index)) != 0) return;
         }
@@ -61,7 +63,7 @@ private:
         return &below_[below_[at]];
     }
 
-    [[gnu::noinline]] void add_levels(std::size_t size) {
+    [[COPPICE_NOINLINE]] void add_levels(std::size_t size) {
         std::array<std::size_t, max_depth + 1> begins{max_depth};
         for (; size > bits; ++depth_) {
             size = (size + bits - 1) / bits;

@@ -1,15 +1,15 @@
 // How a thread waits for a lock.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
 #include <coppice/detail/base/lock.hpp>
-#include <coppice/detail/base/processor.hpp>
 
 #include <chrono>
 #include <thread>
 
 namespace coppice::detail {
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void lock::contend() noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void lock::contend() noexcept {
     // Backing off lets the holder finish a run of turns with the state in its own cache.
     for (int pauses = 64; pauses <= 256; pauses *= 2) {
         relax_cpu(pauses);
@@ -18,7 +18,7 @@ namespace coppice::detail {
     wait_in_line();
 }
 
-[[gnu::noinline]] COPPICE_INLINE bool lock::spin() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool lock::spin() noexcept {
     for (int tries = 0; tries < 64; ++tries) {
         relax_cpu(1);
         if (looks_free() && try_once()) return true;
@@ -26,7 +26,7 @@ namespace coppice::detail {
     return false;
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void lock::wait_in_line() noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void lock::wait_in_line() noexcept {
     const std::lock_guard first_in_line(line_);
     claimed_.store(true, std::memory_order_relaxed);
     for (int tries = 0; !looks_free() || held_.exchange(true, std::memory_order_acquire);) {

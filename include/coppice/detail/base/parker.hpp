@@ -26,7 +26,7 @@ public:
         for (int polls = 0; polls < 64 && !is_woken(); ++polls) std::this_thread::yield();
     }
 
-    [[gnu::noinline]] void park_until(time_point deadline) noexcept {
+    [[COPPICE_NOINLINE]] void park_until(time_point deadline) noexcept {
         if (!is_woken()) sleep(deadline);
         state_.exchange(quiet, std::memory_order_acquire);
     }

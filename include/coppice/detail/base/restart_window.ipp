@@ -45,7 +45,7 @@ COPPICE_INLINE std::uint64_t restart_window::recent(time_point now,
 }
 
 /// A page and its times are one allocation, which grows with the window up to 64 KiB.
-[[gnu::noinline]] COPPICE_INLINE bool restart_window::add_page() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool restart_window::add_page() noexcept {
     const auto make_spare = [this] {
         const std::size_t capacity = std::clamp<std::size_t>(size_, 4, 8192);
         auto* const made =

@@ -1,6 +1,8 @@
 // Writes text with no temporary string, and with one copy of the code that grows a string.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -10,15 +12,15 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] inline void append(std::string& out,
-                                     std::initializer_list<std::string_view> pieces) {
+[[COPPICE_NOINLINE]] inline void append(std::string& out,
+                                        std::initializer_list<std::string_view> pieces) {
     for (const std::string_view each : pieces) out.append(each.data(), each.size());
 }
 
 /// The digits of a number, as a piece for `append`.
 class decimal {
 public:
-    [[gnu::noinline]] explicit decimal(std::uint64_t number) noexcept {
+    [[COPPICE_NOINLINE]] explicit decimal(std::uint64_t number) noexcept {
         do {
             digits_[--first_] = static_cast<char>('0' + number % 10);
         } while ((number /= 10) != 0);

@@ -7,7 +7,8 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline]] COPPICE_INLINE void timer_heap::arm(heap_entry& entry, time_point due) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void timer_heap::arm(heap_entry& entry,
+                                                         time_point due) noexcept {
     disarm(entry);
     entry.due_ = due;
     entry.order_ = ++armed_so_far_;
@@ -17,7 +18,7 @@ namespace coppice::detail {
     root_->parent_ = nullptr;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void timer_heap::remove(heap_entry& entry) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void timer_heap::remove(heap_entry& entry) noexcept {
     entry.rank_ = 0;
     heap_entry* const rest =
         entry.right_ == nullptr ? entry.left_ : meld(entry.left_, entry.right_);

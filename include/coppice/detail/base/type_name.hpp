@@ -1,6 +1,8 @@
 // A readable name for a type, without RTTI.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
+
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -10,9 +12,11 @@ namespace coppice::detail {
 
 template <class T>
 constexpr auto pretty_name() noexcept {
-    const std::string_view signature = __PRETTY_FUNCTION__;  // "... [with T = Name]"
-    const auto first = signature.find("T = ") + 4;
-    return signature.substr(first, signature.size() - 1 - first);
+    const std::string_view signature = COPPICE_SIGNATURE;
+    constexpr std::string_view before = COPPICE_SIGNATURE_BEFORE;
+    constexpr std::string_view after = COPPICE_SIGNATURE_AFTER;
+    const auto first = signature.find(before) + before.size();
+    return signature.substr(first, signature.size() - after.size() - first);
 }
 
 /// "queue<...>::commit".
@@ -53,9 +57,5 @@ constexpr std::uint64_t hash_of(std::string_view text) noexcept {
         hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
     return hash;
 }
-
-/// Unlike the address of a static, the same in every shared library.
-template <class T>
-inline constexpr std::uint64_t type_hash = hash_of(pretty_name<T>());
 
 }  // namespace coppice::detail

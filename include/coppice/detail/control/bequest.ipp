@@ -16,7 +16,7 @@ COPPICE_INLINE void dynamic_supervisor_node::pause_until(control_lock& held,
     queue_step(held);
 }
 
-[[gnu::cold]] COPPICE_INLINE node* dynamic_supervisor_node::held_child_awaited_by(
+[[COPPICE_COLD]] COPPICE_INLINE node* dynamic_supervisor_node::held_child_awaited_by(
     const shard_lock& held, const node& waiting) const noexcept {
     node* at = waiting.blocker(held).to;
     for (int left = shard_lock::slice; left > 0 && at != nullptr && at != this; --left) {
@@ -27,8 +27,8 @@ COPPICE_INLINE void dynamic_supervisor_node::pause_until(control_lock& held,
 }
 
 /// The runtime's own supervisor inherits nothing, as its trees are unrelated.
-[[gnu::cold]] inline void bequeath(shard_lock& held, operation& pause,
-                                   const exit_reason& /*reason*/) noexcept {
+[[COPPICE_COLD]] inline void bequeath(shard_lock& held, operation& pause,
+                                      const exit_reason& /*reason*/) noexcept {
     supervisor_node* heir = pause.waiter(held)->parent;
     while (heir->status(held).is_retired) heir = heir->parent;
     if (heir->parent == nullptr || !attempt([&] { heir->cold(held); }))

@@ -67,8 +67,8 @@ COPPICE_INLINE exit_reason last_reason(node& supervisor) {
     return downcast<supervisor_node>(supervisor).reason(held);
 }
 
-[[gnu::cold]] COPPICE_INLINE void refuse(operation& unbegun, errc code,
-                                         std::string_view why) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void refuse(operation& unbegun, errc code,
+                                            std::string_view why) noexcept {
     control_lock held(unbegun.home());
     unbegun.complete(held, code, why);
 }

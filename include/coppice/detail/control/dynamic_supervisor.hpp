@@ -72,7 +72,7 @@ public:
     ref<counted> keys;  ///< It is the table of its children's keys, if any, and has its own mutex.
 
 protected:
-    [[gnu::noinline]] ~dynamic_supervisor_node() override = default;
+    [[COPPICE_NOINLINE]] ~dynamic_supervisor_node() override = default;
 
     /// It takes no more children, for ever.
     void refuse_children(control_lock& /*held*/) noexcept { refuses_children_ = true; }

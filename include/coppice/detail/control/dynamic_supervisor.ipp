@@ -42,8 +42,8 @@ COPPICE_INLINE void dynamic_supervisor_node::dismiss(control_lock& held, node& c
     child.stop(held, true);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void dynamic_supervisor_node::remove(control_lock& held,
-                                                                      node& child) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::remove(control_lock& held,
+                                                                         node& child) noexcept {
     node* const next = children_.after(child);
     if (next_to_visit_ == &child) next_to_visit_ = next;
     if (first_held_ == &child) first_held_ = next;
@@ -126,7 +126,7 @@ COPPICE_INLINE void dynamic_supervisor_node::start_held_children(control_lock& h
 }
 
 /// The actor that it is paused on may be ending, and joining that very thread.
-[[gnu::cold]] COPPICE_INLINE void dynamic_supervisor_node::look_in(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::look_in(control_lock& held) noexcept {
     if (status(held).now != phase::running || pauses_.empty()) return;
     const operation& pause = *pauses_.front();
     if (pause.subject->status(held).now == phase::stopping) start_held_children(held);

@@ -15,16 +15,16 @@ namespace coppice::detail {
 /// any address.
 class forest final : public dynamic_supervisor_node {
 public:
-    [[gnu::cold]] explicit forest(std::unique_ptr<kernel> made) noexcept
+    [[COPPICE_COLD]] explicit forest(std::unique_ptr<kernel> made) noexcept
         : dynamic_supervisor_node(*made, nullptr, declared, options), kernel_(std::move(made)) {
         control_lock held(home);
         enter_phase(held, phase::running);
     }
-    [[gnu::noinline, gnu::cold]] ~forest() override = default;
+    [[COPPICE_NOINLINE, COPPICE_COLD]] ~forest() override = default;
 
     /// Stops the trees one at a time, the newest first, as a later tree may use an earlier one.
     /// Short of memory, it tries again.
-    [[gnu::cold]] void stop_trees() noexcept {
+    [[COPPICE_COLD]] void stop_trees() noexcept {
         for (bool has_trees = true; has_trees;) attempt([&] { has_trees = stop_newest(); });
     }
 
@@ -32,7 +32,7 @@ private:
     static constexpr child_spec declared = supervisor_defaults({}, true);
     static constexpr supervisor_spec options{.is_dynamic = true};
 
-    [[gnu::cold]] bool stop_newest() {
+    [[COPPICE_COLD]] bool stop_newest() {
         ref<operation> ended;
         {
             control_lock held(home);

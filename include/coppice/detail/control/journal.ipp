@@ -30,7 +30,7 @@ COPPICE_INLINE void journal::write(const event& happened, node* subject) noexcep
     contents_.last->entries[contents_.last->size++] = {happened, subject, happened.reason.size()};
 }
 
-[[gnu::cold]] COPPICE_INLINE void journal::add_page() {
+[[COPPICE_COLD]] COPPICE_INLINE void journal::add_page() {
     page* const added = contents_.spare.empty() ? new page : contents_.spare.pop_front();
     contents_.pages.push_back(*added);
     contents_.last = added;

@@ -49,10 +49,10 @@ class control {
 /// Its public members need no lock. It lasts as long as any of its nodes.
 class kernel {
 public:
-    [[gnu::noinline, gnu::cold]] kernel() = default;
+    [[COPPICE_NOINLINE, COPPICE_COLD]] kernel() = default;
     kernel(const kernel&) = delete;
     kernel& operator=(const kernel&) = delete;
-    [[gnu::noinline, gnu::cold]] ~kernel() { delete host_; }
+    [[COPPICE_NOINLINE, COPPICE_COLD]] ~kernel() { delete host_; }
 
     /// Takes over `driver`, before anyone takes the lock.
     void attach(executor& driver) noexcept { host_ = &driver; }
@@ -90,7 +90,7 @@ struct narrowly {};
 class control_lock final : public shard_lock {
 public:
     /// The holder sees the effect of every send that it knows of.
-    [[gnu::noinline, gnu::flatten]] COPPICE_INLINE explicit control_lock(kernel& of) noexcept;
+    [[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE explicit control_lock(kernel& of) noexcept;
 
     /// For a thread that takes turns, and delivers its outbox itself.
     control_lock(kernel& of, thread_context& mine) noexcept : shard_lock(of.shards_), home_(of) {
@@ -104,7 +104,7 @@ public:
         reclaim_narrowly();
     }
 
-    [[gnu::noinline]] COPPICE_INLINE ~control_lock();
+    [[COPPICE_NOINLINE]] COPPICE_INLINE ~control_lock();
 
     [[nodiscard]] kernel& home() const noexcept { return home_; }
     [[nodiscard]] wait_graph& waits() const noexcept { return state().waits_; }

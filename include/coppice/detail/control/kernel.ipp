@@ -36,14 +36,14 @@ control_lock::~control_lock() {
     lend();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void control_lock::leave() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void control_lock::leave() noexcept {
     run_chores();
     home_.host().react(*this);
     lend();
 }
 
 /// No reaper is left, so the thread destroys what it has thrown away. That may destroy the kernel.
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void control_lock::leave_closed() noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void control_lock::leave_closed() noexcept {
     garbage left = std::exchange(thrown_away(), {});
     lend();
     block_cache blocks;
@@ -51,17 +51,17 @@ control_lock::~control_lock() {
     while (counted* const object = left.unreferenced.pop_front()) object->destroy();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void control_lock::yield() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void control_lock::yield() noexcept {
     leave();
     reclaim();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void control_lock::postpone(chore& unfinished) const noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void control_lock::postpone(chore& unfinished) const noexcept {
     if (!list<chore>::is_linked(unfinished)) state().postponed_.push_back(unfinished);
     hurry_upkeep();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void control_lock::run_new_chores() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void control_lock::run_new_chores() noexcept {
     do {
         if (!spend()) return hurry_upkeep();
         state().chores_.pop_front()->run(*this);
@@ -77,7 +77,7 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
 }
 
 /// A slow destructor holds up no chore, as another thread can take the next turn meanwhile.
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void control_lock::take_upkeep_turn(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void control_lock::take_upkeep_turn(
     thread_context& mine) noexcept {
     const bool reaps = begin_upkeep();
     // Long work gets a hold of its own.
@@ -104,8 +104,8 @@ COPPICE_INLINE void control_lock::run_all_chores() noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE void control_lock::write_event(node& about, event happened,
-                                                                bool is_referenced) const noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void control_lock::write_event(
+    node& about, event happened, bool is_referenced) const noexcept {
     happened.time = home_.now();
     happened.path = about.spec.name;
     happened.actor_type = about.spec.type;

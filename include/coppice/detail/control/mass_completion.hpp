@@ -19,8 +19,8 @@ void end_with(shard_lock& held, operation& each, const exit_reason& /*reason*/) 
 template <class Tag>
 class mass_completion final : public chore {
 public:
-    [[gnu::noinline]] static void begin(shard_lock& held, node& owner, list<operation, Tag>& all,
-                                        ending end, const exit_reason& reason) noexcept {
+    [[COPPICE_NOINLINE]] static void begin(shard_lock& held, node& owner, list<operation, Tag>& all,
+                                           ending end, const exit_reason& reason) noexcept {
         while (!all.empty() && held.spend()) end(held, *all.front(), reason);
         if (all.empty()) return;
         mass_completion* later = nullptr;
@@ -35,7 +35,7 @@ public:
         while (!all.empty()) end(held, *all.front(), reason);
     }
 
-    [[gnu::cold]] void run(control_lock& held) noexcept override {
+    [[COPPICE_COLD]] void run(control_lock& held) noexcept override {
         while (!rest_.empty()) {
             if (!held.spend()) return held.postpone(*this);
             end_(held, *rest_.front(), reason_);
@@ -45,8 +45,8 @@ public:
     }
 
 private:
-    [[gnu::cold, gnu::noinline]] static mass_completion* make(node& owner, ending end,
-                                                              const exit_reason& reason) {
+    [[COPPICE_COLD, COPPICE_NOINLINE]] static mass_completion* make(node& owner, ending end,
+                                                                    const exit_reason& reason) {
         return new mass_completion(owner, end, reason);
     }
 

@@ -257,7 +257,7 @@ public:
 
 protected:
     node(kernel& owner, supervisor_node* supervisor, const child_spec& declared) noexcept;
-    [[gnu::noinline]] COPPICE_INLINE ~node() override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE ~node() override;
 
     /// Its start or stop deadline has passed.
     virtual void overdue(control_lock& held) noexcept = 0;
@@ -328,7 +328,7 @@ private:
     std::uint64_t place_ = 0;
     list<operation, subject_tag> watchers_;  // That of its start comes first, then the monitors.
     cold_state* cold_ = nullptr;
-    [[no_unique_address]] child_record record_;
+    [[COPPICE_NO_UNIQUE_ADDRESS]] child_record record_;
     std::uint8_t waiters_ = 0;
     node_status status_;
     bool is_static_child_ = false;

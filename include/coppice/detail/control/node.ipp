@@ -65,7 +65,7 @@ COPPICE_INLINE void node::destroy() noexcept {
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::let_go(shard_lock& held) noexcept {
     node* at = this;
     for (; at->is_static_child_; at = at->parent) {
         if (!at->drop()) return;
@@ -73,7 +73,7 @@ COPPICE_INLINE void node::destroy() noexcept {
     held.let_go(*at);
 }
 
-[[gnu::noinline]] COPPICE_INLINE cold_state& node::cold(shard_lock& /*held*/) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE cold_state& node::cold(shard_lock& /*held*/) {
     if (cold_ == nullptr) cold_ = make_cold();
     return *cold_;
 }
@@ -82,14 +82,14 @@ COPPICE_INLINE void node::prepare_cold() {
     if (cold_ == nullptr) cold_ = make_cold();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::keep_exit_text(shard_lock& held,
-                                                           std::string_view text) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::keep_exit_text(shard_lock& held,
+                                                              std::string_view text) noexcept {
     // A supervisor keeps the reason of its last end anyway.
     if (spec.is_supervisor || (text.empty() && cold_ == nullptr)) return;
     attempt([&] { assign(cold(held).exit_text, text); });
 }
 
-[[gnu::noinline]] COPPICE_INLINE std::string_view node::exit_text(
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::string_view node::exit_text(
     const shard_lock& held) const noexcept {
     if (spec.is_supervisor) return downcast<const supervisor_node>(*this).reason(held).text;
     return cold_ != nullptr ? std::string_view(cold_->exit_text) : std::string_view();
@@ -97,19 +97,20 @@ COPPICE_INLINE void node::prepare_cold() {
 
 // Its chores.
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::begin_chore(control_lock& held,
-                                                                   chore& long_job) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void node::begin_chore(control_lock& held,
+                                                                         chore& long_job) noexcept {
     if (cold_->chores++ == 0) parent->count_unsettled_child(held, true);
     held.postpone(long_job);
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::end_chore(control_lock& held) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void node::end_chore(
+    control_lock& held) noexcept {
     if (--cold_->chores > 0) return;
     parent->count_unsettled_child(held, false);
     chores_ended(held);
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE bool node::is_at_rest(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE bool node::is_at_rest(
     const control_lock& held) const noexcept {
     if (has_chores(held)) return false;
     if (status_.now != phase::down) return true;
@@ -160,7 +161,7 @@ COPPICE_INLINE void node::announce_end(control_lock& held, const exit_reason& re
 
 // What comes down from its supervisor.
 
-[[gnu::noinline]] COPPICE_INLINE void node::set_open(control_lock& held, bool is_open) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::set_open(control_lock& held, bool is_open) noexcept {
     COPPICE_ASSERT(is_open || status_.now == phase::down);
     const bool has_changed = std::exchange(status_.is_open, is_open) != is_open;
     // A supervisor that is open already may have children that are not.
@@ -173,7 +174,7 @@ COPPICE_INLINE void node::announce_end(control_lock& held, const exit_reason& re
     release_end_watchers(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::inherit(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::inherit(control_lock& held) noexcept {
     const node_status& above = parent->status_;
     drain_stage drain = above.drain;
     if (spec.is_supervisor) {
@@ -212,7 +213,7 @@ COPPICE_INLINE void node::mark_retired(control_lock& held) noexcept {
     complete_all(held, *this, watchers_, &tell_exit, {exit_kind::not_running});
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::report_idleness(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::report_idleness(shard_lock& held) noexcept {
     const bool holds_up = status_.drain == drain_stage::sealed && !is_idle(held);
     if (std::exchange(status_.holds_up_drain, holds_up) == holds_up) return;
     parent->count_busy_child(with_control(held), holds_up);
@@ -225,16 +226,16 @@ COPPICE_INLINE void node::run_out_of_time(control_lock& held) noexcept {
     if (status_.now == phase::stopping) disarm_deadline(held);
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void node::arm_deadline(shard_lock& held,
-                                                                    time_point began) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void node::arm_deadline(
+    shard_lock& held, time_point began) noexcept {
     if (status_.now == phase::down || status_.now == phase::running) return;
     if (status_.is_out_of_time || time_limit(held) == forever) return;
     if (!attempt([&] { cold(held); }) || cold_->is_armed()) return;
     held.timers().arm(*cold_, later(began != end_of_time ? began : home.now(), time_limit(held)));
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::enforce_deadline(control_lock& held,
-                                                             time_point began) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::enforce_deadline(control_lock& held,
+                                                                time_point began) noexcept {
     if (status_.now == phase::down || status_.now == phase::running || status_.is_out_of_time)
         return;
     const bool is_armed = cold_ != nullptr && cold_->is_armed();
@@ -276,7 +277,7 @@ COPPICE_INLINE operation* node::start_watcher() const noexcept {
     return first != nullptr && first->needs == need::start ? first : nullptr;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void node::refuse_start(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::refuse_start(control_lock& held) noexcept {
     while (operation* const started = start_watcher()) {
         started->complete_after_reaping(held, errc::not_running);
     }
@@ -286,7 +287,7 @@ COPPICE_INLINE void node::release_end_watchers(control_lock& held) noexcept {
     if (cold_ != nullptr) held.graveyard().complete_later(held, cold_->end_watchers);
 }
 
-[[gnu::cold]] COPPICE_INLINE void node::check_invariants(control_lock& held) const noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void node::check_invariants(control_lock& held) const noexcept {
     COPPICE_ASSERT(!status_.is_retired);
     COPPICE_ASSERT(status_.is_open || status_.now == phase::down);
     COPPICE_ASSERT(status_.now == phase::down || parent->status_.now != phase::down);

@@ -15,8 +15,9 @@ struct node_record {
     static constexpr std::size_t max_blockers = 64;
 
     /// Ignores null and repeats. Returns whether there is room for more.
-    [[gnu::noinline]] bool add_blocker(node* blocker) {
-        const bool is_repeat = !blockers.empty() && blockers.back().get() == blocker;
+    [[COPPICE_NOINLINE]] bool add_blocker(node* blocker) {
+        bool is_repeat = false;
+        for (const ref<node>& each : blockers) is_repeat |= each.get() == blocker;
         if (blocker != nullptr && !is_repeat) blockers.emplace_back() = blocker->revive();
         return blockers.size() < max_blockers;
     }

@@ -148,7 +148,7 @@ public:
     std::uint8_t size_class = uncached;  ///< Otherwise it lies in a block: see `make_operation`.
 
 protected:
-    [[gnu::noinline]] COPPICE_INLINE ~operation() override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE ~operation() override;
 
     /// `hold`, while only its maker knows of it.
     void hold_unshared() noexcept {

@@ -33,15 +33,15 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     is_visitor_ ? tree.waits().suspect_abroad(tree, *this) : complete(held, on_expiry_);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void operation::complete(shard_lock& held, errc outcome,
-                                                          std::string_view why) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::complete(shard_lock& held, errc outcome,
+                                                             std::string_view why) noexcept {
     if (done()) return;
     status_ = outcome;
     if (!why.empty() || !cause_.empty()) assign(cause_, why);
     publish(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void operation::complete_after_reaping(
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::complete_after_reaping(
     control_lock& held, errc outcome, std::string_view why) noexcept {
     if (held.life() == kernel_life::closed) return complete(held, outcome, why);
     status_ = outcome;
@@ -53,7 +53,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
     held.graveyard().complete_later(held, alone);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void operation::publish(shard_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::publish(shard_lock& held) noexcept {
     list<operation, subject_tag>::remove(*this);
     list<operation, owner_tag>::remove(*this);
     list<operation, suspect_tag>::remove(*this);
@@ -74,7 +74,7 @@ COPPICE_INLINE void operation::expire(shard_lock& held) noexcept {
 }
 
 /// Either may hold a user's value, so each is let go in its own runtime, whose reaper destroys it.
-[[gnu::cold]] COPPICE_INLINE void operation::fire_and_release() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void operation::fire_and_release() noexcept {
     {
         operation& other = *partner_.detach();
         control_lock held(other.home());
@@ -88,23 +88,24 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
     return needs_turn(needs) && !is_in_line_ ? edge_kind::certain : edge_kind::none;
 }
 
-[[gnu::cold]] COPPICE_INLINE void operation::break_off(control_lock& held, std::string_view chain) {
+[[COPPICE_COLD]] COPPICE_INLINE void operation::break_off(control_lock& held,
+                                                          std::string_view chain) {
     if (!chain.empty()) return complete(held, errc::deadlock, chain);
     complete(held, errc::deadlock, describe_chain(held, *waiter_));
 }
 
-[[gnu::cold]] COPPICE_INLINE void operation::look_in(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void operation::look_in(control_lock& held) noexcept {
     if (needs == need::start) subject->parent->look_in(held);
 }
 
 /// A wait with a limit has its timer, and one that is open-ended was asked to go on.
-[[gnu::cold]] COPPICE_INLINE void operation::bear_neglect(control_lock& held,
-                                                          duration how_long) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void operation::bear_neglect(control_lock& held,
+                                                             duration how_long) noexcept {
     if (is_armed() || is_open_ended || how_long < std::chrono::seconds{3}) return;
     complete(held, errc::timeout, neglected_loop);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void operation::tie_to(operation& source) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::tie_to(operation& source) noexcept {
     if (const control_lock held(home()); !done()) partner_ = ref<operation>(source);
     duration visit_in = forever;
     {
@@ -123,14 +124,14 @@ COPPICE_INLINE edge_kind operation::as_edge(const shard_lock& /*held*/) const no
     visit_in != forever ? plan_visit(held, visit_in) : complete(held, source.status_);
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void operation::plan_visit(shard_lock& held,
-                                                                       duration delay) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void operation::plan_visit(
+    shard_lock& held, duration delay) noexcept {
     if (done() || delay == forever || !home().host().keeps_real_time()) return;
     is_visitor_ = true;
     expire_at(held, later(home().now(), delay), errc::timeout);
 }
 
-[[gnu::cold]] COPPICE_INLINE void operation::visit_partner(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void operation::visit_partner(control_lock& held) noexcept {
     if (!is_visitor_ || is_armed()) return;
     operation& source = *ref<operation>(partner_).detach();
     retain();
@@ -153,7 +154,7 @@ COPPICE_INLINE bool operation::catch_up() const noexcept {
     return true;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void operation::block_until_done() {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::block_until_done() {
     if (done()) return;
     home().host().block_until(*this);
 }

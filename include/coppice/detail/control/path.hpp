@@ -3,6 +3,7 @@
 
 #include <coppice/detail/control/node.hpp>
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,9 @@ namespace coppice::detail {
 
 /// A tree's root is a child of the runtime's own supervisor, which no path mentions.
 bool is_root(const node& it) noexcept;
+
+/// The number of the tree that `it` is in.
+std::uint64_t tree_number_of(const node& it) noexcept;
 
 /// "reader", "workers[3]" or "session#7".
 void append_name(std::string& out, const node& it);

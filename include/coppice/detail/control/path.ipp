@@ -12,8 +12,8 @@
 namespace coppice::detail {
 
 /// Writes the names from `it` upwards, each backwards, and then turns the whole around.
-[[gnu::noinline]] inline void append_last_names(std::string& out, const node& it,
-                                                std::size_t most) {
+[[COPPICE_NOINLINE]] inline void append_last_names(std::string& out, const node& it,
+                                                   std::size_t most) {
     const auto reverse_from = [&out](std::size_t first) {
         for (std::size_t end = out.size(); first + 1 < end;) std::swap(out[first++], out[--end]);
     };
@@ -35,10 +35,16 @@ COPPICE_INLINE bool is_root(const node& it) noexcept {
     return it.parent == nullptr || it.parent->parent == nullptr;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void append_name(std::string& out, const node& it) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void append_name(std::string& out, const node& it) {
     if (it.spec.replicated) return append(out, {it.spec.name, "[", decimal(it.number()), "]"});
     if (it.is_static_child() || is_root(it)) return append(out, {it.spec.name});
     append(out, {it.spec.name, "#", decimal(it.number())});
+}
+
+COPPICE_INLINE std::uint64_t tree_number_of(const node& it) noexcept {
+    const node* at = &it;
+    while (!is_root(*at)) at = at->parent;
+    return at->number();
 }
 
 COPPICE_INLINE void append_path(std::string& out, const node& it) {

@@ -21,7 +21,7 @@ inline node* next_static_node(const node& top, node& at) noexcept {
     return nullptr;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void dismantler::step() noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void dismantler::step() noexcept {
     node& at = *next_;
     next_ = next_static_node(*top_, at);
     if (!at.spec.is_supervisor) downcast<leaf_node>(at).release_resources();
@@ -34,7 +34,7 @@ COPPICE_INLINE void reaper::bury(control_lock& held, node& top) noexcept {
     held.call_upkeep();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void reaper::complete_later(
+[[COPPICE_NOINLINE]] COPPICE_INLINE void reaper::complete_later(
     control_lock& held, list<operation, subject_tag>& waiting) noexcept {
     if (waiting.empty()) return;
     waiting_.splice_back(waiting);
@@ -56,7 +56,8 @@ COPPICE_INLINE void reaper::take_turn(control_lock& held, thread_context& mine) 
 
 /// While chores are under way, a retired subtree may not be closed all the way down. Then it looks
 /// at a slice of what is waiting, and takes only what is at rest.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void reaper::gather_batch(control_lock& held) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void reaper::gather_batch(
+    control_lock& held) noexcept {
     batch_ = std::exchange(held.thrown_away(), {});
     if (!held.has_chores()) {
         retired_in_batch_ = retired_.take_all();
@@ -76,7 +77,7 @@ COPPICE_INLINE void reaper::take_turn(control_lock& held, thread_context& mine) 
     }
 }
 
-[[gnu::noinline]] COPPICE_INLINE void reaper::destroy_one(block_cache& blocks) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void reaper::destroy_one(block_cache& blocks) noexcept {
     if (envelope* const message = batch_.messages.pop_front()) return dispose(*message, blocks);
     if (counted* const object = batch_.unreferenced.pop_front()) return object->destroy();
     if (dismantling_.is_done()) {

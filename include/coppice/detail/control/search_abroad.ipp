@@ -16,7 +16,7 @@ namespace coppice::detail {
 /// One walk from a node along the waits, until it comes back or ends.
 class lap {
 public:
-    [[gnu::cold]] explicit lap(node& origin) {
+    [[COPPICE_COLD]] explicit lap(node& origin) {
         ref<node> at(origin);
         ref<node> anchor = at;
         for (std::uint64_t length = 1; step(at); ++length) {
@@ -46,7 +46,7 @@ public:
     }
 
     /// Ends the wait that a search within one runtime would.
-    [[gnu::cold]] void break_cycle() const {
+    [[COPPICE_COLD]] void break_cycle() const {
         const leg* victim = legs_.front();
         bool is_doubtful = false;
         for (const leg* each = victim; each != nullptr; each = each->behind) {
@@ -105,7 +105,7 @@ private:
 };
 
 /// If the second lap differs, some wait is new, and is a suspect itself.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void wait_graph::search_abroad(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void wait_graph::search_abroad(
     control_lock& held) noexcept {
     operation& stand_in = *abroad_.pop_front();
     ref<node> revived = stand_in.waiter_ != nullptr ? stand_in.waiter_->revive() : ref<node>();

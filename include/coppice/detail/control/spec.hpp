@@ -11,6 +11,7 @@
 namespace coppice::detail {
 
 class counted;
+struct type_id;
 
 inline constexpr std::int32_t no_limit = std::numeric_limits<std::int32_t>::max();
 
@@ -25,7 +26,7 @@ struct backoff_spec {
 struct child_spec {
     std::string_view name{};
     std::string_view type{};
-    std::uint64_t protocol = 0;  ///< A hash of an actor's list of messages.
+    const type_id* protocol = nullptr;  ///< It is that of an actor's list of messages.
     bool is_supervisor = false;
     restart_type restart = restart_type::permanent;
     bool significant = false;

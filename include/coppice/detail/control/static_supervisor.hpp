@@ -61,7 +61,7 @@ private:
 
     static_supervisor(supervisor_node& supervisor, const child_spec& declared,
                       const supervisor_spec& options, parts&& made) noexcept;
-    [[gnu::noinline]] COPPICE_INLINE ~static_supervisor() override;
+    [[COPPICE_NOINLINE]] COPPICE_INLINE ~static_supervisor() override;
 
     void retired(control_lock& /*held*/) noexcept override {}
     COPPICE_INLINE void start_children(control_lock& held) noexcept override;

@@ -54,7 +54,7 @@ COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) n
 
 // Decisions.
 
-[[gnu::flatten]] COPPICE_INLINE void static_supervisor::decide(control_lock& held) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void static_supervisor::decide(control_lock& held) noexcept {
     if (must_wait_in_line(held)) [[unlikely]]
         return serve_line(held);
     const phase mine = status(held).now;
@@ -78,8 +78,8 @@ COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) n
     }
 }
 
-[[gnu::flatten]] COPPICE_INLINE void static_supervisor::child_started(control_lock& held,
-                                                                      node& child) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void static_supervisor::child_started(control_lock& held,
+                                                                         node& child) noexcept {
     supervisor_node::child_started(held, child);
     slot& its = slots_[child.position()];
     its.is_commanded = false;
@@ -87,7 +87,7 @@ COPPICE_INLINE void static_supervisor::add(node& child, std::uint32_t replica) n
     if (status(held).now == phase::starting || !to_start_.empty()) queue_step(held);
 }
 
-[[gnu::flatten]] COPPICE_INLINE void static_supervisor::child_ended(
+[[COPPICE_FLATTEN]] COPPICE_INLINE void static_supervisor::child_ended(
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     if (must_wait_in_line(held)) [[unlikely]]
         return wait_in_line(held, child, &exit);
@@ -114,7 +114,7 @@ COPPICE_INLINE bool static_supervisor::restarts_alone_at_once(
            exit != exit_kind::declined && is_due_restart(child.spec.restart, exit.kind);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void static_supervisor::hear_end(
+[[COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::hear_end(
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     slot& its = slots_[child.position()];
     const bool was_commanded = std::exchange(its.is_commanded, false);
@@ -140,7 +140,7 @@ COPPICE_INLINE bool static_supervisor::restarts_alone_at_once(
     }
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void static_supervisor::start_failed(
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void static_supervisor::start_failed(
     control_lock& held, node& child, const exit_reason& exit) noexcept {
     const bool is_first = status(held).now == phase::starting && child.record(held).is_first_start;
     if (is_first && !child.spec.retry_first_start) {
@@ -166,23 +166,23 @@ COPPICE_INLINE void static_supervisor::backoff_ended(control_lock& held, node& c
     release_hold(held, child);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void static_supervisor::release_hold(control_lock& held,
-                                                                      node& child) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::release_hold(control_lock& held,
+                                                                         node& child) noexcept {
     if (!std::exchange(slots_[child.position()].is_backing_off, false)) return;
     sweep(held, action::release, held_by(held, child));
 }
 
-[[gnu::noinline]] COPPICE_INLINE void static_supervisor::leave_down(control_lock& held,
-                                                                    node& child) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::leave_down(control_lock& held,
+                                                                       node& child) noexcept {
     to_start_.erase(child.position());
     child.record(held).is_first_start = false;
     slots_[child.position()].is_forgotten = child.spec.restart == restart_type::temporary;
     set_child_open(held, child, false);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void static_supervisor::set_child_open(control_lock& held,
-                                                                        node& child,
-                                                                        bool is_open) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::set_child_open(control_lock& held,
+                                                                           node& child,
+                                                                           bool is_open) noexcept {
     if (child.spec.significant && child.status(held).is_open != is_open) {
         is_open ? ++open_significant_ : --open_significant_;
     }
@@ -207,8 +207,9 @@ COPPICE_INLINE void static_supervisor::restart(control_lock& held, node& child,
     commands_.push_back(done);
 }
 
-[[gnu::cold]] COPPICE_INLINE void static_supervisor::obey_terminate(control_lock& held, node& child,
-                                                                    operation& done) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void static_supervisor::obey_terminate(control_lock& held,
+                                                                       node& child,
+                                                                       operation& done) noexcept {
     if (!status(held).is_active()) return done.complete(held, errc::not_running);
     if (!remembers(held, child)) return done.complete(held, errc::not_found);
     slots_[child.position()].is_due = false;
@@ -224,8 +225,9 @@ COPPICE_INLINE void static_supervisor::restart(control_lock& held, node& child,
     child.stop(held, true);
 }
 
-[[gnu::cold]] COPPICE_INLINE void static_supervisor::obey_restart(control_lock& held, node& child,
-                                                                  operation& done) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void static_supervisor::obey_restart(control_lock& held,
+                                                                     node& child,
+                                                                     operation& done) noexcept {
     slot& its = slots_[child.position()];
     const phase now = child.status(held).now;
     if (!status(held).is_active()) return done.complete(held, errc::not_running);
@@ -246,7 +248,7 @@ COPPICE_INLINE bool static_supervisor::must_wait_in_line(const shard_lock& held)
 }
 
 /// `exit` is null for the end of a backoff.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void static_supervisor::wait_in_line(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::wait_in_line(
     control_lock& held, node& child, const exit_reason* exit) noexcept {
     queue_step(held);
     unheard_.push_back(child);
@@ -256,7 +258,7 @@ COPPICE_INLINE bool static_supervisor::must_wait_in_line(const shard_lock& held)
 }
 
 /// Serves one, in a step of its own, since any of them may begin another sweep.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void static_supervisor::serve_line(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::serve_line(
     control_lock& held) noexcept {
     queue_step(held);
     if (node* const child = unheard_.pop_front()) {

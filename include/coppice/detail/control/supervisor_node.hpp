@@ -126,7 +126,7 @@ protected:
     supervisor_node(kernel& owner, supervisor_node* supervisor, const child_spec& declared,
                     const supervisor_spec& options) noexcept
         : node(owner, supervisor, declared), rules(options) {}
-    [[gnu::noinline]] ~supervisor_node() override = default;
+    [[COPPICE_NOINLINE]] ~supervisor_node() override = default;
 
     virtual void start_children(control_lock& held) noexcept = 0;
 

@@ -15,7 +15,8 @@
 namespace coppice::detail {
 
 /// Appends "db: connection refused".
-[[gnu::noinline]] inline void blame(std::string& text, const node& child, const exit_reason& exit) {
+[[COPPICE_NOINLINE]] inline void blame(std::string& text, const node& child,
+                                       const exit_reason& exit) {
     append_name(text, child);
     append(text, {": ", exit.text.empty() ? to_string(exit.kind) : exit.text});
 }
@@ -45,8 +46,8 @@ COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noe
     queue_step(held);
 }
 
-[[gnu::cold]] COPPICE_INLINE void supervisor_node::crash(control_lock& held,
-                                                         std::string_view why) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::crash(control_lock& held,
+                                                            std::string_view why) noexcept {
     if (!status(held).is_active()) return;
     const bool has_started = status(held).has_started;
     held.report(*this, has_started ? event_kind::crashed : event_kind::start_failed, {}, why);
@@ -54,19 +55,19 @@ COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noe
     end_by_itself(held);
 }
 
-[[gnu::cold]] COPPICE_INLINE void supervisor_node::overdue(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::overdue(control_lock& held) noexcept {
     if (status(held).now == phase::starting) return crash(held, "the start deadline passed");
     held.report(*this, event_kind::stuck, {}, "its children have no more time to stop");
     run_out_of_time(held);
     status_changed(held, false);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::end_cleanly(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::end_cleanly(control_lock& held) noexcept {
     assign(reason_, exit_kind::normal);
     end_by_itself(held);
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void supervisor_node::fail_start(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::fail_start(
     control_lock& held, const node& child, const exit_reason& exit) noexcept {
     assign(reason_, exit_kind::crashed);
     attempt([&] { blame(reason_.text, child, exit); });
@@ -74,7 +75,8 @@ COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noe
 }
 
 /// It ends for the reason that has just been set.
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::end_by_itself(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::end_by_itself(
+    control_lock& held) noexcept {
     if (status(held).has_started)
         return begin_stop(held, !is_due_restart(spec.restart, reason_.kind));
     reason_.kind = exit_kind::crashed;
@@ -82,8 +84,8 @@ COPPICE_INLINE void supervisor_node::stop(control_lock& held, bool for_good) noe
     begin_stop(held, !is_static_child() && spec.restart == restart_type::temporary);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::begin_stop(control_lock& held,
-                                                                  bool for_good) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::begin_stop(control_lock& held,
+                                                                     bool for_good) noexcept {
     enter_phase(held, phase::stopping);
     if (spec.stop_timeout != forever) arm_deadline(held);
     is_for_good_ = for_good;
@@ -110,7 +112,7 @@ COPPICE_INLINE void supervisor_node::wait_ended(shard_lock& held, operation& /*w
 
 COPPICE_INLINE void supervisor_node::queue_step(control_lock& held) noexcept { held.queue(step_); }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::step(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::step(control_lock& held) noexcept {
     if (status(held).drain != drain_stage::none) [[unlikely]]
         report_to_drain(held);
     if (cold_if_any(held) != nullptr) [[unlikely]]
@@ -123,7 +125,7 @@ COPPICE_INLINE void supervisor_node::queue_step(control_lock& held) noexcept { h
     decide(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::sweep_now(control_lock& held) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::sweep_now(control_lock& held) noexcept {
     if (visit_children(held)) return;
     is_sweeping_ = true;
     held.postpone(sweep_);
@@ -134,7 +136,7 @@ COPPICE_INLINE void supervisor_node::queue_sweep(control_lock& held) noexcept {
     held.queue(sweep_);
 }
 
-[[gnu::cold]] COPPICE_INLINE void supervisor_node::resume_sweep(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::resume_sweep(control_lock& held) noexcept {
     if (!visit_children(held)) {
         if (!list<supervisor_node, drain_tag>::is_linked(*this)) held.postpone(sweep_);
         return;
@@ -155,7 +157,7 @@ COPPICE_INLINE void supervisor_node::status_changed(control_lock& held, bool of_
     parent->count_unsettled_child(held, true);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::count_unsettled_child(
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::count_unsettled_child(
     control_lock& held, bool is_unsettled) noexcept {
     const bool has_crossed_zero =
         is_unsettled ? unsettled_children_++ == 0 : --unsettled_children_ == 0;
@@ -194,7 +196,7 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
 }
 
 /// News of idleness and of losses travels up by these steps, so that no hold grows with the depth.
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::report_to_drain(
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::report_to_drain(
     control_lock& held) noexcept {
     review_idleness(held);
     if (lost_ != lost_and_reported_) {
@@ -205,8 +207,8 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
     if (finishing_ != nullptr && busy_children_ == 0) finishing_->look_again(held);
 }
 
-[[gnu::cold]] COPPICE_INLINE void supervisor_node::count_lost(control_lock& held,
-                                                              std::uint64_t count) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::count_lost(control_lock& held,
+                                                                 std::uint64_t count) noexcept {
     if (status(held).drain == drain_stage::none) return;
     lost_ += count;
     // A retired one may be with the reaper by now, and must get no more chores.
@@ -215,8 +217,8 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
     parent->count_lost(held, count);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::set_finishing(control_lock& held,
-                                                                     tree_drain* drain) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::set_finishing(
+    control_lock& held, tree_drain* drain) noexcept {
     list<supervisor_node, drain_tag>::remove(*this);
     if (drain != nullptr) drain->retain();
     if (tree_drain* const before = std::exchange(finishing_, drain)) held.let_go(*before);
@@ -224,7 +226,7 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
     review_idleness(held);
 }
 
-[[gnu::noinline]] COPPICE_INLINE bool supervisor_node::has_leave_to_stop(
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool supervisor_node::has_leave_to_stop(
     control_lock& held, const node& child) noexcept {
     if (status(held).is_out_of_time || finishing_->is_cut_short(held)) return true;
     if (std::exchange(has_leave_, false) && !child.status(held).holds_up_drain) return true;
@@ -232,8 +234,8 @@ COPPICE_INLINE bool supervisor_node::is_idle(const shard_lock& held) const noexc
     return false;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::cut_drain_short(control_lock& held,
-                                                                       errc why) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::cut_drain_short(control_lock& held,
+                                                                          errc why) noexcept {
     if (finishing_ != nullptr) finishing_->cut_short(held, why);
 }
 
@@ -270,8 +272,8 @@ COPPICE_INLINE bool supervisor_node::charge(control_lock& held, node& child,
     return true;
 }
 
-[[gnu::noinline]] COPPICE_INLINE bool supervisor_node::back_off(control_lock& held,
-                                                                node& child) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool supervisor_node::back_off(control_lock& held,
+                                                                   node& child) noexcept {
     const backoff_spec& pace = child.spec.backoff;
     cold_state& cold = *child.cold_if_any(held);
     backoff_history& history = cold.backoff;
@@ -285,8 +287,8 @@ COPPICE_INLINE bool supervisor_node::charge(control_lock& held, node& child,
     return true;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void supervisor_node::give_up(control_lock& held, node& child,
-                                                               const exit_reason& exit) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::give_up(
+    control_lock& held, node& child, const exit_reason& exit) noexcept {
     assign(reason_, exit_kind::gave_up);
     attempt([&] {
         std::string& why = reason_.text;
@@ -316,8 +318,8 @@ COPPICE_INLINE wait_edge supervisor_node::blocker(const shard_lock& held) const 
     return {mine.now != phase::running ? awaited_child(held) : nullptr};
 }
 
-[[gnu::cold]] COPPICE_INLINE void supervisor_node::describe(control_lock& held,
-                                                            node_record& into) const {
+[[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::describe(control_lock& held,
+                                                               node_record& into) const {
     into.restarts_left = rules.max_restarts - window_.recent(home.now(), rules.period);
     if (!status(held).is_active()) into.reason = reason_.text;
     into.add_blocker(blocker(held).to);

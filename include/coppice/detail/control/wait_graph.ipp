@@ -27,8 +27,8 @@ COPPICE_INLINE void wait_graph::mark_harmless(const control_lock& held, operatio
     wait.marked_at_ = held.marks() + 1;
 }
 
-[[gnu::noinline]] COPPICE_INLINE void wait_graph::suspect_abroad(control_lock& held,
-                                                                 operation& stand_in) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void wait_graph::suspect_abroad(control_lock& held,
+                                                                    operation& stand_in) noexcept {
     list<operation, suspect_tag>::remove(stand_in);
     abroad_.push_back(stand_in);
     held.queue_upkeep();
@@ -73,8 +73,8 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
 
 /// Waits that are older than the lap, and still there when it passes them, all existed at once. A
 /// newer one is a suspect itself, so the lap can leave the cycle to that.
-[[gnu::cold]] COPPICE_INLINE void wait_graph::follow_cycle(control_lock& held,
-                                                           wait_edge edge) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void wait_graph::follow_cycle(control_lock& held,
+                                                              wait_edge edge) noexcept {
     if (edge.via != nullptr && edge.via->marked_at_ > search_.lap_began) {
         search_ = {};
         return;
@@ -93,8 +93,8 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
 
 /// Of the pauses it picks that of the actor with most to do, as its work is what drains the cycle.
 /// With no pause it picks the wait that closed the cycle.
-[[gnu::cold]] COPPICE_INLINE void wait_graph::weigh(const control_lock& held,
-                                                    operation& wait) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void wait_graph::weigh(const control_lock& held,
+                                                       operation& wait) noexcept {
     const auto weight = [&held](const operation& each) {
         const bool is_pause = !each.done() && each.as_edge(held) == edge_kind::pause;
         return is_pause ? each.waiter_->pressure(held) : -1.0;
@@ -107,7 +107,7 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void wait_graph::pin(control_lock& held) noexcept {
     if (search_.at != nullptr) {
         search_.at->revive().detach();
         search_.anchor->revive().detach();
@@ -121,7 +121,8 @@ COPPICE_INLINE void wait_graph::follow_chain(control_lock& /*held*/, wait_edge e
     if (before.victim != nullptr) held.let_go(*before.victim);
 }
 
-[[gnu::cold]] COPPICE_INLINE std::string describe_chain(const shard_lock& held, const node& first) {
+[[COPPICE_COLD]] COPPICE_INLINE std::string describe_chain(const shard_lock& held,
+                                                           const node& first) {
     constexpr int longest = 16;
     std::string text;
     append_short_path(text, first);

@@ -18,7 +18,7 @@ public:
           busy_(busy),
           thread_([this] { run(); }) {}
 
-    [[gnu::cold]] ~dedicated() override {
+    [[COPPICE_COLD]] ~dedicated() override {
         {
             const control_lock held(home_);
             is_ending_ = true;

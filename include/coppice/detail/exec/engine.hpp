@@ -14,7 +14,7 @@ class engine : public executor {
 public:
     /// Makes a kernel, an `Engine` from that and `arguments`, and their forest.
     template <class Engine, class... Arguments>
-    [[gnu::cold]] static ref<node> make(std::uint64_t seed, Arguments&&... arguments) {
+    [[COPPICE_COLD]] static ref<node> make(std::uint64_t seed, Arguments&&... arguments) {
         auto core = std::make_unique<kernel>();
         engine& made = *new Engine(*core, std::forward<Arguments>(arguments)...);
         core->attach(made);

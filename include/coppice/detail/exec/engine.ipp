@@ -8,8 +8,8 @@
 
 namespace coppice::detail {
 
-[[gnu::cold]] COPPICE_INLINE ref<node> engine::plant(std::unique_ptr<kernel> core,
-                                                     std::uint64_t seed) {
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> engine::plant(std::unique_ptr<kernel> core,
+                                                        std::uint64_t seed) {
     ref<forest> made = make_ref<forest>(std::move(core));
     trees = made.get();
     const control_lock held(home);
@@ -18,7 +18,7 @@ namespace coppice::detail {
     return made;
 }
 
-[[gnu::cold]] COPPICE_INLINE void engine::shut_down() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void engine::shut_down() noexcept {
     if (control_lock held(home); is_inside(held)) {
         // A handler has called std::exit, say. What the threads still use is never freed.
         trees->retain();
@@ -48,21 +48,21 @@ COPPICE_INLINE statistics totals_of(node& root) noexcept {
     return control_lock(root.home).totals();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void run_one_job(control_lock& held, job& next,
-                                                  thread_context& mine) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void run_one_job(control_lock& held, job& next,
+                                                     thread_context& mine) noexcept {
     run_job(held, next, mine);
 }
 
-[[gnu::noinline, gnu::cold]] COPPICE_INLINE void fire(control_lock& held,
-                                                      stop_request& due) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void fire(control_lock& held,
+                                                            stop_request& due) noexcept {
     list<stop_request>::remove(due);
     std::stop_source source = due.source;
     const unlocked meanwhile(held);
     fire_callbacks(source);
 }
 
-[[gnu::cold]] COPPICE_INLINE void interrupt_lone_thread(control_lock& held,
-                                                        const thread_context& only) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void interrupt_lone_thread(control_lock& held,
+                                                           const thread_context& only) noexcept {
     if (only.actor == nullptr) return;
     held.run_chores();
     // The thread cannot go on with a long stop while it is in a handler.

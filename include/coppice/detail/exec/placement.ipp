@@ -9,8 +9,8 @@
 
 namespace coppice::detail {
 
-[[gnu::cold]] COPPICE_INLINE placement::placement(std::span<turn_sample> samples,
-                                                  std::size_t shards, bool afresh)
+[[COPPICE_COLD]] COPPICE_INLINE placement::placement(std::span<turn_sample> samples,
+                                                     std::size_t shards, bool afresh)
     : shards_(shards), size_(std::bit_ceil(2 * samples.size() + 1)), table_(new actor[size_]) {
     for (const turn_sample& each : samples) {
         if (each.actor != nullptr) count(each, afresh);
@@ -44,7 +44,7 @@ COPPICE_INLINE float placement::gain(float per_crossing, float serial) const noe
                      serial * total_ + 2 * wide_);
 }
 
-[[gnu::noinline]] COPPICE_INLINE placement::actor& placement::slot_of(
+[[COPPICE_NOINLINE]] COPPICE_INLINE placement::actor& placement::slot_of(
     const void* key) const noexcept {
     // The table is in order of address, more or less, so actors that move together are neighbours
     // in memory, and few cache lines are shared between shards.
@@ -53,7 +53,7 @@ COPPICE_INLINE float placement::gain(float per_crossing, float serial) const noe
     return table_[at];
 }
 
-[[gnu::noinline]] COPPICE_INLINE placement::actor& placement::head_of(actor& member) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE placement::actor& placement::head_of(actor& member) noexcept {
     actor* at = &member;
     while (at->head != at) at = at->head = at->head->head;
     return *at;

@@ -35,15 +35,15 @@ public:
     /// A pool that may grow adds at most this many workers.
     static constexpr std::size_t max_spares = 256;
 
-    [[gnu::cold]] pool(kernel& of, std::shared_ptr<observer> audience)
+    [[COPPICE_COLD]] pool(kernel& of, std::shared_ptr<observer> audience)
         : engine(of, std::move(audience)) {}
-    [[gnu::noinline, gnu::cold]] ~pool() override = default;
+    [[COPPICE_NOINLINE, COPPICE_COLD]] ~pool() override = default;
 
     /// If it throws, `join` ends the threads that did start.
     void launch(std::size_t threads, std::size_t forced_shards);
     COPPICE_INLINE void join() noexcept override;
 
-    [[gnu::noinline]] void react(control_lock& held) noexcept override {
+    [[COPPICE_NOINLINE]] void react(control_lock& held) noexcept override {
         recruit(held);
         const bool needs_tick = light_ > 0 && watcher_pace_ != tick;
         if (needs_tick || held.timers().earliest() < watcher_due_) wake_watcher(held);
@@ -73,7 +73,7 @@ private:
             held.wake(*sleep);
         }
 
-        [[gnu::noinline]] void park_until(control_lock& held, time_point due) const noexcept {
+        [[COPPICE_NOINLINE]] void park_until(control_lock& held, time_point due) const noexcept {
             const unlocked meanwhile(held);
             sleep->park_until(due);
         }

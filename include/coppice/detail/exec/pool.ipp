@@ -19,9 +19,9 @@ namespace coppice::detail {
 
 // Their beginning and end.
 
-[[gnu::cold]] COPPICE_INLINE ref<node> make_pool(std::shared_ptr<observer> audience,
-                                                 std::size_t threads, std::size_t forced_shards,
-                                                 std::string& failure) {
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> make_pool(std::shared_ptr<observer> audience,
+                                                    std::size_t threads, std::size_t forced_shards,
+                                                    std::string& failure) {
     ref<node> root = engine::make<pool>(seed_from_clock(), std::move(audience));
     pool& made = engine::of<pool>(*root);
     rollback end_threads([&root] { shut_down(*root); });
@@ -34,7 +34,7 @@ namespace coppice::detail {
     return root;
 }
 
-[[gnu::cold]] COPPICE_INLINE void pool::launch(std::size_t threads, std::size_t forced_shards) {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::launch(std::size_t threads, std::size_t forced_shards) {
     const std::size_t cores = std::thread::hardware_concurrency();
     usual_size_ = threads > 0 ? threads : std::max({cores, forced_shards, std::size_t{2}});
     max_size_ = threads > 0 ? threads : usual_size_ + max_spares;
@@ -49,16 +49,16 @@ namespace coppice::detail {
     start_thread(watcher_, [](pool& me, worker*) noexcept { me.watch(); });
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::start_thread(pool_thread& which,
-                                                                    thread_body body,
-                                                                    worker* whose) {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::start_thread(pool_thread& which,
+                                                                          thread_body body,
+                                                                          worker* whose) {
     which.thread = std::thread([this, body, whose] { body(*this, whose); });
 }
 
 /// It lets go of the lock meanwhile. The new worker waits until it is listed.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::add_worker(control_lock& held,
-                                                                  list<worker>& to,
-                                                                  thread_body body) {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::add_worker(control_lock& held,
+                                                                        list<worker>& to,
+                                                                        thread_body body) {
     worker* added = nullptr;
     {
         const unlocked meanwhile(held);
@@ -78,12 +78,12 @@ namespace coppice::detail {
 
 /// Users' callbacks may still need the workers, so their threads end first. The watcher, which adds
 /// workers, ends before those do.
-[[gnu::cold]] COPPICE_INLINE void pool::join() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::join() noexcept {
     for (pool_thread* const each : {&notifier_, &reporter_, &watcher_}) join(*each);
     for (list<worker>* const each : {&workers_, &relief_, &retired_}) join_all(*each);
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::join(pool_thread& one) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::join(pool_thread& one) noexcept {
     {
         control_lock held(home);
         one.is_ending = true;
@@ -92,7 +92,8 @@ namespace coppice::detail {
     if (one.thread.joinable()) one.thread.join();
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::join_all(list<worker>& workers) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::join_all(
+    list<worker>& workers) noexcept {
     for (;;) {
         std::unique_ptr<worker> next;
         if (const control_lock held(home); !workers.empty()) {
@@ -104,7 +105,7 @@ namespace coppice::detail {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE private_thread* pool::make_private_thread() {
+[[COPPICE_COLD]] COPPICE_INLINE private_thread* pool::make_private_thread() {
     return new dedicated(home, dedicated_turns_);
 }
 
@@ -116,7 +117,7 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 
 /// The process is ending, so it gives the running handlers and the observer a moment to finish
 /// before more statics are destroyed.
-[[gnu::cold]] COPPICE_INLINE void pool::abandon(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::abandon(control_lock& held) noexcept {
     watcher_.is_ending = true;
     merge(held);
     workers_.for_each([&](worker& each) {
@@ -144,7 +145,7 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 
 // A thread of the user's.
 
-[[gnu::cold]] COPPICE_INLINE void pool::block_until(operation& awaited) {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::block_until(operation& awaited) {
     const ref<parker> thread = make_ref<parker>();
     {
         control_lock held(home);
@@ -173,14 +174,15 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 
 // The workers.
 
-[[gnu::noinline]] COPPICE_INLINE void pool::weigh(const shard_lock& held, worker& awake) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void pool::weigh(const shard_lock& held,
+                                                     worker& awake) noexcept {
     const bool in_company = held.senders().front() != held.senders().back();
     set_heavy(awake, awake.meter.reading(awake.context, in_company) || awake.must_rest);
 }
 
 /// Between runs of turns it does what the watcher has asked for. Returns false if the pool has
 /// split.
-[[gnu::noinline]] COPPICE_INLINE bool pool::look_up(control_lock& held, worker& me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool pool::look_up(control_lock& held, worker& me) noexcept {
     weigh(held, me);
     if (me.room.empty()) return !held.is_split();
     while (!me.room.empty() && !held.is_split() && may_go_on(me) && !held.jobs().empty()) {
@@ -195,7 +197,7 @@ COPPICE_INLINE bool pool::is_inside(const control_lock& /*held*/) const noexcept
 
 /// A worker that keeps up with a stream from a user's thread would take the lock from it for every
 /// few messages. So with little else to do it lets the stream gather for a moment.
-[[gnu::noinline]] COPPICE_INLINE void pool::linger(control_lock& held, worker& me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void pool::linger(control_lock& held, worker& me) noexcept {
     const std::uint32_t sends = std::exchange(held.outside_sends(), 0);
     const time_point began = now();
     const bool is_stream =
@@ -224,8 +226,8 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
 
 /// It goes on until there is no job, or other workers are enough for the jobs there are. An actor's
 /// turn is flattened into this loop, which saves a tenth of a hop's cost.
-[[gnu::flatten, gnu::noinline]] COPPICE_INLINE void pool::take_turns(control_lock& held,
-                                                                     worker& me) noexcept {
+[[COPPICE_FLATTEN, COPPICE_NOINLINE]] COPPICE_INLINE void pool::take_turns(control_lock& held,
+                                                                           worker& me) noexcept {
     if (held.jobs().empty() || held.is_split() || held.life() == kernel_life::abandoned) return;
     held.senders().push_back(me.context);
     light_ += me.is_heavy ? 0 : 1;
@@ -250,7 +252,7 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
 
 /// Parks it until it is called. Returns false if it is to end instead: any worker does that has had
 /// nothing to do for a second while the pool has spares.
-[[gnu::noinline]] COPPICE_INLINE bool pool::rest(control_lock& held, worker& me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool pool::rest(control_lock& held, worker& me) noexcept {
     const bool is_surplus = std::exchange(me.must_rest, false);
     if (held.life() == kernel_life::abandoned) {
         for (;;) me.park_until(held, end_of_time);
@@ -276,7 +278,7 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
 }
 
 /// The relief thread takes only stops and the upkeep. It moves other jobs off the fast track.
-[[gnu::cold]] COPPICE_INLINE void pool::relieve(worker& me) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::relieve(worker& me) noexcept {
     me.sleep->park_until(end_of_time);
     const context_scope scope(me.context);
     control_lock held(home, me.context);
@@ -305,7 +307,7 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
 // The threads for users' callbacks.
 
 /// A thread's end runs the destructors of users' thread-locals, so it joins retired workers too.
-[[gnu::cold]] COPPICE_INLINE void pool::notify() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::notify() noexcept {
     actor_thread mine(home, thread_role::lone);
     const context_scope scope(mine);
     control_lock held(home, mine);
@@ -322,7 +324,7 @@ COPPICE_INLINE void pool::work(worker& me) noexcept {
     }
 }
 
-[[gnu::cold]] COPPICE_INLINE void pool::report() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::report() noexcept {
     control_lock held(home);
     while (!reporter_.is_ending &&
            (held.life() != kernel_life::abandoned || !held.events().empty())) {

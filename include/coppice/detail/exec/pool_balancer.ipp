@@ -17,8 +17,8 @@ namespace coppice::detail {
 
 // The decisions.
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::balance(control_lock& held,
-                                                               time_point at) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::balance(control_lock& held,
+                                                                     time_point at) noexcept {
     if (held.is_split() && !is_split_alive(held)) {
         if (judge_.is_on_trial()) judge_.fail(at, split_->count(held));
         merge(held);
@@ -95,7 +95,7 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 }
 
 /// The next one begins.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE pool::window_report pool::end_window(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE pool::window_report pool::end_window(
     const control_lock& held, time_point at) noexcept {
     using seconds = std::chrono::duration<double>;
     const window before = window_;
@@ -114,8 +114,8 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 
 /// It shares out room for the samples among the waking workers. Short of memory, there is no
 /// survey.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::begin_survey(const control_lock& held,
-                                                                    std::size_t size) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::begin_survey(
+    const control_lock& held, std::size_t size) noexcept {
     size = std::min<std::size_t>(size, 4096);
     if (!attempt([&] { survey_ = {new turn_sample[size], size}; })) return;
     const auto takes_part = [&](const worker& each) {
@@ -132,7 +132,7 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 
 /// Returns the mean cost of a turn, or 0 with too few. In a split pool it scales each shard's
 /// samples to the time for which that was busy.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE double pool::close_survey(
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE double pool::close_survey(
     const control_lock& /*held*/, const window_report* of_split) noexcept {
     workers_.for_each([](worker& each) { each.room = {}; });
     std::array<float, max_shards> costs{};
@@ -148,9 +148,9 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 }
 
 /// Plans outside the lock, and returns the gain to expect.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE float pool::place(control_lock& held,
-                                                              std::size_t shards,
-                                                              double serial) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE float pool::place(control_lock& held,
+                                                                    std::size_t shards,
+                                                                    double serial) noexcept {
     constexpr float per_crossing = 100;
     const bool afresh = !held.is_split();
     const unlocked meanwhile(held);
@@ -162,7 +162,8 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 }
 
 /// Makes the moves that have been planned, and lets go of the actors.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::end_survey(control_lock& held) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::end_survey(
+    control_lock& held) noexcept {
     if (survey_.empty()) return;
     workers_.for_each([](worker& each) { each.room = {}; });
     for (const turn_sample& each : survey_) {
@@ -184,8 +185,8 @@ COPPICE_INLINE std::size_t pool::free_workers() const noexcept {
 }
 
 /// The waking workers come first. It returns false if there are not so many, or no memory.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE bool pool::begin_split(control_lock& held,
-                                                                   std::size_t shards) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE bool pool::begin_split(
+    control_lock& held, std::size_t shards) noexcept {
     held.yield();  // The hold may have the locks of a split that has ended.
     const auto make = [&] { split_ = std::make_unique<split>(home.routing(), most_shards_); };
     if (watcher_.is_ending || held.is_split() || free_workers() < shards ||
@@ -211,7 +212,7 @@ COPPICE_INLINE std::size_t pool::free_workers() const noexcept {
     return true;
 }
 
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::merge(control_lock& held) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::merge(control_lock& held) noexcept {
     if (!held.is_split()) return;
     split_->merge(held);
     workers_.for_each([](worker& each) {
@@ -224,7 +225,7 @@ COPPICE_INLINE std::size_t pool::free_workers() const noexcept {
 
 // The test mode.
 
-[[gnu::cold]] COPPICE_INLINE void pool::split_by_force(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::split_by_force(control_lock& held) noexcept {
     const std::size_t most = std::min(free_workers(), most_shards_);
     if (most > 1 && !held.is_split() && !held.jobs().empty())
         begin_split(held,
@@ -232,8 +233,8 @@ COPPICE_INLINE std::size_t pool::free_workers() const noexcept {
 }
 
 /// Moves an actor that is waiting and one that is in mid-turn. Now and then it splits anew.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::shuffle(control_lock& held,
-                                                               job* waiting) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::shuffle(control_lock& held,
+                                                                     job* waiting) noexcept {
     if (waiting != nullptr && !held.is_upkeep(*waiting))
         actor_cell::of(*waiting).move_to(held, held.random() % max_shards);
     held.senders().for_each([&](const thread_context& each) {

@@ -8,8 +8,8 @@
 
 namespace coppice::detail {
 
-[[gnu::noinline, gnu::flatten]] COPPICE_INLINE void pool::serve_shard(control_lock& held,
-                                                                      worker& me) noexcept {
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void pool::serve_shard(control_lock& held,
+                                                                            worker& me) noexcept {
     thread_context& mine = me.context;
     held.senders().push_back(mine);
     me.is_heavy = me.has_new_duty = false;
@@ -47,8 +47,8 @@ namespace coppice::detail {
 }
 
 /// While the hold is widened, `next` must be in a queue, where others expect it.
-[[gnu::noinline]] COPPICE_INLINE void pool::take_rare_turn(control_lock& held, worker& me,
-                                                           job& next) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void pool::take_rare_turn(control_lock& held, worker& me,
+                                                              job& next) noexcept {
     // Blocks that were mixed up before the split would have neighbours in use on other cores.
     if (me.turns_to_shed > 0 && --me.turns_to_shed % 4 == 0) me.context.blocks.shed();
     me.takes_care = is_forced_ || me.turns_to_shed > 0 || !me.room.empty();
@@ -66,8 +66,8 @@ namespace coppice::detail {
     if (job* const first = own.pop()) take_sampled_turn(held, me, *first);
 }
 
-[[gnu::noinline]] COPPICE_INLINE void pool::take_sampled_turn(control_lock& held, worker& me,
-                                                              job& next) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void pool::take_sampled_turn(control_lock& held, worker& me,
+                                                                 job& next) noexcept {
     constexpr float clock_cost = 30;
     thread_context& mine = me.context;
     const auto take_turn = [&] {

@@ -23,7 +23,7 @@ inline bool arm_young_asks(control_lock& held) noexcept {
     return held.young_asks().empty();
 }
 
-[[gnu::cold]] COPPICE_INLINE void pool::watch() noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::watch() noexcept {
     control_lock held(home);
     while (!watcher_.is_ending) {
         const time_point next_trim = trimmer_.trim(held, now());
@@ -119,8 +119,8 @@ COPPICE_INLINE void pool::pace_watcher(const shard_lock& held, bool has_moved) n
 }
 
 /// Every worker was blocked at the last look.
-[[gnu::cold, gnu::noinline]] COPPICE_INLINE void pool::answer_standstill(control_lock& held,
-                                                                         time_point at) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::answer_standstill(
+    control_lock& held, time_point at) noexcept {
     bool has_moved = held.jobs().empty() || at - standstill_since_ < tick;
     workers_.for_each([&](const worker& each) {
         has_moved |= !each.is_in_old_turn || !list<thread_context>::is_linked(each.context);
@@ -130,7 +130,7 @@ COPPICE_INLINE void pool::pace_watcher(const shard_lock& held, bool has_moved) n
 
 /// Returns false if a thread could not be made. More threads do little for workers that are
 /// computing, so those get one at a time. Blocked ones get half as many again as there are spares.
-[[gnu::cold]] COPPICE_INLINE bool pool::add_spares(control_lock& held, time_point at) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE bool pool::add_spares(control_lock& held, time_point at) noexcept {
     const std::chrono::duration<double> lasted = at - standstill_since_;
     const double computed =
         static_cast<double>(std::clock() - cpu_time_at_standstill_) / CLOCKS_PER_SEC;
@@ -147,7 +147,7 @@ COPPICE_INLINE void pool::pace_watcher(const shard_lock& held, bool has_moved) n
 }
 
 /// No worker can be had. Starts are timed while they wait, and stops get a thread of their own.
-[[gnu::cold]] COPPICE_INLINE void pool::call_relief(control_lock& held, time_point at) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void pool::call_relief(control_lock& held, time_point at) noexcept {
     const list<job>& urgent = held.jobs().urgent();
     for (job* each = urgent.back(); each != nullptr && held.spend(); each = urgent.before(*each)) {
         if (!held.is_upkeep(*each)) actor_cell::of(*each).wait_for_thread(held);

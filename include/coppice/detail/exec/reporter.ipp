@@ -8,7 +8,7 @@
 
 namespace coppice::detail {
 
-[[gnu::cold]] COPPICE_INLINE reporter::reporter(std::shared_ptr<observer> audience)
+[[COPPICE_COLD]] COPPICE_INLINE reporter::reporter(std::shared_ptr<observer> audience)
     : audience_(std::move(audience)) {
     for (std::size_t kind = 0; kind < event_kinds; ++kind) {
         wanted_[kind] = audience_ && audience_->wants(static_cast<event_kind>(kind));
@@ -26,7 +26,7 @@ COPPICE_INLINE void reporter::deliver(control_lock& held) noexcept {
     tell(held, flushes);
 }
 
-[[gnu::cold]] COPPICE_INLINE void reporter::close(control_lock& held) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void reporter::close(control_lock& held) noexcept {
     held.set_reported({});
     flush_due_ = end_of_time;
     if (!audience_) return;
@@ -35,7 +35,7 @@ COPPICE_INLINE void reporter::deliver(control_lock& held) noexcept {
     audience_.reset();
 }
 
-[[gnu::noinline]] COPPICE_INLINE void reporter::tell(control_lock& held, bool flushes) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void reporter::tell(control_lock& held, bool flushes) noexcept {
     held.events().swap(taken_);
     const unlocked meanwhile(held);
     for (const journal::page* each = taken_.first_page(); each != nullptr; each = each->behind) {
@@ -53,7 +53,7 @@ COPPICE_INLINE void reporter::deliver(control_lock& held) noexcept {
     if (flushes) attempt([this] { audience_->flush(); });
 }
 
-[[gnu::cold]] COPPICE_INLINE void reporter::tell_page(const journal::page& written) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void reporter::tell_page(const journal::page& written) noexcept {
     const char* reason = written.reasons.data();
     for (std::size_t at = 0; at < written.size; ++at) {
         const journal::entry& entry = written.entries[at];
@@ -63,6 +63,7 @@ COPPICE_INLINE void reporter::deliver(control_lock& held) noexcept {
         path_.clear();
         if (entry.subject != nullptr && attempt([&] { append_path(path_, *entry.subject); })) {
             happened.path = path_;
+            happened.tree = tree_number_of(*entry.subject);
         }
         attempt([&] { audience_->on(happened); });
     }

@@ -26,7 +26,8 @@ enum class mail : std::uint8_t {
     answer,  ///< It is only in an outbox. The attachment is a `request` that has its value.
 };
 
-struct envelope {
+/// A `bundle` copies whole words from behind it, so its size is whole words on 32 bits too.
+struct alignas(8) envelope {
     envelope* behind = nullptr;
     void (*destroy_message)(envelope&) noexcept = nullptr;  ///< Null if there is nothing to do.
     counted* attachment = nullptr;                          ///< The envelope owns this reference.

@@ -1,8 +1,8 @@
 // Where messages from other shards wait for the holder of one shard's lock.
 #pragma once
 
+#include <coppice/detail/base/compiler.hpp>
 #include <coppice/detail/base/lock.hpp>
-#include <coppice/detail/base/processor.hpp>
 #include <coppice/detail/shard/envelope.hpp>
 #include <coppice/detail/shard/resident.hpp>
 

@@ -172,7 +172,7 @@ public:
     [[nodiscard]] int units_left() const noexcept { return units_; }
 
     /// Has `sleeper` fired when the lock is next let go.
-    [[gnu::noinline]] void wake(wakeup& sleeper) const noexcept {
+    [[COPPICE_NOINLINE]] void wake(wakeup& sleeper) const noexcept {
         sleeper.add_to(wakeups_);
         is_slow_ = true;
     }
@@ -233,7 +233,7 @@ public:
     /// The blocks for messages from threads that have no cache of their own.
     [[nodiscard]] block_cache& blocks() const noexcept { return state().blocks_; }
 
-    [[gnu::noinline]] void throw_away(envelope& message) const noexcept {
+    [[COPPICE_NOINLINE]] void throw_away(envelope& message) const noexcept {
         state().garbage_.messages.push_back(message);
         call_upkeep();
     }
@@ -270,7 +270,7 @@ public:
     }
 
     /// Queues it on the fast track, where it comes after the starts and stops that it has caused.
-    [[gnu::noinline]] void hurry_upkeep() const noexcept {
+    [[COPPICE_NOINLINE]] void hurry_upkeep() const noexcept {
         if (!std::exchange(state().is_upkeep_urgent_, true)) jobs().push_urgent(set_.upkeep_);
     }
 
@@ -299,7 +299,7 @@ private:
         return set_;
     }
 
-    [[gnu::noinline]] void throw_away(counted& unreferenced) const noexcept {
+    [[COPPICE_NOINLINE]] void throw_away(counted& unreferenced) const noexcept {
         state().garbage_.unreferenced.push_back(unreferenced);
         call_upkeep();
     }

@@ -5,7 +5,7 @@
 #include <coppice/context.hpp>
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/notice.hpp>
-#include <coppice/detail/base/type_name.hpp>
+#include <coppice/detail/base/type_id.hpp>
 #include <coppice/detail/shard/bundle.hpp>
 #include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
@@ -265,15 +265,13 @@ private:
 
 public:
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&handle<Messages>, type_name<Messages>, type_hash<Messages>, words_of<Messages>,
+        {{&handle<Messages>, type_name<Messages>, &id_of<Messages>, words_of<Messages>,
           urgent_message<Messages>}...,
-         {&call_drain_hook, "on_drain", 0, 0, false}}};
+         {&call_drain_hook, "on_drain", nullptr, 0, false}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-#pragma GCC diagnostic ignored "-Wmissing-braces"
+COPPICE_BEGIN_PARTIAL_AGGREGATES
 
 /// Aggregates take braces, so that they mean the same on compilers that also allow parentheses.
 template <class Actor, class... Arguments>
@@ -294,7 +292,7 @@ void construct_actor(void* place, Arguments&&... arguments) {
     }
 }
 
-#pragma GCC diagnostic pop
+COPPICE_END_PARTIAL_AGGREGATES
 
 template <class Actor>
 concept stays_open_in_drain = static_cast<bool>(Actor::open_in_drain);

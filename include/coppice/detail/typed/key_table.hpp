@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/tree_builder.hpp>
+#include <coppice/detail/base/type_id.hpp>
 #include <coppice/detail/control/dynamic_supervisor.hpp>
 
 #include <mutex>
@@ -55,7 +56,7 @@ private:
     /// A child keeps it until it leaves the tree, which until then has a reference to the child.
     struct entry final : keepsake {
         entry(key_table& in, Key its_key, const node& its_child)
-            : keepsake(0), table(in), key(std::move(its_key)), child(its_child) {}
+            : keepsake(id_of<entry>), table(in), key(std::move(its_key)), child(its_child) {}
 
         ~entry() override {
             const std::lock_guard lock(table.mutex_);

@@ -18,7 +18,11 @@ constexpr std::span<const outline> outlines_below() noexcept;
 template <class Child>
 constexpr outline outline_for() noexcept {
     using type = typename Child::type;
-    if constexpr (supervisor_type<type>) {
+    if constexpr (!enforce<requires { sizeof(type); },
+                           rule::a_childs_type_must_be_defined_before_its_tree_is_used<
+                               typename Child::label, type>>()) {
+        return {};
+    } else if constexpr (supervisor_type<type>) {
         enforce<!Child::template has_option<topic::mailbox, topic::fresh_mailbox,
                                             topic::dedicated_thread>,
                 rule::mailbox_and_thread_options_are_for_actors_not_supervisors<
@@ -32,7 +36,7 @@ constexpr outline outline_for() noexcept {
     } else if constexpr (enforce<actor<type>, rule::an_actor_must_declare_its_messages<type>>()) {
         outline plan{.spec = Child::configure({.name = Child::name,
                                                .type = type_name<type>,
-                                               .protocol = type_hash<typename type::messages>}),
+                                               .protocol = &id_of<typename type::messages>}),
                      .needs_arguments = !constructible_actor<type>};
         if constexpr (constructible_actor<type>) plan.vtable = &hosted_with<type, false>::vtable;
         return plan;

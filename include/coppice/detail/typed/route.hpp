@@ -62,8 +62,8 @@ inline constexpr auto route_to =
 template <class Top, fixed_string Path>
 constexpr bool check_static_path() noexcept {
     using label = rule::named<Path>;
-    return enforce<route_to<Top, Path>.exists, rule::no_child_has_this_path<label>>() &&
-           enforce<!route_to<Top, Path>.is_dynamic,
+    return require<route_to<Top, Path>.exists, rule::no_child_has_this_path<label>>() &&
+           require<!route_to<Top, Path>.is_dynamic,
                    rule::a_dynamic_child_is_reached_through_start_child_not_by_path<label>>();
 }
 
