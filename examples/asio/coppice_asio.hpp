@@ -76,9 +76,12 @@ auto perform(coppice::context& context, const asio::any_io_executor& executor,
     const bool is_timed = timeout.value() != coppice::no_timeout;
     auto [done, ended] = context.make_completion<outcome>(
         is_timed ? timeout.value() + std::chrono::seconds{5} : timeout.value());
+    if (ended.ready()) return std::move(ended);
+    // In a stop hook the token has fired already, and only the timeout counts.
+    const auto stop =
+        context.stop_token().stop_requested() ? std::stop_token() : context.stop_token();
     const std::shared_ptr<state> it(new state{std::move(begin), asio::steady_timer(executor)});
-    asio::post(executor, [it, executor, timeout, is_timed, stop = context.stop_token(),
-                          tell = std::move(done)] {
+    asio::post(executor, [it, executor, timeout, is_timed, stop, tell = std::move(done)] {
         if (stop.stop_requested()) return;
         const auto cancel = [weak = std::weak_ptr(it)](asio::error_code is_off = {}) {
             if (const auto alive = weak.lock(); alive && !is_off)

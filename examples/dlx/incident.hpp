@@ -81,7 +81,8 @@ public:
         };
         const auto change_leader = [&](Replicated& queue, bool has_quorum) {
             queue.members[queue.leader].ask(broker::follow{}).get();
-            queue.leader = (queue.leader + 1 + random() % (nodes - 1)) % nodes;
+            queue.leader =
+                (queue.leader + 1 + static_cast<std::size_t>(random() % (nodes - 1))) % nodes;
             queue.members[queue.leader].send(broker::lead{has_quorum});
         };
 

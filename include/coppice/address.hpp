@@ -94,10 +94,13 @@ public:
     }
 
     /// Completes once the actor has handled all that was sent to it before. It takes no room.
+    /// Through an address of one type, it does not wait for deferred mail of the others.
     [[nodiscard]] pending<void> flush(any_duration timeout = default_ask_timeout) const {
         if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
         detail::ref<detail::request> done = detail::make_ref<detail::valued<void, detail::request>>(
             *node_, detail::need::reply, timeout.value());
+        done->set_flushed_type(indexes_.size() == 1 ? *indexes_.begin()
+                                                    : node_->vtable.message_count);
         char nothing{};
         const send_result sent = node_->vtable.sends->make_offer(
             *node_,
@@ -110,7 +113,7 @@ public:
 
     /// How the actor stands just now.
     [[nodiscard]] actor_status status() const noexcept {
-        return node_ ? detail::status_of(*node_) : actor_status{};
+        return node_ ? detail::status_of(*node_, indexes_) : actor_status{};
     }
 
     /// Any other message: the call does not compile, as its return type is incomplete.

@@ -174,8 +174,9 @@ template <class Child, class... Given>
 std::array<binding, sizeof...(Given)> bindings_for(Given&... given) noexcept {
     using top = typename Child::type;
     constexpr const outline& plan = outline_of<Child>;
-    [[maybe_unused]] constexpr bool once =
-        !plan.spec.is_supervisor && plan.spec.restart == restart_type::temporary;
+    [[maybe_unused]] constexpr bool once = !plan.spec.is_supervisor &&
+                                           plan.spec.restart == restart_type::temporary &&
+                                           !Child::template has_option<topic::key>;
 
     [[maybe_unused]] static constexpr std::array<std::string_view, sizeof...(Given)> paths{
         Given::path.view()...};

@@ -76,7 +76,7 @@ public:
     template <accepted_message<list> Message>
     [[nodiscard]] send_result try_send(Message&& message) const {
         return deliver(
-            [&](const target& to) { return to.try_send(std::forward<Message>(message)); });
+            [&](const target& to) { return to.try_send(std::forward<Message>(message)); }, true);
     }
 
     template <accepted_message<list> Message>
@@ -131,12 +131,14 @@ private:
     auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         detail::ref<detail::valued<reply_t<Message>, detail::request>> reply;
-        const send_result sent = deliver([&](const target& to) {
-            reply = to.template make_request<Message>(timeout);
-            return to.offer(
-                std::forward<Message>(message),
-                {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout});
-        });
+        const send_result sent = deliver(
+            [&](const target& to) {
+                reply = to.template make_request<Message>(timeout);
+                return to.offer(
+                    std::forward<Message>(message),
+                    {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout});
+            },
+            refuses_if_full);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }
@@ -144,7 +146,7 @@ private:
     /// `offer` is decided under the lock, so a child that has ended refuses the message, and leaves
     /// it for the next. One that never gets through its start would do so for ever.
     template <class Offer>
-    send_result deliver(Offer offer) const {
+    send_result deliver(Offer offer, bool refuses_if_full = false) const {
         constexpr int most_starts = 3;
         detail::node* const parent = detail::backstage::node_of(parent_);
         if (parent == nullptr) return errc::not_running;
@@ -154,7 +156,8 @@ private:
             detail::ref<detail::node> child = table.find(key_, ended.get());
             if (!child) {
                 ++starts;
-                if (const errc refusal = start(*parent, child, ended.get()); !child) return refusal;
+                if (const errc why = start(*parent, child, ended.get(), refuses_if_full); !child)
+                    return why;
             }
             const send_result sent = offer(detail::backstage::make<target>(*child));
             if (sent != errc::not_running) return sent;
@@ -163,14 +166,15 @@ private:
         return errc::not_running;
     }
 
-    errc start(detail::node& parent, detail::ref<detail::node>& child,
-               const detail::node* ended) const {
+    errc start(detail::node& parent, detail::ref<detail::node>& child, const detail::node* ended,
+               bool refuses_if_full) const {
         auto values = std::apply(
             [this](const Arguments&... each) { return args<"">(key_, each...); }, given_);
         auto bindings = detail::bindings_for<declared>(values);
         detail::tree_builder builder(parent, bindings);
         detail::node& made = builder.build(detail::outline_of<declared>);
-        return detail::key_table<key_type>::of(parent).add(key_, builder, made, ended, child);
+        return detail::key_table<key_type>::of(parent).add(key_, builder, made, ended,
+                                                           refuses_if_full, child);
     }
 
     handle<Supervisor> parent_;

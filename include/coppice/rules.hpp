@@ -90,6 +90,8 @@ COPPICE_RULE(an_urgent_message_cannot_be_deferred, "an urgent message cannot be 
 COPPICE_RULE(a_background_task_is_the_result_of_calling_a_coroutine_that_returns_a_task, "a background task is the result of calling a coroutine that returns a task");
 COPPICE_RULE(a_forwarded_message_must_have_the_askers_reply_type, "a forwarded message must have the asker's reply type");
 COPPICE_RULE(a_routers_key_function_must_give_a_hashable_key_for_each_message, "a router's key function must give a hashable key for each message");
+COPPICE_RULE(a_routers_first_parameter_is_an_address_type, "a router's first parameter is an address type, such as cp::address<Job>");
+COPPICE_RULE(a_routers_members_must_take_all_of_its_messages, "a router's members must take all of its messages");
 COPPICE_RULE(a_topics_message_must_be_copyable, "a topic's message must be copyable");
 
 COPPICE_RULE(no_child_has_this_path, "no child has this path");

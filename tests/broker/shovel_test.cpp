@@ -210,7 +210,7 @@ TEST_CASE("queue_deleted: the shovel retries with backoff for as long as either 
         test.sim.advance(1min);
         CHECK(test.status().state == shovel_state::starting);
         const auto crashes = test.events->of(cp::event_kind::crashed);
-        const std::size_t attempts = is_source ? crashes.size() : test.status().links;
+        const std::uint64_t attempts = is_source ? crashes.size() : test.status().links;
         CHECK((attempts > 10 && attempts < 22));
         CHECK((is_source ? crashes.at(0).reason : test.status().stuck) ==
               (is_source ? "the source is not running"

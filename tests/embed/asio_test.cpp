@@ -103,4 +103,18 @@ TEST_CASE("an operation is cancelled by its timeout, and when its actor stops") 
     CHECK(eventually([&] { return in_use.expired(); }));
 }
 
+TEST_CASE("a stop hook can still perform an operation") {
+    host test;
+    test.on_stop["a"] = [&](Puppet& me, cp::context& context) -> cp::task<> {
+        const auto wait = [timer = std::make_shared<asio::steady_timer>(test.io, 1ms)](auto done) {
+            timer->async_wait(std::move(done));
+        };
+        auto waiting = perform(context, test.strand, 10s, wait);
+        const auto [error] = (co_await waiting).value();
+        me.home->log(error ? "failed" : "done");
+    };
+    CHECK(test.get(test.get(test.runtime->request_start<One>()).value().request_stop()));
+    CHECK(test.story() == "+a -a done");
+}
+
 }  // namespace test::asio_bridge

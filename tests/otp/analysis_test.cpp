@@ -134,8 +134,11 @@ private:
             if (is_open && is_within(declared(node.path), scope_)) actors.push_back(node.path);
         }
         if (actors.empty()) return false;
-        const std::string victim = actors[random_() % actors.size()];
-        const std::string failing = random_() % 2 == 0 ? victim : actors[random_() % actors.size()];
+        const auto anyone = [&] {
+            return actors[static_cast<std::size_t>(random_() % actors.size())];
+        };
+        const std::string victim = anyone();
+        const std::string failing = random_() % 2 == 0 ? victim : anyone();
         if (random_() % 3 == 0)
             otp::playing.plans[otp::playing.label_of(failing)].assign(6, "fail");
         victim_ = victim;

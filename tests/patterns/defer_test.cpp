@@ -235,6 +235,29 @@ TEST_CASE("an urgent message reaches a paused actor, unless one has added to the
     CHECK(test.notes("a") == iota(1, 20));
 }
 
+TEST_CASE("a flush comes behind earlier urgent mail, and takes no room from what is awaited") {
+    simulated<Tree<cp::mailbox<100>>> test;
+    const line it = test.at<"line">();
+    for (int number = 1; number <= 100; ++number) it.send(Cancel{number});
+    CHECK(it.flush().get());
+    CHECK(test.notes("line").size() == 100);
+
+    auto expired = it.ask(Command{}, 1s);
+    CHECK(it.flush().get());
+    CHECK(test.elapsed() == 1s);
+
+    it.send(Command{});
+    CHECK(cp::address<Ping>(it).flush().get());
+    CHECK(cp::address<Query>(it).flush().get());
+    auto own_type = cp::address<Command>(it).flush();
+    for (int count = 0; count < 200; ++count) static_cast<void>(it.flush());
+    test.play();
+    CHECK(!own_type.ready());
+    CHECK(!cp::address<Up>(it).status().is_full);
+    CHECK(it.try_send(Up{}));
+    CHECK(own_type.get());
+}
+
 TEST_CASE("a thread waits for room among urgent messages, and none is lost") {
     any_runtime host;
     const line it = host->start<Tree<cp::mailbox<2>>>().value().find<"line">();

@@ -9,12 +9,17 @@ struct Who {
 
 /// It stops after each note, so mail is always racing with its end.
 struct Session {
-    using messages = cp::messages<Note, Who, Crash>;
+    using messages = cp::messages<Note, Who, Crash, Quit>;
 
-    void on_start(cp::context& context) const {
+    void on_start(cp::context& context) {
         home->log("+" + key);
         if (key == "unknown") context.stop();
+        if (key == "refused") context.self(this).send(Quit{});
+        if (key != "offline") return;
+        context.defer<Note>(this);
+        context.after(this, 1min, Quit{});
     }
+    void on(Quit, cp::context& context) const { context.stop(); }
     void on(Note note, cp::context& context) const {
         home->note(key, note.number);
         context.stop();
@@ -76,6 +81,27 @@ TEST_CASE("callers on many threads start one child for each key") {
     for (std::thread& each : callers) each.join();
     CHECK(answers == 800);
     CHECK(std::ranges::count(home.story(), '+') == 200);
+}
+
+TEST_CASE("a child that never comes to its mail is given up, unless it is deferring that") {
+    simulated<Sessions<>> test;
+    CHECK(cp::child_for(test.tree, "refused").ask(Who{}).get() == cp::errc::not_running);
+    CHECK(test.story() == "+refused +refused");
+    cp::child_for(test.tree, "offline").send(Note{1});
+    test.sim.advance(10min);
+    CHECK(test.tree.children().at(0).status().load == 1);
+}
+
+TEST_CASE(
+    "each instance of a temporary keyed child has its key, and a flush alone calls for none") {
+    simulated<cp::dynamic_supervisor<
+        cp::child<"session", Session, cp::temporary, cp::keyed<std::string>>>>
+        test;
+    const auto ada = cp::child_for(test.tree, "ada");
+    ada.send(Note{1});
+    ada.send(Note{2});
+    static_cast<void>(ada.find().value().flush());
+    CHECK(test.play() == "+ada +ada");
 }
 
 TEST_CASE("a keyed send fails as start_child would, and leaves the message with its caller") {

@@ -134,6 +134,27 @@ TEST_CASE("a router presses back when all are full, and goes on as soon as any h
     CHECK(test.notes("0").size() == 4 + 1 + 8);
 }
 
+TEST_CASE("the message that a router keeps is counted at a stop") {
+    on_replicas<cp::by_turn> test;
+    for (int count = 0; count < 30; ++count) test.front.send(Job{.effort = 1h});
+    test.sim.run();
+    CHECK(test.tree.stop());
+    CHECK(test.events->undelivered("not_running") == 30 - 3);
+}
+
+#if defined(__cpp_exceptions)
+int checked_key(const Job& job) {
+    return job.key >= 0 ? job.key : throw std::out_of_range("no key");
+}
+
+TEST_CASE("a message whose key throws crashes the router once") {
+    on_replicas<cp::by_key<checked_key>> test;
+    CHECK(test.front.ask(Job{-1}).get().error().message() == "crashed: no key");
+    CHECK(test.front.ask(Job{}).get());
+    CHECK(test.sim.stats().restarts == 1);
+}
+#endif
+
 TEST_CASE("a router finds the children that others add, or cannot start without any") {
     world home;
     cp::simulation sim({.observer = home.events});

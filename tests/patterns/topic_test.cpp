@@ -57,6 +57,14 @@ TEST_CASE("a slow subscriber holds back the publisher, unless it keeps only the 
     CHECK(listed(test.tree).at(1).missed == 111);
 }
 
+TEST_CASE("a subscriber that stops on its last message is no loss to a drain") {
+    simulated<cp::supervisor<cp::child<"news", cp::topic<Quit>>, kid<"a", cp::transient>>> test;
+    test.at<"news">().send(cp::subscribe<Quit>{test.at<"a">(), cp::pace::keep_latest});
+    test.at<"news">().send(Quit{});
+    CHECK(test.tree.drain(1s));
+    CHECK(test.sim.stats().undelivered == 0);
+}
+
 TEST_CASE("a subscriber that ends or unsubscribes is forgotten, with nothing published") {
     simulated<Tree> test;
     const auto news = subscribed(test.tree);

@@ -46,7 +46,8 @@ struct part {
 
 struct program {
     explicit program(std::uint64_t its_seed) : seed(its_seed) {
-        std::mt19937_64 chance(seed);
+        std::mt19937_64 dice(seed);
+        const auto chance = [&dice] { return static_cast<std::size_t>(dice()); };
         trees = 1 + chance() % 2;
         // A small cast makes short cycles, and puts every player to use.
         const std::size_t cast = 2 + chance() % (players_per_tree - 1);

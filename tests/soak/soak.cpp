@@ -154,9 +154,10 @@ int run(const example::command_line& given) {
     const std::chrono::seconds length(given.number("--seconds", 1, 1'000'000).value_or(10));
     const std::uint64_t first_seed = given.number("--seed").value_or(1);
     if (const auto programs = given.number("--simulate")) return simulate(first_seed, *programs);
-    const std::size_t shards = given.number("--shards", 2, 64).value_or(0);
+    const auto shards = static_cast<std::size_t>(given.number("--shards", 2, 64).value_or(0));
     const cp::runtime_options options{
-        .threads = given.number("--threads", 1, 1024).value_or(std::max<std::size_t>(shards, 2)),
+        .threads = static_cast<std::size_t>(
+            given.number("--threads", 1, 1024).value_or(std::max<std::size_t>(shards, 2))),
         .observer = nullptr,
         .forced_shards = shards};
     const auto books = std::make_shared<Ledger>();

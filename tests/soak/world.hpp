@@ -39,7 +39,7 @@ class Desk {
 public:
     Desk(Ledger& books, std::uint64_t seed) : books_(books), dice_(seed) {}
 
-    std::uint64_t roll(std::uint64_t sides) { return dice_() % sides; }
+    std::size_t roll(std::size_t sides) { return static_cast<std::size_t>(dice_() % sides); }
     cp::duration up_to(std::chrono::microseconds most) {
         return most * static_cast<int>(roll(101)) / 100;
     }

@@ -193,6 +193,10 @@ using Routed =
     cp::supervisor<cp::child<"all", Counter, cp::replicas<2>>, cp::child<"front", Front>>;
 auto tree = start<Routed>(cp::args<"front">(cp::address_of<"all">));
 
+#elif defined(ROUTER_OF_ACTOR)  // error: a_routers_first_parameter_is_an_address_type Counter
+#include <coppice/patterns/router.hpp>
+auto tree = start_one<cp::router<Counter>>();
+
 #elif defined(TOPIC_COPY)  // error: a_topics_message_must_be_copyable unique_ptr
 #include <coppice/patterns/topic.hpp>
 auto tree = start_one<cp::topic<std::unique_ptr<int>>>();

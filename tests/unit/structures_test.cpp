@@ -23,7 +23,7 @@ TEST_CASE("the timer heap expires in order of deadline, then of arming, whatever
     std::multimap<cp::time_point, std::size_t> model;
     cp::time_point now;
     for (int step = 0; step < 20'000; ++step) {
-        const std::size_t picked = random() % timers.size();
+        const auto picked = static_cast<std::size_t>(random() % timers.size());
         std::erase_if(model, [&](const auto& entry) { return entry.second == picked; });
         if (random() % 3 == 0) {
             heap.disarm(timers[picked]);
@@ -52,7 +52,7 @@ TEST_CASE("an index set knows its first and last at every size") {
         cp::detail::index_set set(size);
         std::set<std::size_t> model;
         for (int step = 0; step < 2'000; ++step) {
-            std::size_t index = random() % size;
+            auto index = static_cast<std::size_t>(random() % size);
             if (random() % 2 == 0) {
                 set.insert(index);
                 model.insert(index);

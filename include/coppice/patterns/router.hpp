@@ -45,7 +45,16 @@ struct resize {
 };
 
 template <class Address, routing_policy Policy = by_turn>
-class router;
+class router {
+    static_assert(detail::require<detail::is_address<Address>,
+                                  rule::a_routers_first_parameter_is_an_address_type<Address>>());
+
+public:
+    using messages = coppice::messages<>;
+
+    template <class... Arguments>
+    explicit router(const Arguments&... /*given*/) {}
+};
 
 /// An actor that forwards each message to one of its members. When none can take it, the router
 /// keeps it and defers the rest, so its own mailbox fills and presses back.
@@ -53,6 +62,8 @@ template <class... Messages, routing_policy Policy>
 class router<address<Messages...>, Policy> {
     using member = address<Messages...>;
     static constexpr bool is_keyed = requires { Policy::key_of; };
+
+    static constexpr std::size_t most_members = std::size_t{1} << 24U;
 
     struct is_back {
         std::size_t at;
@@ -74,9 +85,12 @@ public:
     /// Whatever fails here is tried again by the review.
     task<> on_start(context& context) {
         memory_ = &context.kept<memory>();
+        if (first_count_ > most_members)
+            co_return context.fail("a router may have at most 2^24 members");
         if (!memory_->count && source_.is_dynamic()) memory_->count = first_count_;
         auto growing = grow();
-        co_await growing;
+        const result<void> grown = co_await growing;
+        if (!grown) context.report_stuck("it has too few members: " + grown.error().message());
         if (memory_->members.empty()) memory_->members = wanted_of(source_.list());
         rota_.assign(memory_->members);
         review_members(context);
@@ -85,7 +99,7 @@ public:
 
     template <accepted_message<coppice::messages<Messages...>> Message>
     void on(Message message, reply_to<reply_t<Message>> asker, context& context) {
-        if (++routed_ > rota_.members().size()) notice_changes(context);
+        if (++routed_ > source_.last_listed()) notice_changes(context);
         if constexpr (urgent_message<Message>) {
             if (rota_.members().empty()) {
                 context.report_stuck("it has no member for an urgent message");
@@ -100,13 +114,22 @@ public:
     }
 
     void on(resize order, reply_to<void> asker, context& context) {
-        if (order.count == 0) return asker.fail("a router needs at least one member");
+        if (order.count == 0 || order.count > most_members)
+            return asker.fail("a router has from 1 to 2^24 members");
         if (!source_.is_dynamic() && order.count > source_.list().size())
             return asker.fail("there are not so many replicas");
         memory_->count = order.count;
         memory_->is_resizing = true;
         memory_->resizer = std::move(asker);
         review_members(context);
+    }
+
+    /// No other instance may follow, so the message that it keeps goes into a mailbox, full or not.
+    /// There it is handled, or counted as undelivered.
+    void on_stop(const exit_reason& reason, context& context) {
+        if (reason == exit_kind::crashed) return;
+        std::visit([&](auto& it) { this->hand_in(it, context); }, memory_->held);
+        memory_->held.template emplace<std::monostate>();
     }
 
     void on(is_back news, context& context) {
@@ -118,6 +141,8 @@ public:
         is_polling_ = false;
         notice_changes(context);
         route_held(context);
+        if (!std::exchange(is_deserted_, rota_.members().empty()) && is_deserted_)
+            context.report_stuck("it has mail, and no member");
     }
 
 private:
@@ -141,12 +166,14 @@ private:
                 requires hashable<
                     std::remove_cvref_t<decltype(std::invoke(Policy::key_of, message))>>;
             };
-            static_assert(
-                detail::require<
+            if constexpr (
+                detail::enforce<
                     has_key, rule::a_routers_key_function_must_give_a_hashable_key_for_each_message<
-                                 Message>>());
-            const auto& key = std::invoke(Policy::key_of, message);
-            return rota_.owner_of(std::hash<std::remove_cvref_t<decltype(key)>>{}(key));
+                                 Message>>()) {
+                const auto& key = std::invoke(Policy::key_of, message);
+                return rota_.owner_of(std::hash<std::remove_cvref_t<decltype(key)>>{}(key));
+            }
+            return 0;
         } else {
             return routed_ % rota_.members().size();
         }
@@ -154,8 +181,7 @@ private:
 
     template <class Message>
     std::optional<std::size_t> choose([[maybe_unused]] const Message& message, context& context) {
-        const auto watch = [&](std::size_t at, const actor_status& now) {
-            const member& whom = rota_.members()[at];
+        const auto watch = [&](std::size_t at, const auto& whom, const actor_status& now) {
             if (now.is_ending) review_members(context);
             if (now.is_ending) return subscription();
             return context.pipe(this, now.is_full ? context.room(whom) : whom.flush(no_timeout),
@@ -164,7 +190,8 @@ private:
         if constexpr (is_keyed) {
             if (rota_.members().empty() || is_moving_keys_) return std::nullopt;
             const std::size_t at = any_for(message);
-            return rota_.has_room(at, watch) ? std::optional(at) : std::nullopt;
+            return rota_.template has_room<address<Message>>(at, watch) ? std::optional(at)
+                                                                        : std::nullopt;
         } else {
             return rota_.next(Policy::sample, watch);
         }
@@ -184,11 +211,38 @@ private:
     }
     static bool route(std::monostate /*nothing*/, context& /*context*/) { return true; }
 
+    template <class Message>
+    void hand_in(parcel<Message>& it, context& context) {
+        const member* const to =
+            rota_.members().empty() ? nullptr : &rota_.members()[any_for(it.first)];
+        if (to != nullptr && !to->status().is_ending) {
+            if (it.second.is_asked())
+                return void(to->forward(std::move(it.first), std::move(it.second)));
+            if (to->send(std::move(it.first))) return;
+        }
+        it.second.fail(errc::not_running);
+        // NOLINTNEXTLINE(bugprone-use-after-move): a message that is refused has not been moved.
+        context.self(this).send(std::move(it.first));
+    }
+    static void hand_in(std::monostate /*nothing*/, context& /*context*/) {}
+
+    /// A message whose key or move throws is let go too, as it would crash every instance.
+    template <class Held>
+    bool route_once(Held& it, context& context) {
+        struct letting_go {
+            ~letting_go() {
+                if (is_rid) from->held.template emplace<std::monostate>();
+            }
+            memory* from;
+            bool is_rid = true;
+        } outcome{memory_};
+        return outcome.is_rid = route(it, context);
+    }
+
     /// While it holds a message it also looks now and then, which is what a drain waits for.
     void route_held(context& context) {
         const bool is_rid =
-            std::visit([&](auto& it) { return this->route(it, context); }, memory_->held);
-        if (is_rid) memory_->held = std::monostate{};
+            std::visit([&](auto& it) { return this->route_once(it, context); }, memory_->held);
         if (std::exchange(is_deferring_, !is_rid) == is_rid) (set_deferred<Messages>(context), ...);
         if (is_rid && std::exchange(is_polling_, false)) poll_.cancel();
         if (is_rid || std::exchange(is_polling_, true)) return;
@@ -283,6 +337,7 @@ private:
     bool is_deferring_ = false;
     bool is_polling_ = false;
     bool is_reviewing_ = false;
+    bool is_deserted_ = false;
     bool is_review_due_ = false;
     bool is_moving_keys_ = false;
 };

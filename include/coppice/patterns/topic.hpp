@@ -24,12 +24,14 @@ enum class pace : std::uint8_t {
 /// A second one from the same actor only changes its pace.
 template <class Message>
 struct subscribe {
+    static constexpr bool urgent = urgent_message<Message>;  ///< So it keeps its order with those.
     address<Message> subscriber;
     coppice::pace pace = pace::slow_publisher;
 };
 
 template <class Message>
 struct unsubscribe {
+    static constexpr bool urgent = urgent_message<Message>;
     address<Message> subscriber;
 };
 

@@ -101,7 +101,8 @@ public:
     std::optional<loan<Body>> take(std::uint64_t sequence) {
         std::optional<loan<Body>> found;
         if (sequence - first_ < recent_.size()) {
-            found = std::exchange(recent_[sequence - first_], std::nullopt);
+            found =
+                std::exchange(recent_[static_cast<std::size_t>(sequence - first_)], std::nullopt);
             trim();
         } else if (auto late = stragglers_.extract(sequence)) {
             found = std::move(late.mapped());

@@ -166,7 +166,10 @@ public:
     /// Opens or shuts its gate, as its status and its sorter need.
     void review_gate(control_lock& held) noexcept;
 
-    [[nodiscard]] COPPICE_INLINE bool has_mail_left(const shard_lock& held) const noexcept override;
+    [[nodiscard]] bool has_mail_left(const shard_lock& /*held*/) const noexcept override {
+        return returns_;
+    }
+    void count_lost(control_lock& held, std::int64_t change, std::string_view why) noexcept;
     void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
     [[COPPICE_NOINLINE]] COPPICE_INLINE void empty_mailbox(control_lock& held,
                                                            std::string_view why) noexcept override;
@@ -343,7 +346,6 @@ public:
     // What others see of it. The bodies are in actor_cell.ipp.
 
     [[nodiscard]] std::string_view label(message_index activity) const noexcept;
-    [[nodiscard]] std::string_view mail_label(message_index type) const noexcept;
     COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
     void describe_next_turn(const shard_lock& held, std::string& out) const;
     COPPICE_INLINE void check_invariants(control_lock& held) const noexcept override;
@@ -395,7 +397,8 @@ private:
         message.generation = generation_;
     }
     void put_early(shard_lock& held, envelope& message) noexcept;
-    void count_lost(control_lock& held, std::uint64_t count, std::string_view why) noexcept;
+    [[nodiscard]] bool is_wanted_again(shard_lock& held) noexcept;
+    [[nodiscard]] bool has_mail_from_others(const chain<envelope>& mail) const noexcept;
     void call_drain_hook(shard_lock& held) noexcept;
     void finish_drain(control_lock& held) noexcept;
     void list_wait(control_lock& held) noexcept;
@@ -425,7 +428,7 @@ private:
     bool discards_mail_ : 1 = false;
     bool has_debts_ : 1 = false;
     bool has_heard_of_drain_ : 1 = false;
-    bool has_quit_at_start_ : 1 = false;
+    bool returns_ : 1 = false;  // It is keyed, and its last instance left mail for the next.
 };
 
 }  // namespace coppice::detail

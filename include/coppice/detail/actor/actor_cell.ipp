@@ -104,10 +104,6 @@ COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const 
     }
 }
 
-COPPICE_INLINE std::string_view actor_cell::mail_label(message_index type) const noexcept {
-    return type == vtable.message_count ? "a flush" : label(type);
-}
-
 /// A message counts as handled from when its handler is called.
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::describe(control_lock& held,
                                                           node_record& into) const {
@@ -139,7 +135,10 @@ COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::
     } else {
         const envelope& next = box.front(held);
         out.append(" handles ");
-        out.append(next.kind == mail::notice ? label(hook::noticing) : mail_label(next.index));
+        const bool is_flush = next.kind == mail::ask && next.index == vtable.message_count;
+        out.append(is_flush ? "a flush"
+                            : label(next.kind == mail::notice ? message_index{hook::noticing}
+                                                              : next.index));
     }
 }
 

@@ -39,7 +39,8 @@ struct actor_cold final : cold_state {
     envelope* tidied_up_to = nullptr;  ///< See `actor_cell::withdraw`.
     std::int32_t early_messages = 0;   ///< This instance has sent itself so many as it started.
     notice_count notices;
-    std::uint32_t disposals = 0;  ///< How often its mailbox has been emptied.
+    std::uint32_t taken_before = 0;  ///< See `actor_cell::is_wanted_again`.
+    std::uint32_t disposals = 0;     ///< How often its mailbox has been emptied.
 };
 
 }  // namespace coppice::detail

@@ -44,15 +44,16 @@ COPPICE_INLINE bool actor_cell::pack(shard_lock& held, envelope& message,
 /// In a run of messages for one full mailbox, the last does the pressing back for all.
 [[COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::deliver_burst(shard_lock& held,
                                                                   thread_context& on) noexcept {
-    static constexpr envelope any_message{};
+    envelope last_packed;
     actor_cell* packed_for = nullptr;
     const auto end_run = [&] {
         if (packed_for != nullptr && packed_for->box.depth() > packed_for->box.limit)
-            backpressure::press_back(held, *packed_for, *this, any_message);
+            backpressure::press_back(held, *packed_for, *this, last_packed);
     };
     on.out.drain(held, [&](resident& receiver, envelope& message) {
         actor_cell& to = of(receiver);
         if (&to != packed_for) end_run();
+        last_packed.index = message.index;
         const bool is_packed =
             &to != this && message.kind == mail::plain && to.pack(held, message, on.blocks);
         packed_for = is_packed ? &to : nullptr;

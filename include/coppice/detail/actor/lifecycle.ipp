@@ -163,10 +163,7 @@ COPPICE_INLINE orders actor_cell::take_orders(control_lock& held) noexcept {
     if (made == progress::ended) return end_instance(held, on.verdict);
     if (made == progress::started && status(held).now == phase::starting) {
         announce_start(held);
-        if (activation_.quits()) {
-            has_quit_at_start_ = true;
-            return stop(held, false);
-        }
+        if (activation_.quits()) return stop(held, false);
         // A pause from before now holds it back only from here on, which may close a cycle.
         if (is_paused(held)) mark_wait(held);
         if (status(held).drain == drain_stage::sealed) call_drain_hook(held);
@@ -204,6 +201,8 @@ COPPICE_INLINE void actor_cell::end_instance(control_lock& held,
     cancel_waits(held);
     if (sorter* const order = sorting(held)) [[unlikely]]
         order->give_back(held, false);
+    if (spec.make_key_table != nullptr) [[unlikely]]
+        returns_ = reason == exit_kind::normal && is_wanted_again(held);
     ++generation_;
     if (discards_mail_) [[unlikely]]
         empty_mailbox(held, loss::overrun);

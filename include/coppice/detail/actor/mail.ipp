@@ -61,7 +61,8 @@ private:
         envelope* const message =
             place.kind == mail::ask ? downcast<request>(*place.attachment).claim() : &place;
         if (place.kind == mail::notice || message == nullptr) return held.let_go(*place.attachment);
-        count(held, index, is_referenced);
+        index == owner_.vtable.message_count ? owner_.count_lost(held, -1, why_)
+                                             : count(held, index, is_referenced);
         if (message->kind == mail::ask) {
             const errc outcome = why_ == loss::fresh_mailbox ? errc::crashed : errc::not_running;
             downcast<operation>(*message->attachment).complete(held, outcome);
@@ -75,7 +76,7 @@ private:
         const envelope* const next = lost_.front();
         if (next != nullptr && holds_message(*next) && next->index == index) return;
         const event run_lost{.kind = event_kind::undelivered,
-                             .message_type = owner_.mail_label(index),
+                             .message_type = owner_.label(index),
                              .reason = why_,
                              .count = std::exchange(alike_, 0)};
         if (held.reports(run_lost.kind)) held.write_event(owner_, run_lost, is_referenced);
@@ -92,7 +93,7 @@ private:
     if (!box.empty(held)) {
         const std::int64_t count = box.depth();
         box.count_taken(count);
-        count_lost(held, static_cast<std::uint64_t>(count), why);
+        count_lost(held, count, why);
         if (actor_cold* const mine = cold_if_any(held)) mine->tidied_up_to = nullptr;
         mail_disposal::begin(held, *this, box.borrow(held), why);
     }
@@ -101,13 +102,16 @@ private:
 
 COPPICE_INLINE void actor_cell::count_undelivered(control_lock& held, message_index index,
                                                   std::string_view why) noexcept {
+    if (index == vtable.message_count) return;
     count_lost(held, 1, why);
-    held.report(*this, event_kind::undelivered, mail_label(index), why);
+    held.report(*this, event_kind::undelivered, label(index), why);
 }
 
-/// An ask that has expired is no loss to a drain, as its asker knows.
-COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t count,
+/// An ask that has expired is no loss to a drain, as its asker knows. A flush is none at all, so
+/// one that was counted with the rest of a mailbox is taken off again.
+COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::int64_t change,
                                            std::string_view why) noexcept {
+    const auto count = static_cast<std::uint64_t>(change);
     undelivered_ += count;
     held.totals().undelivered += count;
     if (status(held).drain != drain_stage::none && why != loss::expired)
@@ -140,6 +144,7 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
         }
     }
     mine.flow.release_later(held);
+    if (sorting(held) != nullptr) mail_changed(held);
     review_idleness(held);
 }
 
@@ -180,6 +185,7 @@ COPPICE_INLINE void actor_cell::count_lost(control_lock& held, std::uint64_t cou
     if (message.index == vtable.message_count || !status(held).is_open)
         return deliver(held, message, nullptr);
     if (sender == this) mark_as_own(message);
+    if (sender == this && status(held).now == phase::starting) ++cold_if_any(held)->early_messages;
     box.count_put(held, 1);
     cold_if_any(held)->order->add_urgent(with_control(held), message);
     if (sender != nullptr) backpressure::press_back(held, *this, *sender, message);
@@ -199,15 +205,33 @@ COPPICE_INLINE void actor_cell::make_ready_for_urgent(shard_lock& held) {
     if (mine.order == nullptr) mine.order = vtable.make_sorter(*this);
 }
 
-/// It passes over only what its last instance sent itself, which the next would throw away.
-[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_mail_left(
-    const shard_lock& held) const noexcept {
-    if (has_quit_at_start_) return false;
-    std::int64_t own = 0;
-    const envelope* each = box.empty(held) ? nullptr : &box.front(held);
-    for (; each != nullptr && each->is_from_itself; each = each->behind)
-        own += holds_message(*each) ? 1 : 0;
-    return box.load(held) > own;
+/// An instance that was started for its mail, and has stopped before it came to any, would do so
+/// again. But one that has been deferring it for a while has only waited in vain.
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE bool actor_cell::is_wanted_again(
+    shard_lock& held) noexcept {
+    const sorter* const order = sorting(held);
+    const bool has_mail = box.load(held) > box.depth() || has_mail_from_others(box.queue(held)) ||
+                          (order != nullptr && has_mail_from_others(order->urgent_mail(held)));
+    if (!has_mail) return false;
+    // Short of memory, it gets its instance unchecked.
+    if (!attempt([&] { cold(held); })) return true;
+    actor_cold& mine = *cold_if_any(held);
+    const auto taken = static_cast<std::uint32_t>(box.taken());
+    const time_point now = home.now();
+    const bool has_taken_any = taken - std::exchange(mine.taken_before, taken) >
+                               static_cast<std::uint32_t>(mine.early_messages);
+    const bool has_waited =
+        now - std::exchange(mine.backoff.started_at, now) >= std::chrono::milliseconds{10};
+    return !returns_ || has_taken_any ||
+           (has_waited && order != nullptr && order->is_deferring(held));
+}
+
+COPPICE_INLINE bool actor_cell::has_mail_from_others(const chain<envelope>& mail) const noexcept {
+    for (const envelope* each = mail.front(); each != nullptr; each = each->behind) {
+        if (!each->is_from_itself && each->index != vtable.message_count && holds_message(*each))
+            return true;
+    }
+    return false;
 }
 
 COPPICE_INLINE void actor_cell::call_drain_hook(shard_lock& held) noexcept {

@@ -18,6 +18,7 @@ COPPICE_INLINE ref<request> request::make_relay(actor_cell& to) {
     }
     ref<request> relay = make_ref<valued<void, request>>(to, need::reply, left);
     relay->origin_ = ref<request>(first);
+    relay->hops_ = hops_ + 1;
     relay->report_to(first);
     return relay;
 }
@@ -33,6 +34,8 @@ COPPICE_INLINE void request::hand_over(request& relay) noexcept {
     first.is_passed_on_ = true;
     if (&relay.home() != &first.home() || relay.done()) return;
     if (first.done()) return relay.complete(held, errc::timeout);
+    // Whoever has the relay may have passed it on, and that one in turn, before this.
+    if (first.relay_ != nullptr && first.relay_->hops_ > relay.hops_) return;
     first.relay_ = &relay;
     relay.count_as_wait(held);
     // That may close a cycle, which is found from either end. The asker may be of another runtime.

@@ -93,6 +93,10 @@ public:
         return asker_ == &actor;
     }
 
+    /// As a flush it waits for deferred mail of this type only, or with the count of types for all.
+    /// Its place lies in no block, so it keeps that where a size class would be.
+    void set_flushed_type(message_index type) noexcept { place_.size_class = type; }
+
     /// The ask that it relays, or else itself. The value is stored there.
     [[nodiscard]] request& origin() noexcept { return origin_ ? *origin_ : *this; }
     [[nodiscard]] bool is_relay() const noexcept { return static_cast<bool>(origin_); }
@@ -151,6 +155,7 @@ private:
     actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
     ref<request> origin_;
     request* relay_ = nullptr;  // It is pending, and of the same runtime.
+    std::uint32_t hops_ = 0;    // How often it has been passed on, to become this relay.
     bool is_passed_on_ = false;
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;

@@ -58,7 +58,7 @@ inline constexpr slow_sends own_slow_sends{&make_offer, &take_block, &flush_outb
 /// be returned now.
 errc wait_for_room(actor_cell& to, std::span<const message_index> types, ref<operation>& wait);
 
-actor_status status_of(actor_cell& actor) noexcept;
+actor_status status_of(actor_cell& actor, std::span<const message_index> types) noexcept;
 
 /// A thread of a runtime finds the memory in its cache of blocks. `sends` may be any actor's.
 template <class Kind, class Subject, class... Arguments>

@@ -188,6 +188,29 @@ private:
     return offer(to, what, how).make();
 }
 
+/// That of `types` for which `to` has least room.
+inline message_index tightest_of(const shard_lock& held, const actor_cell& to,
+                                 std::span<const message_index> types) noexcept {
+    message_index tightest = types.empty() ? to.vtable.message_count : types.front();
+    for (const message_index type : types) {
+        if (to.load_for(held, type) > to.load_for(held, tightest)) tightest = type;
+    }
+    return tightest;
+}
+
+COPPICE_INLINE actor_status status_of(actor_cell& actor,
+                                      std::span<const message_index> types) noexcept {
+    control_lock held(actor.home, narrowly{});
+    if (!held.reach(actor)) held.widen();
+    const node_status& now = actor.status(held);
+    const std::int64_t waiting = actor.box.load(held);
+    return {.state = now.state(),
+            .is_ending = !now.is_open || actor.ends_for_good(held),
+            .is_full = waiting >= actor.box.limit &&
+                       actor.load_for(held, tightest_of(held, actor, types)) >= actor.box.limit,
+            .load = static_cast<std::size_t>(waiting) + (actor.is_handling(held) ? 1 : 0)};
+}
+
 COPPICE_INLINE errc wait_for_room(actor_cell& to, std::span<const message_index> types,
                                   ref<operation>& wait) {
     thread_context* const mine = buffering_thread(to);
@@ -196,10 +219,7 @@ COPPICE_INLINE errc wait_for_room(actor_cell& to, std::span<const message_index>
     control_lock held(to.home);
     if (!to.status(held).is_open) return errc::not_running;
     const actor_cell* const sender = caller(to.home).local_actor();
-    message_index tightest = types.empty() ? to.vtable.message_count : types.front();
-    for (const message_index type : types) {
-        if (to.load_for(held, type) > to.load_for(held, tightest)) tightest = type;
-    }
+    const message_index tightest = tightest_of(held, to, types);
     if (!to.is_full(held, sender, tightest)) return success;
     backpressure& flow = to.cold(held).flow;
     ref<room_wait> line = make_ref<room_wait>(to, tightest, false);

@@ -89,17 +89,6 @@ COPPICE_INLINE void report_stuck(actor_cell& actor, std::string_view why) noexce
     control_lock(actor.home).report(actor, event_kind::stuck, {}, why);
 }
 
-COPPICE_INLINE actor_status status_of(actor_cell& actor) noexcept {
-    control_lock held(actor.home, narrowly{});
-    if (!held.reach(actor)) held.widen();
-    const node_status& now = actor.status(held);
-    const std::int64_t waiting = actor.box.load(held);
-    return {.state = now.state(),
-            .is_ending = !now.is_open || actor.ends_for_good(held),
-            .is_full = waiting >= actor.box.limit,
-            .load = static_cast<std::size_t>(waiting) + (actor.is_handling(held) ? 1 : 0)};
-}
-
 COPPICE_INLINE ref<operation> begin_sleep(actor_cell& actor, duration delay) {
     ref<operation> wait = make_operation<valued<void>>(own_slow_sends, actor, need::time);
     wait->is_open_ended = delay == forever;

@@ -50,6 +50,8 @@ public:
     virtual void set_deferred(control_lock& held, std::span<const message_index> types,
                               bool is_deferred) = 0;
 
+    [[nodiscard]] virtual const chain<envelope>& urgent_mail(
+        const shard_lock& held) const noexcept = 0;
     [[nodiscard]] virtual bool has_work(const shard_lock& held) const noexcept = 0;
 
     /// Puts the message to be handled next at the front of the queue. Returns false if there is

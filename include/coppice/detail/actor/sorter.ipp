@@ -25,7 +25,8 @@ public:
         if (deferred_types_ == 0 || type == types_ || lanes_[type].is_deferred)
             return owner_.box.load(held) - urgent_.count;
         std::int64_t load = 0;
-        for (const lane& each : all()) load += each.is_deferred ? 0 : each.count + each.expected;
+        for (const lane& each : all())
+            load += each.is_deferred || &each == &flushes() ? 0 : each.count + each.expected;
         return load;
     }
 
@@ -46,9 +47,11 @@ public:
                 --lanes_[place.index].expected;
             return;
         }
-        lane& its = is_urgent(place.index) ? urgent_ : lanes_[place.index];
+        lane& its = is_urgent(place.index) ? urgent_ : lane_of(place);
         --its.count;
         if (++its.empty_places > its.count + 16) drop_empty_places(held, its);
+        while (!its.places.empty() && is_empty_place(*its.places.front()))
+            held.let_go(*take(its).attachment);
     }
 
     [[nodiscard]] bool adopt(shard_lock& /*held*/, room_wait& wait) noexcept override {
@@ -76,6 +79,11 @@ public:
         if (deferred_types_ > 0) activate(held);
     }
 
+    [[nodiscard]] const chain<envelope>& urgent_mail(
+        const shard_lock& /*held*/) const noexcept override {
+        return urgent_.places;
+    }
+
     [[nodiscard]] bool has_work(const shard_lock& held) const noexcept override {
         if (may_take_urgent(held)) return true;
         return !owner_.is_paused(held) && (!owner_.box.empty(held) || oldest(true) != nullptr);
@@ -90,7 +98,7 @@ public:
             (next != nullptr || (deferred_types_ == 0 && !owner_.box.empty(held)));
         if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
         if (!has_ordinary) owed_turns_ = 0;
-        if (may_take_urgent(held) && owed_turns_ == 0) {
+        if (may_take_urgent(held) && (owed_turns_ == 0 || holds_back_flush(held, next))) {
             in_a_row_ = has_ordinary ? in_a_row_ + 1 : 1;
             presses_before_ = flow(held).presses(held);
             owner_.box.queue(held).insert_after(nullptr, take(urgent_));
@@ -98,6 +106,7 @@ public:
         }
         if (!has_ordinary) return false;
         in_a_row_ = 0;
+        ahead_of_flush_ = -1;
         owed_turns_ -= owed_turns_ > 0 ? 1 : 0;
         if (next != nullptr) owner_.box.queue(held).insert_after(nullptr, take(*next));
         return true;
@@ -112,6 +121,7 @@ public:
         if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
         if (owed_turns_ > 1 && !owner_.box.empty(held)) return;
         owed_turns_ = 0;
+        ahead_of_flush_ = -1;
         is_active_ = false;
         in_a_row_ = 0;
         owner_.review_gate(held);
@@ -213,6 +223,24 @@ private:
         return in_a_row_ < most_in_a_row ? 0 : 1;
     }
 
+    /// A flush that is next lets by as many urgent messages as were waiting when it came to be
+    /// next.
+    [[nodiscard]] bool holds_back_flush(const shard_lock& held, const lane* next) noexcept {
+        if (!is_flush(next != nullptr ? *next->places.front() : owner_.box.front(held)))
+            return false;
+        if (ahead_of_flush_ < 0) ahead_of_flush_ = urgent_.count;
+        if (ahead_of_flush_ == 0) return false;
+        ahead_of_flush_ -= holds_message(*urgent_.places.front()) ? 1 : 0;
+        return true;
+    }
+
+    [[nodiscard]] bool is_flush(const envelope& place) const noexcept {
+        return place.kind == mail::ask && place.index == types_;
+    }
+    [[nodiscard]] static bool is_empty_place(const envelope& place) noexcept {
+        return place.kind == mail::ask && !holds_message(place);
+    }
+
     /// The lane whose first message came first. A flush can be taken only behind all the others.
     [[nodiscard]] lane* oldest(bool must_be_acceptable) const noexcept {
         const auto keep_older = [](lane*& best, lane& other) {
@@ -225,7 +253,8 @@ private:
         lane* acceptable = nullptr;
         for (lane& each : all()) {
             if (each.places.empty()) continue;
-            keep_older(of_all, each);
+            if (!must_be_acceptable || !each.is_deferred || each.count > 0)
+                keep_older(of_all, each);
             if (!each.is_deferred && &each != &flushes()) keep_older(acceptable, each);
         }
         if (of_all == nullptr || !must_be_acceptable) return of_all;
@@ -263,6 +292,13 @@ private:
                 owner_.crash(held, "out of memory");
                 return false;
             }
+            if (is_empty_place(*next)) {
+                held.let_go(*next->attachment);
+                continue;
+            }
+            // A flush of one type has nothing to wait for in a lane that is empty.
+            if (is_flush(*next) && next->size_class < types_ && lanes_[next->size_class].count == 0)
+                next->size_class = types_ + 1;
             lane& its = lane_of(*next);
             next->generation = arrivals_++;
             if (its.expected > 0 && next->kind != mail::notice) --its.expected;
@@ -283,6 +319,7 @@ private:
 
     /// An ask stays with its type, where its withdrawal looks for it.
     [[nodiscard]] lane& lane_of(const envelope& place) const noexcept {
+        if (is_flush(place)) return lanes_[place.size_class];
         const bool is_stale = place.is_from_itself && place.generation != owner_.generation();
         if (is_stale && place.kind != mail::ask) return stale();
         return place.index == types_ && place.kind == mail::notice ? calls() : lanes_[place.index];
@@ -297,8 +334,8 @@ private:
         chain<envelope> before = from.places.take_all();
         from.empty_places = 0;
         while (envelope* const place = before.pop_front()) {
-            const bool is_empty = place->kind == mail::ask && !holds_message(*place);
-            is_empty ? held.let_go(*place->attachment) : from.places.push_back(*place);
+            is_empty_place(*place) ? held.let_go(*place->attachment)
+                                   : from.places.push_back(*place);
         }
     }
 
@@ -319,6 +356,7 @@ private:
     std::uint32_t generation_ = 0;   // The deferrals are those of this instance.
     std::uint32_t arrivals_ = 0;
     std::int64_t owed_turns_ = 0;
+    std::int64_t ahead_of_flush_ = -1;
     int in_a_row_ = 0;
     std::uint16_t presses_before_ = 0;
 };

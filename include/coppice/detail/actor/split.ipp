@@ -177,13 +177,14 @@ COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
     if (from.exported == 0) return true;
     std::array<std::uint32_t, max_shards + 1> begins{};
     const std::span<transit> all = std::span(from.exports).first(from.exported);
-    for (const transit& each : all) ++begins[each.batch + 1];
-    const bool is_for_one = begins[all.front().batch + 1] == all.size();
+    const auto shard_of = [](const transit& it) { return static_cast<std::size_t>(it.batch); };
+    for (const transit& each : all) ++begins[shard_of(each) + 1];
+    const bool is_for_one = begins[shard_of(all.front()) + 1] == all.size();
     for (std::size_t index = 0; index < count_; ++index) begins[index + 1] += begins[index];
     from.batch += max_shards;
     std::array<transit, batch_size> sorted;
     for (const transit& each : all)
-        sorted[begins[each.batch]++] = {each.to, each.message, is_for_one ? 0 : from.batch};
+        sorted[begins[shard_of(each)]++] = {each.to, each.message, is_for_one ? 0 : from.batch};
 
     from.exported = 0;
     for (std::uint32_t index = 0, first = 0; index < count_; first = begins[index++]) {

@@ -46,7 +46,7 @@ public:
     node& build(const outline& declared);
 
     /// The parent takes the tree, unless it returns an error. `started` completes with the outcome.
-    errc hand_over(operation& started) noexcept;
+    errc hand_over(operation& started, bool refuses_if_paused = false) noexcept;
 
     [[nodiscard]] bool is_handed_over() const noexcept { return top_ == nullptr; }
 

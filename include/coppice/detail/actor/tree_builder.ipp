@@ -124,7 +124,7 @@ COPPICE_INLINE node& tree_builder::build(const outline& declared) {
     return *top_;
 }
 
-COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
+COPPICE_INLINE errc tree_builder::hand_over(operation& started, bool refuses_if_paused) noexcept {
     auto& parent = downcast<dynamic_supervisor_node>(parent_);
     std::string_view failure = failure_;
     // The linker cannot check a library that is loaded at run time.
@@ -141,6 +141,8 @@ COPPICE_INLINE errc tree_builder::hand_over(operation& started) noexcept {
             started.complete(held, refusal_, failure);
             return success;
         }
+        if (refuses_if_paused && (parent.is_paused(held) || parent.holds_children(held)))
+            return errc::full;
         const errc refusal = parent.adopt(held, *top_, started, caller(parent.home).local_actor());
         if (refusal != success) return refusal;
         top_ = nullptr;

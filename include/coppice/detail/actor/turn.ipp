@@ -46,6 +46,7 @@ inline void react_if_dedicated(control_lock& held, const thread_context& on) noe
         actor.cold_if_any(held)->tidied_up_to = nullptr;
         actor.cold_if_any(held)->flow.release_senders(held);
         react_if_dedicated(held, on);
+        actor.cold_if_any(held)->tidied_up_to = nullptr;
         return has_next ? 1 : 0;
     }
     if (actor.cold_if_any(held)->flow.is_at_ease(held) && on.role != thread_role::dedicated) {

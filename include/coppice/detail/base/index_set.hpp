@@ -60,7 +60,7 @@ private:
         return std::uint64_t{1} << index % bits;
     }
     [[nodiscard]] std::uint64_t* level(std::size_t at) const noexcept {
-        return &below_[below_[at]];
+        return &below_[static_cast<std::size_t>(below_[at])];
     }
 
     [[COPPICE_NOINLINE]] void add_levels(std::size_t size) {

@@ -90,10 +90,8 @@ COPPICE_INLINE void dynamic_supervisor_node::child_ended(control_lock& held, nod
         return;
     }
     // Mail may have come for a keyed child just as it chose to stop.
-    if (child.spec.make_key_table != nullptr && exit == exit_kind::normal &&
-        downcast<leaf_node>(child).has_mail_left(held)) {
+    if (child.spec.make_key_table != nullptr && downcast<leaf_node>(child).has_mail_left(held))
         return child.start(held);
-    }
     const bool ends_too = ends_with(child, count_ > 1);
     // These are for a monitor that is set just too late, as one that follows `start_child` may be.
     record.kept_exit = exit.kind;

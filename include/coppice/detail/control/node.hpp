@@ -340,7 +340,8 @@ public:
     /// Counts all of its mailbox as undelivered, for the cause `why`. It is down.
     virtual void empty_mailbox(control_lock& held, std::string_view why) noexcept = 0;
 
-    /// Whether others have sent it something that another instance would handle. It is down.
+    /// Whether it is keyed, and has stopped itself with mail that another instance would handle. It
+    /// is down.
     [[nodiscard]] virtual bool has_mail_left(const shard_lock& held) const noexcept = 0;
 
     /// Destroys its constructor arguments and joins its thread. It is retired, or was never

@@ -207,7 +207,8 @@ private:
             context_.budget = static_cast<std::uint32_t>(std::min(left, longest_batch));
             while (stop_request* const due = held.stop_requests().front()) fire(held, *due);
             if (job* const next = held.jobs().pop()) run_one_job(held, *next, context_);
-            left -= std::max<std::size_t>(held.totals().handled - before, 1);
+            left -=
+                std::max<std::size_t>(static_cast<std::size_t>(held.totals().handled - before), 1);
             if (!has_more_timers) continue;
             held.yield();
             has_more_timers = !held.expire_timers(began);

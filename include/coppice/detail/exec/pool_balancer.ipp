@@ -228,8 +228,9 @@ COPPICE_INLINE std::size_t pool::free_workers() const noexcept {
 [[COPPICE_COLD]] COPPICE_INLINE void pool::split_by_force(control_lock& held) noexcept {
     const std::size_t most = std::min(free_workers(), most_shards_);
     if (most > 1 && !held.is_split() && !held.jobs().empty())
-        begin_split(held,
-                    std::max(most - held.random() % 2 * (held.random() % most), std::size_t{2}));
+        begin_split(held, std::max(most - static_cast<std::size_t>(held.random() % 2 *
+                                                                   (held.random() % most)),
+                                   std::size_t{2}));
 }
 
 /// Moves an actor that is waiting and one that is in mid-turn. Now and then it splits anew.

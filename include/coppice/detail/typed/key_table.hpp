@@ -33,7 +33,7 @@ public:
     /// Starts `made`, which `builder` has, unless another caller has been quicker. Leaves in
     /// `child` whichever stands, or else returns why there is none.
     errc add(const Key& key, tree_builder& builder, node& made, const node* ended,
-             ref<node>& child) {
+             bool refuses_if_full, ref<node>& child) {
         keepsake*& first = actor_cell::of(made).first_keepsake();
         first = new entry(*this, key, made);
         const ref<operation> started = make_ref<valued<void>>(made, need::start);
@@ -41,7 +41,8 @@ public:
             const std::lock_guard lock(mutex_);
             node*& listed = children_[key];
             if (listed == nullptr || listed == ended) {
-                if (const errc refusal = builder.hand_over(*started); refusal != success)
+                if (const errc refusal = builder.hand_over(*started, refuses_if_full);
+                    refusal != success)
                     return refusal;
                 if (!builder.is_handed_over()) return errc::start_failed;
                 listed = &made;

@@ -27,9 +27,17 @@ public:
 
     /// Returns what is wrong with the first that does not fit, if any.
     std::string apply(const overrides& all) {
+        const auto named = [](const numbers& at, const std::string& fault) {
+            return (at.path.empty() ? "(root)" : at.path) + ": " + fault;
+        };
         for (const numbers& each : all) {
-            const std::string fault = apply(each);
-            if (!fault.empty()) return (each.path.empty() ? "(root)" : each.path) + ": " + fault;
+            if (const std::string fault = apply(each); !fault.empty()) return named(each, fault);
+        }
+        // The two may come apart, in either order.
+        for (const numbers& each : all) {
+            const backoff_spec& backoff = copy_down_to(each.path)->spec.backoff;
+            if (backoff.min > backoff.max)
+                return named(each, "backoff_min would be above backoff_max");
         }
         return {};
     }
@@ -81,7 +89,6 @@ private:
         set(spec.backoff.max, given.backoff_max);
         set(spec.start_timeout, given.start_timeout);
         set(spec.stop_timeout, given.stop_timeout);
-        if (spec.backoff.min > spec.backoff.max) return "backoff_min would be above backoff_max";
         // No other number has a part in a proof.
         if (spec.replicas == before.spec.replicas &&
             (plan->rules.max_restarts == 0) == (before.rules.max_restarts == 0))

@@ -28,8 +28,8 @@ public:
         while (ready_.size() < members_.size()) ready_.push_back(ready_.size());
     }
 
-    /// The least loaded of the next `sample` that can take a message. `watch(index, status)`
-    /// returns the subscription that will tell when one that cannot is back.
+    /// The least loaded of the next `sample` that can take a message. `watch(index, address,
+    /// status)` returns the subscription that will tell when one that cannot is back.
     template <class Watch>
     std::optional<std::size_t> next(std::size_t sample, Watch watch) {
         std::optional<std::size_t> best;
@@ -38,7 +38,7 @@ public:
             const std::size_t at = ready_.front();
             const actor_status now = members_[at].status();
             if (now.is_full || now.is_ending || now.state != node_state::running) {
-                set_aside(at, now, watch);
+                set_aside(at, watch(at, members_[at], now));
                 ready_.pop_front();
                 continue;
             }
@@ -65,11 +65,12 @@ public:
     }
 
     /// Whether the member at `at` can take a message. Its order counts, so it can while it is down.
-    template <class Watch>
+    template <class Narrow, class Watch>
     bool has_room(std::size_t at, Watch watch) {
-        const actor_status now = members_[at].status();
+        const Narrow whom = members_[at];
+        const actor_status now = whom.status();
         if (!now.is_full && !now.is_ending) return true;
-        if (!is_aside_[at]) set_aside(at, now, watch);
+        if (!is_aside_[at]) set_aside(at, watch(at, whom, now));
         return false;
     }
 
@@ -79,9 +80,8 @@ public:
     }
 
 private:
-    template <class Watch>
-    void set_aside(std::size_t at, const actor_status& now, Watch& watch) {
-        watches_[at] = watch(at, now);
+    void set_aside(std::size_t at, subscription until) {
+        watches_[at] = std::move(until);
         is_aside_[at] = true;
     }
 

@@ -20,7 +20,13 @@ public:
     workforce(const handle<Supervisor>& parent, Arguments... given)
         : list_([parent] {
               const auto all = parent.children();
-              return std::vector<Address>(all.begin(), all.end());
+              using child = typename decltype(all)::value_type;
+              std::vector<Address> narrowed;
+              if constexpr (enforce<std::is_convertible_v<child, Address>,
+                                    rule::a_routers_members_must_take_all_of_its_messages<
+                                        child, Address>>())
+                  narrowed.assign(all.begin(), all.end());
+              return narrowed;
           }),
           hire_([parent, given...] { return outcome_of(parent.start_child(given...)); }),
           dismiss_([parent](const Address& member) { return parent.terminate_child(member); }) {}
@@ -30,9 +36,13 @@ public:
     /// Those that are going to run, in order.
     [[nodiscard]] std::vector<Address> list() const {
         std::vector<Address> all = list_();
+        last_listed_ = all.size();
         std::erase_if(all, [](const Address& each) { return each.status().is_ending; });
         return all;
     }
+
+    /// How many the last `list` looked at.
+    [[nodiscard]] std::size_t last_listed() const noexcept { return last_listed_; }
 
     /// These two are for a dynamic one.
     [[nodiscard]] task<result<void>> hire() const { return hire_(); }
@@ -49,6 +59,7 @@ private:
     };
     static constexpr awaiter outcome_of{};
 
+    mutable std::size_t last_listed_ = 0;
     std::function<std::vector<Address>()> list_;
     std::function<task<result<void>>()> hire_;
     std::function<pending<void>(const Address&)> dismiss_;
