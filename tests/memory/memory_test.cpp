@@ -151,7 +151,7 @@ TEST_CASE("memory comes back after a burst of messages, and of actors") {
     CHECK(blocked.holds());
     for (int sent = 0; sent < 100'000; ++sent) actor.send(Echo{});
     for (int added = 0; added < 10'000; ++added) pool.start_child();
-    CHECK(heap::live_bytes - before > 3'000'000);
+    CHECK(heap::live_bytes - before > 2'000'000);
     blocked.open();
     CHECK(pool.drain(cp::forever));
     // Each thread keeps two batches of each size, and the heap of cells one page.

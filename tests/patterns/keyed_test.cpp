@@ -43,7 +43,8 @@ TEST_CASE("a key's child is started once, outlives a crash, and is forgotten whe
     CHECK(cp::child_for(tree, "a", "!").ask(Who{}).get().value() == "a!");
     CHECK(cp::child_for(tree, "a", "?").send(Crash{}));
     CHECK(cp::child_for(tree, "a", "?").ask(Who{}).get().value() == "a!");
-    CHECK(cp::child_for(tree, "b").find().value() == tree.children().back());
+    const auto b = cp::child_for(tree, "b").find().value();
+    CHECK(b == tree.children().back());
     CHECK(cp::child_for(tree, "a").send(Note{1}));
     CHECK(host.until([&] { return tree.children().size() == 1; }));
     CHECK(cp::child_for(tree, "a", "?").ask(Who{}).get().value() == "a?");

@@ -92,7 +92,7 @@ public:
     }
 
 private:
-    static constexpr std::uint64_t never = UINT64_MAX;
+    static constexpr std::size_t never = SIZE_MAX;
 
     class turn {
     public:
@@ -108,9 +108,7 @@ private:
         Desk& desk_;
     };
 
-    std::uint64_t roll(std::uint64_t sides) {
-        return world_.is_calm() ? never : desk_->roll(sides);
-    }
+    std::size_t roll(std::size_t sides) { return world_.is_calm() ? never : desk_->roll(sides); }
     const Target& someone() { return targets_[desk_->roll(targets_.size())]; }
 
     cp::task<> ask_someone(int hops_left) {

@@ -108,9 +108,7 @@ public:
 
     /// Whether its asks may go through the outbox, and its awaits of them wait for the end of its
     /// turn. It has its cold state, and so far as it knows its waits are not refused.
-    [[nodiscard]] bool may_ask_quickly(const thread_context& on) const noexcept {
-        return may_ask_quickly_ && !has_failed_ && on.shard == no_shard;
-    }
+    [[nodiscard]] bool may_ask_quickly() const noexcept { return may_ask_quickly_ && !has_failed_; }
     void note_first_ask() noexcept { may_ask_quickly_ = stage_ == stage::serving; }
     void note_refusal() noexcept { may_ask_quickly_ = false; }
 

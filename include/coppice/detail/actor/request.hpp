@@ -135,10 +135,21 @@ public:
 
     COPPICE_INLINE void look_in(control_lock& held) noexcept override;
 
-private:
     /// Whether a narrow hold will do to complete it. It tries to reach the actors concerned.
     [[nodiscard]] bool can_end_nearby(shard_lock& held) const noexcept;
 
+    /// The same, with no further lock, and only if its asker's await keeps it alive.
+    [[nodiscard]] bool can_be_answered_here(shard_lock& held) const noexcept {
+        return held.covers(actor_cell::of(*subject)) && held.covers(*asker_) &&
+               can_end_nearby(held) && waiter(held) != nullptr;
+    }
+
+    /// Whether the calling thread's shard is its asker's, as far as can be told with no lock.
+    [[nodiscard]] bool is_asked_nearby(const thread_context& on) const noexcept {
+        return !on.is_far[asker_route_];
+    }
+
+private:
     void review_overload(control_lock& held) noexcept;
     void withdraw(shard_lock& held) noexcept;
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
@@ -156,6 +167,7 @@ private:
     ref<request> origin_;
     request* relay_ = nullptr;  // It is pending, and of the same runtime.
     std::uint32_t hops_ = 0;    // How often it has been passed on, to become this relay.
+    std::uint8_t asker_route_ = 0;
     bool is_passed_on_ = false;
     std::atomic<bool> is_deferred_{false};
     bool has_handler_returned_;
@@ -163,6 +175,13 @@ private:
     bool is_reply_dropped_ = false;
     bool is_owed_ = false;  // Its subject has taken it, and put off the answer.
 };
+
+/// Arms a slice of them. Returns whether none is left.
+inline bool arm_young_asks(shard_lock& held, shard& of) noexcept {
+    while (!of.young_asks.empty() && held.spend())
+        downcast<request>(*of.young_asks.pop_front()).arm(held);
+    return of.young_asks.empty();
+}
 
 /// Whether `place` is neither a notice's, nor that of an ask that has been withdrawn.
 inline bool holds_message(const envelope& place) noexcept {

@@ -11,11 +11,9 @@ namespace coppice::detail {
 COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priority rank) noexcept {
     actor_cell& asked = actor_cell::of(*subject);
     is_delivered_ = true;
-    if (!done() && deadline_ == unfixed && !held.is_narrow()) {
-        with_control(held).young_asks().push_back(*this);
-    } else if (!done()) {
+    if (!done()) {
         heap = held.home_of(asked);
-        arm(held);
+        deadline_ == unfixed ? held.shard_at(heap).young_asks.push_back(*this) : arm(held);
     }
     if (const actor_cold* const theirs = asked.cold_if_any(held)) {
         disposals_ = theirs->disposals;
@@ -39,7 +37,7 @@ COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priori
 COPPICE_INLINE envelope* request::answer_for_outbox() noexcept {
     actor_cell& actor = actor_cell::of(*subject);
     const thread_context& on = actor.thread();
-    if (on.role != thread_role::pooled || on.shard != no_shard || asker_ == nullptr ||
+    if (on.role != thread_role::pooled || asker_ == nullptr || !is_asked_nearby(on) ||
         is_deferred() || done() || actor.active().has_failed() || actor.active().is_overloaded()) {
         return nullptr;
     }
@@ -51,6 +49,7 @@ COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker,
                                        bool is_refused) noexcept {
     if (done()) return;
     asker_ = &asker;
+    asker_route_ = static_cast<std::uint8_t>(asker.route());
     if (!is_open_ended) asker.count_under_way(held, true);
     is_refused ? complete(held, errc::stopping) : asker.keep(held, *this);
 }
@@ -102,7 +101,8 @@ COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
         !asked.is_ordinary(held))
         return false;
     if (asker_ != nullptr && !(held.reach(*asker_) && asker_->is_ordinary(held))) return false;
-    return is_private(held) && (waiter(held) == nullptr || waiter(held) == asker_);
+    return is_private(held, deadline_ == unfixed) &&
+           (waiter(held) == nullptr || waiter(held) == asker_);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void request::answer() noexcept {

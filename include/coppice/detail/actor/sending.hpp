@@ -134,8 +134,9 @@ inline void post_quietly(thread_context& mine, actor_cell& about, envelope& mess
 /// The calling thread's context, if an ask of `to` can go through its outbox.
 inline thread_context* quick_asker(const actor_cell& to) noexcept {
     thread_context* const mine = nearby_thread(to);
-    if (mine == nullptr || mine->actor == &to || mine->should_yield()) return nullptr;
-    return actor_cell::of(*mine->actor).active().may_ask_quickly(*mine) ? mine : nullptr;
+    if (mine == nullptr || mine->actor == &to || mine->should_yield() || mine->is_far[to.route()])
+        return nullptr;
+    return actor_cell::of(*mine->actor).active().may_ask_quickly() ? mine : nullptr;
 }
 
 }  // namespace coppice::detail

@@ -19,14 +19,15 @@ COPPICE_INLINE bool await(actor_cell& actor, frame awaiting, operation* wait) {
     if (frames.is_in_task) [[unlikely]]
         return frames.tasks->await(awaiting, wait);
     if (wait != nullptr && wait->needs == need::reply && &wait->home() == &actor.home &&
-        actor.active().may_ask_quickly(actor.thread()) && !actor.thread().should_yield()) {
+        actor.active().may_ask_quickly() && !actor.thread().is_far[wait->subject->route()] &&
+        !actor.thread().should_yield()) {
         if (!wait->done()) {
             frames.unlisted = wait;
             frames.waiting = awaiting;
             actor.thread().set_yield(true);
             return true;
         }
-        if (wait->status() != errc::stopping) return false;
+        if (wait->status() != errc::stopping && actor.thread().shard == no_shard) return false;
     }
     ref<operation> stand_in;
     if (wait != nullptr && &wait->home() != &actor.home) [[unlikely]] {

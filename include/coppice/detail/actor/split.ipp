@@ -1,6 +1,7 @@
 // Splitting and merging, the batches between shards, and a turn under one shard's lock.
 #pragma once
 
+#include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/actor/split.hpp>
 
 #include <bit>
@@ -72,6 +73,7 @@ namespace coppice::detail {
                                                         time_point now) noexcept {
     for (std::size_t index = 1; index < most_; ++index) {
         timer_heap& heap = at(index).timers;
+        if (!arm_young_asks(held, at(index))) return false;
         if (index < count_ && !held.expire_timers(now, heap)) return false;
         while (index >= count_ && !heap.empty()) {
             if (!held.spend()) return false;
@@ -154,6 +156,24 @@ COPPICE_INLINE void split::let_go(shard_mask locks) noexcept {
 
 // The batches.
 
+/// An ask or its answer, between two ordinary actors of this shard. Otherwise it returns false.
+[[COPPICE_NOINLINE, COPPICE_FLATTEN]] inline bool route_for_ask(shard_lock& held,
+                                                                actor_cell& sender, actor_cell& to,
+                                                                envelope& message) noexcept {
+    auto& ask = downcast<request>(*message.attachment);
+    if (message.kind == mail::answer) {
+        if (!ask.can_be_answered_here(held)) return false;
+        ask.complete(held, success);
+        held.let_go(ask);
+        return true;
+    }
+    if (!held.covers(sender) || !held.covers(to) || !sender.is_ordinary(held) ||
+        !to.is_ordinary(held) || !to.takes_nearby(held))
+        return false;
+    ask.deliver(held, &sender);
+    return true;
+}
+
 /// Returns false if it stopped at a message that needs a wide hold.
 COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
                                         thread_context& mine) noexcept {
@@ -161,6 +181,8 @@ COPPICE_INLINE bool split::route_outbox(shard_lock& held, port& own,
     actor_cell& sender = actor_cell::of(*mine.actor);
     return mine.out.drain_while(held, [&](resident& receiver, envelope& message) {
         actor_cell& to = actor_cell::of(receiver);
+        if (message.kind != mail::plain) [[unlikely]]
+            return route_for_ask(held, sender, to, message);
         if (set_.queues_[to.route()] == &jobs)
             return to.deliver_nearby(held, message, sender, jobs);
         if (to.is_crowded() || to.admits() != gate::anyone || &to == &sender) return false;
@@ -249,6 +271,13 @@ COPPICE_INLINE job* split::next_job(control_lock& held, port& own, thread_contex
     own.idle += std::chrono::steady_clock::now() - std::exchange(own.polls_since, end_of_time);
 }
 
+/// Its await may have been left for the end of its turn to list. This takes no second lock, as the
+/// hold goes on into the next turn.
+inline bool can_suspend_nearby(shard_lock& held, actor_cell& actor) noexcept {
+    const operation* const wait = actor.active().coroutine().unlisted;
+    return wait == nullptr || (held.covers(*wait->subject) && actor.can_wait_nearby(held, *wait));
+}
+
 /// The same steps as in turn.hpp.
 COPPICE_INLINE void split::take_turn(control_lock& held, port& own, actor_cell& actor,
                                      thread_context& mine) noexcept {
@@ -264,7 +293,8 @@ COPPICE_INLINE void split::take_turn(control_lock& held, port& own, actor_cell& 
     if (!take_own(held, own, mine)) [[unlikely]] {
         held.reclaim(mine);
     } else if (made > progress::waits || set_.queues_[actor.route()] != &own.state->jobs ||
-               !actor.is_ordinary(held)) [[unlikely]] {
+               !actor.is_ordinary(held) ||
+               (made == progress::waits && !can_suspend_nearby(held, actor))) [[unlikely]] {
         held.widen();
     }
     actor.box.give_back(held, batch);

@@ -39,7 +39,6 @@ class control {
     list<chore> postponed_;
     list<chore> unhurried_;
     list<stop_request> stop_requests_;
-    list<operation, subject_tag> young_asks_;
     wait_graph waits_;
     reaper reaper_;
     journal events_;
@@ -111,12 +110,6 @@ public:
     [[nodiscard]] reaper& graveyard() const noexcept { return state().reaper_; }
     [[nodiscard]] list<stop_request>& stop_requests() const noexcept {
         return state().stop_requests_;
-    }
-
-    /// Most asks with a long timeout end within a tick, so a pool's watcher arms those that have
-    /// not.
-    [[nodiscard]] list<operation, subject_tag>& young_asks() const noexcept {
-        return state().young_asks_;
     }
 
     [[nodiscard]] kernel_life& life() const noexcept { return state().life_; }

@@ -157,8 +157,9 @@ protected:
     }
 
     /// Whether its completion touches only its subject, the actor that began it, and its waiter.
-    [[nodiscard]] bool is_private(const shard_lock& held) const noexcept {
-        return !partner_ && !list<operation, subject_tag>::is_linked(*this) &&
+    /// With `is_young` it is in the list of the shard that has its heap.
+    [[nodiscard]] bool is_private(const shard_lock& held, bool is_young) const noexcept {
+        return !partner_ && (is_young || !list<operation, subject_tag>::is_linked(*this)) &&
                !list<operation, suspect_tag>::is_linked(*this) && held.covers(heap);
     }
 

@@ -16,13 +16,6 @@ inline constexpr duration blocked_after = std::chrono::milliseconds{5};
 /// Workers that are only computing, and a pool that may not grow, are given this long.
 inline constexpr duration long_standstill = std::chrono::milliseconds{100};
 
-/// Returns whether none is left.
-inline bool arm_young_asks(control_lock& held) noexcept {
-    while (!held.young_asks().empty() && held.spend())
-        downcast<request>(*held.young_asks().pop_front()).arm(held);
-    return held.young_asks().empty();
-}
-
 [[COPPICE_COLD]] COPPICE_INLINE void pool::watch() noexcept {
     control_lock held(home);
     while (!watcher_.is_ending) {
@@ -32,7 +25,7 @@ inline bool arm_young_asks(control_lock& held) noexcept {
         const bool is_tick = began >= next_check_;
         pace_watcher(held, !is_tick || check_on_workers(held, began));
         if (is_tick && most_shards_ > 1) balance(held, began);
-        bool has_more_timers = !arm_young_asks(held);
+        bool has_more_timers = !arm_young_asks(held, held.shard_at(0));
         if (held.units_left() < shard_lock::slice / 2) held.yield();
         // An answer may lie in an outbox.
         if (held.timers().earliest() <= began) held.collect_all();
@@ -52,7 +45,8 @@ inline bool arm_young_asks(control_lock& held) noexcept {
     }
     merge(held);
     end_survey(held);
-    while (!arm_young_asks(held) || (split_ && !split_->tend_timers(held, now()))) held.yield();
+    while (!arm_young_asks(held, held.shard_at(0)) || (split_ && !split_->tend_timers(held, now())))
+        held.yield();
 }
 
 /// Returns whether any of them has done anything since the last look.

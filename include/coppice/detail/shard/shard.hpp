@@ -15,6 +15,9 @@
 
 namespace coppice::detail {
 
+class operation;
+struct subject_tag;
+
 /// Something that happens at a time, under the lock.
 class timer : public heap_entry {
 public:
@@ -40,6 +43,10 @@ struct alignas(64) shard {
     lock guard;
     run_queue jobs;
     timer_heap timers;
+
+    /// Most asks with a long timeout end within a tick, so a pool's watcher arms those that have
+    /// not.
+    list<operation, subject_tag> young_asks;
 };
 
 /// One bit for each shard.
@@ -160,9 +167,12 @@ public:
         return locks_ == 0 ? set_.first_.jobs : *set_.queues_[actor.route()];
     }
 
+    [[nodiscard]] shard& shard_at(std::size_t index) const noexcept {
+        COPPICE_ASSERT(is_held_ && covers(index));
+        return index == 0 ? set_.first_ : set_.splitter_->at(index);
+    }
     [[nodiscard]] timer_heap& timers_of(const timer& it) const noexcept {
-        COPPICE_ASSERT(is_held_ && covers(it.heap));
-        return (it.heap == 0 ? set_.first_ : set_.splitter_->at(it.heap)).timers;
+        return shard_at(it.heap).timers;
     }
 
     /// Takes one unit from this hold's slice. Once that fails, the rest of a long job must wait for
