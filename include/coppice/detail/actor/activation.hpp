@@ -72,7 +72,9 @@ public:
     activation() = default;
     activation(const activation&) = delete;
     activation& operator=(const activation&) = delete;
-    ~activation();
+    ~activation() {
+        if (extras_ != nullptr) drop_extras();
+    }
 
     /// Any thread may read it, for a report. Relaxed: every value that it ever has is a valid label
     /// of this actor.
@@ -163,6 +165,7 @@ private:
     };
 
     extras& add_extras();
+    void drop_extras() noexcept;
     void run_frames(thread_context& on);
     static void drop(std::stop_source& source) noexcept;
 

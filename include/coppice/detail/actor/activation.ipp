@@ -7,14 +7,14 @@
 
 namespace coppice::detail {
 
-COPPICE_INLINE activation::~activation() {
-    if (extras_ != nullptr) delete extras_->frames.tasks;
-    delete extras_;
-}
-
 [[COPPICE_NOINLINE]] COPPICE_INLINE activation::extras& activation::add_extras() {
     extras_ = new extras;
     return *extras_;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void activation::drop_extras() noexcept {
+    delete extras_->frames.tasks;
+    delete extras_;
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void activation::fail(thread_context& on, exit_kind kind,

@@ -268,7 +268,8 @@ COPPICE_INLINE void actor_cell::review_gate(control_lock& held) noexcept {
 
 /// A sealed actor is never receptive, so that each message for it takes the way that tells the
 /// drain.
-COPPICE_INLINE void actor_cell::status_changed(control_lock& held, bool of_openness) noexcept {
+[[COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::status_changed(control_lock& held,
+                                                                   bool of_openness) noexcept {
     const node_status& mine = status(held);
     review_gate(held);
     if (mine.now == phase::running && mine.drain == drain_stage::sealed) call_drain_hook(held);

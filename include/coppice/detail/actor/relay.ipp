@@ -43,6 +43,13 @@ COPPICE_INLINE void request::hand_over(request& relay) noexcept {
     (asker != nullptr ? *asker : *relay.subject).mark_wait(held);
 }
 
+/// It has completed, as the first ask or as a relay.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::end_relay(shard_lock& held) noexcept {
+    if (origin_ && &origin_->home() == &home() && origin_->relay_ == this)
+        origin_->relay_ = nullptr;
+    if (relay_ != nullptr) std::exchange(relay_, nullptr)->complete(held, errc::timeout);
+}
+
 COPPICE_INLINE void request::fail(errc code, std::string_view why) noexcept {
     control_lock held(home());
     complete(held, code, why);

@@ -151,6 +151,7 @@ public:
 
 private:
     void review_overload(control_lock& held) noexcept;
+    void end_relay(shard_lock& held) noexcept;
     void withdraw(shard_lock& held) noexcept;
     COPPICE_INLINE void completed(shard_lock& held) noexcept override;
 

@@ -12,7 +12,7 @@ COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priori
     actor_cell& asked = actor_cell::of(*subject);
     is_delivered_ = true;
     if (!done()) {
-        heap = held.home_of(asked);
+        if (held.may_be_split()) heap = held.home_of(asked);
         deadline_ == unfixed ? held.shard_at(heap).young_asks.push_back(*this) : arm(held);
     }
     if (const actor_cold* const theirs = asked.cold_if_any(held)) {
@@ -156,10 +156,8 @@ COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
     if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
     if (!is_claimed() && is_delivered_) [[unlikely]]
         withdraw(held);
-    if (origin_ && &origin_->home() == &home() && origin_->relay_ == this) [[unlikely]]
-        origin_->relay_ = nullptr;
-    if (relay_ != nullptr) [[unlikely]]
-        std::exchange(relay_, nullptr)->complete(held, errc::timeout);
+    if (is_passed_on_ || origin_) [[unlikely]]
+        end_relay(held);
 }
 
 /// Short of memory, or in a mailbox that has been emptied, its message goes with its place.

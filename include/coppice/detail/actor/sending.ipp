@@ -45,8 +45,9 @@ public:
             {
                 control_lock held(to_.home, narrowly{});
                 widen_unless_nearby(held);
+                const bool is_crowded = to_.box.load(held) >= to_.box.limit;
                 if (const errc refusal = check(held); refusal != success) return refusal;
-                is_accepted = has_waited || !must_wait(held);
+                is_accepted = has_waited || !is_crowded || !must_wait(held);
                 if (!is_accepted) {
                     const errc refusal = to_.verdict_on_waiting_thread(held);
                     if (refusal != success) return refusal;
@@ -114,7 +115,6 @@ private:
     [[nodiscard]] bool must_wait(const shard_lock& held) const noexcept {
         // An ask is sent at once, unless its thread keeps asking with no regard for the answers.
         const std::int32_t slack = how_.ask != nullptr ? outbox::capacity : 0;
-        if (to_.box.load(held) - slack < to_.box.limit) return false;
         const std::int64_t excess = load(held) - slack - to_.box.limit;
         return excess >= 0 && sender_.actor() != &to_ && sender_.blocks(held, excess);
     }
@@ -122,13 +122,15 @@ private:
     void accept(control_lock& held) {
         actor_cell* const local = sender_.local_actor();
         if (local != nullptr && (how_.ask != nullptr || local == &to_)) local->cold(held);
-        if (what_.rank == priority::urgent) to_.make_ready_for_urgent(held);
+        const bool is_urgent = what_.rank == priority::urgent;
+        if (is_urgent) [[unlikely]]
+            to_.make_ready_for_urgent(held);
         block_cache& blocks = local != nullptr ? local->thread().blocks : held.blocks();
         void* block = blocks.take_loose(what_.size_class);
         if (block == nullptr) block = take_block(to_.home, blocks, what_.size_class, what_.size);
         envelope& message = what_.is_plain ? seal(block) : seal_unlocked(held, block);
         request* const ask = how_.ask;
-        if (what_.rank == priority::urgent) [[unlikely]] {
+        if (is_urgent) [[unlikely]] {
             if (ask == nullptr) return to_.deliver_ranked(held, message, local);
         } else if (to_.admits() == gate::nobody) [[unlikely]] {
             if (sorter* const order = to_.sorting(held)) order->expect(held, what_.index);

@@ -110,6 +110,10 @@ COPPICE_INLINE node& tree_builder::build(const outline& declared) {
     top_ = &make(top, parent_, 0);
     complete(*top_, top, 0);
     for (const binding& each : bindings_) {
+        if (each.steps.empty()) {
+            each.bind(actor_cell::of(*top_), each.given);
+            continue;
+        }
         const std::size_t count = count_on(*top_, each.steps);
         if (count > 1 && each.is_for_one) [[unlikely]] {
             refusal_ = errc::invalid_override;

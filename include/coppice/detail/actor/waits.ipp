@@ -22,7 +22,7 @@ COPPICE_INLINE void actor_cell::wait_on(control_lock& held, operation& wait) noe
     wait.set_waiter(held, *this);
     awaited_ = &wait;
     if (held.is_narrow()) return wait_graph::mark_harmless(held, wait);
-    if (wait.edge(held).via != nullptr) held.waits().mark(held, wait);
+    if (wait.is_edge(held)) held.waits().mark(held, wait);
     if (actor_cold* const mine = cold_if_any(held); mine != nullptr && !mine->flow.is_at_ease(held))
         mine->flow.release_senders(held);
 }

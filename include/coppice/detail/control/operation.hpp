@@ -102,6 +102,10 @@ public:
         return {nullptr, abroad(held) != nullptr ? this : nullptr};
     }
 
+    [[nodiscard]] bool is_edge(const shard_lock& held) const noexcept {
+        return as_edge(held) != edge_kind::none || abroad(held) != nullptr;
+    }
+
     /// Has `thread` woken when it completes.
     void set_sleeper(shard_lock& /*held*/, wakeup& thread) noexcept {
         COPPICE_ASSERT(!sleeper_);

@@ -147,6 +147,9 @@ public:
 
     [[nodiscard]] bool is_narrow() const noexcept { return is_narrow_; }
 
+    /// If not, every actor is on the first shard.
+    [[nodiscard]] bool may_be_split() const noexcept { return locks_ != 0; }
+
     [[nodiscard]] std::uint8_t home_of(const entrance& actor) const noexcept {
         return set_.homes_[actor.route()];
     }
