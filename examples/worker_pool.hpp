@@ -56,7 +56,7 @@ struct Gatherer {
     [[nodiscard]] Count part(Count whole, std::size_t at) const {
         const auto edge = [&](std::size_t parts_before) {
             return whole.first + (whole.last - whole.first) * static_cast<long>(parts_before) /
-                                     std::ssize(workers);
+                                     static_cast<long>(workers.size());
         };
         return {edge(at), edge(at + 1)};
     }

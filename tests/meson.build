@@ -23,7 +23,8 @@ broker_sources = ['broker/dead_letter_worker_test.cpp']
 if sanitizer != 'thread'
   broker_sources += ['broker/dead_letter_test.cpp', 'broker/shovel_fault_test.cpp', 'broker/shovel_test.cpp']
 endif
-if sanitizer == 'none' and has_exceptions
+# Their many long names are too much for MinGW's assembler.
+if sanitizer == 'none' and has_exceptions and host_machine.system() != 'windows'
   broker_sources += 'otp/analysis_test.cpp'
 endif
 sources = {'broker': broker_sources}

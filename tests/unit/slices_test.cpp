@@ -18,7 +18,7 @@ struct Quiet {
 template <class... Options>
 using crowd = cp::child<"w", Quiet, cp::replicas<many>, Options...>;
 
-inline long count_in(const cp::supervisor_handle& tree, cp::node_state state) {
+inline std::ptrdiff_t count_in(const cp::supervisor_handle& tree, cp::node_state state) {
     const std::vector<cp::node_info> nodes = tree.snapshot();
     return std::count_if(nodes.begin(), nodes.end(),
                          [state](const cp::node_info& each) { return each.state == state; });

@@ -39,7 +39,11 @@ public:
     using peer = cp::address<Begin, Fact, Rumour, Query>;
 
     Gossip(std::vector<peer> all, std::size_t me, bool asks, Verdict* verdict)
-        : all_(std::move(all)), me_(me), asks_(asks), verdict_(verdict), chance_(me + 1) {}
+        : all_(std::move(all)),
+          me_(me),
+          asks_(asks),
+          verdict_(verdict),
+          chance_(static_cast<unsigned>(me + 1)) {}
 
     cp::task<> on(Begin) {
         if (++number_ > rounds) co_return void(++verdict_->finished);
@@ -127,7 +131,8 @@ struct busy : world {
         return tree.template find<Path>();
     }
 
-    using Spinners = cp::supervisor<cp::child<"it", Spinner, cp::replicas<4>>>;
+    // A pool splits only while jobs wait, so there are more of them than workers.
+    using Spinners = cp::supervisor<cp::child<"it", Spinner, cp::replicas<6>>>;
     cp::runtime runtime{forced(4)};
     cp::handle<Tree> tree;
     cp::handle<Spinners> spinners;

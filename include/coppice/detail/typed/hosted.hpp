@@ -59,8 +59,8 @@ concept drains_with = requires(Actor& self, Arguments... arguments) {
     { self.on_drain(arguments...) } -> hook_result;
 };
 
-template <class Actor, class Messages = typename Actor::messages>
-class hosted;
+template <class Actor, class List = typename Actor::messages>
+struct handlers;
 
 /// Where a `Part` lies behind a cell, if what comes before it ends at `After`.
 template <class Part, std::size_t After>
@@ -77,11 +77,8 @@ struct behind_cell {
 };
 
 /// It lies behind the cell, and outlives each instance that is constructed in it.
-template <class Actor, class... Messages>
-class hosted<Actor, coppice::messages<Messages...>> {
-    static_assert(sizeof...(Messages) <= max_messages,
-                  "coppice: an actor may accept at most 250 types of message");
-
+template <class Actor>
+class hosted {
 public:
     explicit hosted(actor_cell& of) noexcept : context_(backstage::make<context>(of)) {}
 
@@ -263,11 +260,20 @@ private:
     context context_;
     alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
 
-public:
+    template <class, class>
+    friend struct handlers;
+};
+
+/// It is apart from `hosted`, so that the name of each function there does not list every message.
+template <class Actor, class... Messages>
+struct handlers<Actor, coppice::messages<Messages...>> {
+    static_assert(sizeof...(Messages) <= max_messages,
+                  "coppice: an actor may accept at most 250 types of message");
+
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&handle<Messages>, type_name<Messages>, &id_of<Messages>, words_of<Messages>,
-          urgent_message<Messages>}...,
-         {&call_drain_hook, "on_drain", nullptr, 0, false}}};
+        {{&hosted<Actor>::template handle<Messages>, type_name<Messages>, &id_of<Messages>,
+          words_of<Messages>, urgent_message<Messages>}...,
+         {&hosted<Actor>::call_drain_hook, "on_drain", nullptr, 0, false}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
@@ -306,7 +312,8 @@ consteval decltype(actor_vtable::queue_drain_hook) drain_queuer() {
 template <class Actor>
 consteval decltype(actor_vtable::make_sorter) sorter_maker() {
     constexpr auto is_urgent = [](const message_entry& each) { return each.is_urgent; };
-    if constexpr (std::any_of(hosted<Actor>::table.begin(), hosted<Actor>::table.end(), is_urgent))
+    if constexpr (std::any_of(handlers<Actor>::table.begin(), handlers<Actor>::table.end(),
+                              is_urgent))
         return &make_sorter;
     return nullptr;
 }
@@ -351,8 +358,8 @@ public:
     }
 
     static constexpr actor_vtable vtable{
-        .messages = hosted<Actor>::table.data(),
-        .message_count = hosted<Actor>::table.size() - 1,
+        .messages = handlers<Actor>::table.data(),
+        .message_count = handlers<Actor>::table.size() - 1,
         .is_open_in_drain = stays_open_in_drain<Actor>,
         .size = has_arguments ? arguments::end : host::end,
         .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
