@@ -15,6 +15,9 @@
 
 namespace coppice::detail {
 
+/// A pool leaves a start or stop with such a limit for its watcher to time.
+inline constexpr duration long_limit = std::chrono::seconds{5};
+
 /// How far a turn has taken an instance through its life.
 enum class progress : std::uint8_t { none, waits, started, ended };
 

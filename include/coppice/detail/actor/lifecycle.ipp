@@ -87,7 +87,6 @@ COPPICE_INLINE void actor_cell::interrupt(control_lock& held) noexcept {
 /// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the
 /// clock. That is late by a tick, so a short limit is timed from here.
 COPPICE_INLINE void actor_cell::start_clock(shard_lock& held) noexcept {
-    constexpr duration long_limit = std::chrono::seconds{5};
     thread_->hook_began = end_of_time;
     if (thread_->role == thread_role::pooled && time_limit(held) >= long_limit) return;
     if (thread_->role == thread_role::dedicated) return arm_deadline(held);

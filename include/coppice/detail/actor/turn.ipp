@@ -149,8 +149,9 @@ inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
     const thread_context& on = actor.thread();
     const bool has_hook_crashed = mine.reached() == stage::stopping && mine.has_failed() &&
                                   on.stop_hook_verdict == exit_kind::crashed;
-    // Nobody watches a lone thread, so a late stop hook is reported here, under its own label.
-    if (has_hook_crashed || on.role == thread_role::lone) {
+    // Nobody watches a lone thread, and a watcher may miss a short limit. So a late stop hook is
+    // reported here, under its own label.
+    if (has_hook_crashed || on.role == thread_role::lone || actor.spec.stop_timeout < long_limit) {
         control_lock held(actor.home);
         actor.check_deadline(held);
         if (has_hook_crashed) {
