@@ -92,21 +92,25 @@ private:
 TEST_CASE("what a message, an ask or a reply causes never overtakes what was sent before it") {
     for (const std::size_t shards : {3U, 8U}) {
         for (const bool asks : {false, true}) {
-            Verdict verdict;
-            cp::runtime runtime(forced(shards));
-            using Tree = cp::supervisor<cp::child<"gossip", Gossip, cp::replicas<gossips>>>;
-            const auto tree = runtime
-                                  .start<Tree>(cp::args<"gossip">(
-                                      cp::address_of<"gossip">, cp::replica_index, asks, &verdict))
-                                  .value();
-            for (const auto& each : tree.find<"gossip">()) each.send(Begin{});
-            std::size_t most_shards = 0;
+            // The number of shards is random, so it plays until it has seen three.
             CHECK(eventually([&] {
-                most_shards = std::max(most_shards, runtime.stats().shards);
-                return verdict.finished == gossips;
+                Verdict verdict;
+                cp::runtime runtime(forced(shards));
+                using Tree = cp::supervisor<cp::child<"gossip", Gossip, cp::replicas<gossips>>>;
+                const auto tree =
+                    runtime
+                        .start<Tree>(cp::args<"gossip">(cp::address_of<"gossip">, cp::replica_index,
+                                                        asks, &verdict))
+                        .value();
+                for (const auto& each : tree.find<"gossip">()) each.send(Begin{});
+                std::size_t most_shards = 0;
+                CHECK(eventually([&] {
+                    most_shards = std::max(most_shards, runtime.stats().shards);
+                    return verdict.finished == gossips;
+                }));
+                CHECK(verdict.early == 0);
+                return most_shards >= 3;
             }));
-            CHECK(verdict.early == 0);
-            CHECK(most_shards >= 3);
         }
     }
 }
