@@ -9,7 +9,7 @@ using Tree = cp::supervisor<generous, cp::child<"news", cp::topic<Note>, cp::mai
                             kid<"all", cp::mailbox<4>>, kid<"latest", cp::mailbox<4>>, kid<"a">>;
 
 cp::address_for<cp::topic<Note>> subscribed(const cp::handle<Tree>& tree) {
-    const auto news = tree.find<"news">();
+    auto news = tree.find<"news">();
     news.send(cp::subscribe<Note>{tree.find<"all">()});
     news.send(cp::subscribe<Note>{tree.find<"all">()});
     news.send(cp::subscribe<Note>{tree.find<"latest">(), cp::pace::keep_latest});

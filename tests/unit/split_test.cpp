@@ -223,7 +223,7 @@ TEST_CASE("senders on other shards are paused within the stated slack") {
         }));
     }
     const auto nodes = test.tree.snapshot();
-    CHECK(nodes[1].mailbox_depth <= 1024 + senders + 512 + 64 * 4);
+    CHECK(nodes[1].mailbox_depth <= 1024 + senders + 512 + 64UL * 4);
     CHECK(nodes[2].mailbox_depth <= 8 + senders);
 }
 

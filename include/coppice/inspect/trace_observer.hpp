@@ -64,10 +64,11 @@ private:
         std::map<std::string, track>& of_tree = tracks_[happened.tree];
         const auto [found, is_new] =
             of_tree.try_emplace(std::string(path), track{happened.tree, track_count_ + 1});
-        if (!is_new) return found->second;
+        track& row = found->second;
+        if (!is_new) return row;
         ++track_count_;
         const auto name = [&](const std::string& what, std::string_view text) {
-            write(found->second, happened.time,
+            write(row, happened.time,
                   R"("ph":"M","name":")" + what + R"(_name","args":{"name":)" +
                       detail::in_quotes(text) + "}");
         };
@@ -75,7 +76,7 @@ private:
             name("process",
                  happened.tree == 0 ? "runtime" : "tree " + std::to_string(happened.tree));
         name("thread", path.empty() ? "(root)" : path);
-        return found->second;
+        return row;
     }
 
     /// Times are microseconds since the first event, spelt out so that no locale can touch them.

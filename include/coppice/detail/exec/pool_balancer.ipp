@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <new>
 
 namespace coppice::detail {
 
@@ -117,7 +118,9 @@ COPPICE_INLINE void pool::begin_window(const control_lock& held, time_point at) 
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void pool::begin_survey(
     const control_lock& held, std::size_t size) noexcept {
     size = std::min<std::size_t>(size, 4096);
-    if (!attempt([&] { survey_ = {new turn_sample[size], size}; })) return;
+    auto* samples = new (std::nothrow) turn_sample[size];
+    if (samples == nullptr) return;
+    survey_ = {samples, size};
     const auto takes_part = [&](const worker& each) {
         return held.is_split() ? each.duty != no_shard
                                : list<thread_context>::is_linked(each.context);

@@ -21,7 +21,7 @@ constexpr outline outline_for() noexcept {
     if constexpr (!enforce<requires { sizeof(type); },
                            rule::a_childs_type_must_be_defined_before_its_tree_is_used<
                                typename Child::label, type>>()) {
-        return {};
+        return {.spec = {.name = Child::name}};
     } else if constexpr (supervisor_type<type>) {
         enforce<!Child::template has_option<topic::mailbox, topic::fresh_mailbox,
                                             topic::dedicated_thread>,
