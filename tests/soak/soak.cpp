@@ -167,12 +167,13 @@ int run(const example::command_line& given) {
         const std::uint64_t seed = first_seed + rounds;
         std::promise<cp::handle<Tree>> planted;
         auto tree = planted.get_future();
+        const program script(seed);
         auto round = std::async(std::launch::async, [&] {
             run_round(books, seed, options, planted);
-            const program script(seed);
             Trial(script, *books, Pooled(options)).play();
         });
-        if (round.wait_for(30s) == std::future_status::timeout) {
+        // Under a sanitizer it takes minutes to fill a mailbox to its ceiling.
+        if (round.wait_for(script.is_endless ? 300s : 30s) == std::future_status::timeout) {
             std::cout << "the round of seed " << seed << " hangs" << std::endl;
             if (tree.wait_for(0s) == std::future_status::ready)
                 std::cout << to_text(tree.get().snapshot());
