@@ -186,6 +186,20 @@ TEST_CASE("deferring anew after each message passes over none twice") {
     CHECK(test.notes("line") == iota(1, count));
 }
 
+TEST_CASE("an actor that keeps sending itself what it defers crashes at the ceiling" *
+          doctest::skip(COPPICE_TESTS_ARE_SANITIZED)) {
+    simulated<Small> test;
+    const line it = test.at<"line">();
+    for (int burst = 0; burst < 1030 && test.info("line").restarts == 0; ++burst) {
+        it.send(Rush{{[](Line& me, cp::context& context) {
+            for (int count = 0; count < 1024; ++count) context.self(&me).send(Command{});
+        }}});
+        test.play();
+    }
+    CHECK(test.info("line").restarts == 1);
+    CHECK(test.info("line").mailbox_depth == 0);
+}
+
 TEST_CASE("an urgent message overtakes a backlog") {
     any_runtime host;
     const line it = host->start<Tree<cp::mailbox<100>>>().value().find<"line">();

@@ -38,6 +38,10 @@ inline constexpr std::size_t first_routed = 6;
 inline constexpr std::size_t subscriber = 3;
 
 struct part {
+    [[nodiscard]] bool has_two_ways() const {
+        return does == role::forks || does == role::routes || does == role::refers;
+    }
+
     role does = role::sinks;
     std::size_t next = 0;
     std::size_t other = 0;
@@ -82,17 +86,28 @@ struct program {
         if (is_endless) entry %= players_per_tree;
     }
 
-    /// Whether a player awaits one that sends back to it. Only the ceiling bounds such a cycle, as
-    /// the awaited player must first take all its mail, wherever that goes.
-    [[nodiscard]] bool awaits_in_cycle() const {
+    /// Only the ceiling bounds a cycle with an await in it, one that urgent messages feed, or a
+    /// player that sends itself what it defers: each must go on taking mail, wherever that goes.
+    /// And while virtual time stands still, the timers of a cycle can take in every token.
+    [[nodiscard]] bool has_cycle_that_grows() const {
         for (std::size_t at = 0; at < parts.size(); ++at) {
+            if (!leads(entry, at, hops)) continue;
             const part& its = parts[at];
             const bool awaits = its.does == role::asks || its.does == role::refers ||
                                 (its.does == role::spawns && !its.is_hasty);
+            if (its.does == role::defers && its.next == at) return true;
+            if (its.does == role::delays && is_in_cycle(at)) return true;
+            if (its.does == role::hurries && is_in_cycle(its.next)) return true;
             if (awaits && leads(its.next, at, hops)) return true;
             if (its.does == role::refers && leads(its.other, at, hops)) return true;
         }
         return false;
+    }
+
+    [[nodiscard]] bool is_in_cycle(std::size_t at) const {
+        const part& its = parts[at];
+        return its.does != role::sinks &&
+               (leads(its.next, at, hops) || (its.has_two_ways() && leads(its.other, at, hops)));
     }
 
     /// Whether a token that is sent to `from` can come to `to` in at most `steps`.
@@ -100,8 +115,7 @@ struct program {
         const part& its = parts[from];
         if (from == to || steps == 0 || its.does == role::sinks) return from == to;
         return leads(its.next, to, steps - 1) ||
-               ((its.does == role::forks || its.does == role::routes || its.does == role::refers) &&
-                leads(its.other, to, steps - 1));
+               (its.has_two_ways() && leads(its.other, to, steps - 1));
     }
 
     /// For the report of a failure.

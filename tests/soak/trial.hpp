@@ -79,7 +79,8 @@ public:
         const auto is_due_to_end = [&] {
             return stage_.fed >= script_.tokens_before_end && (!must_rest || is_at_rest());
         };
-        if (!watch_until(is_due_to_end, script_.awaits_in_cycle() ? ceiling : usual_bound)) return;
+        if (!watch_until(is_due_to_end, script_.has_cycle_that_grows() ? ceiling : usual_bound))
+            return;
         for (std::size_t tree = 0; tree < script_.trees; ++tree) {
             if (script_.ends_by == ending::stop) {
                 expect(trees_[tree].stop().has_value(), "every stop ends");
