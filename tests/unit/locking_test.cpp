@@ -168,11 +168,12 @@ TEST_CASE("stop callbacks run on the runtime's threads, and hold up no sender") 
 TEST_CASE("a stop callback that sends to a full mailbox does not wait") {
     pooled<cp::supervisor<kid<"a", cp::mailbox<2>>>> test;
     const auto a = test.at<"a">();
-    const std::stop_callback cancel(token_of(a), [&] { CHECK(a.send(Note{})); });
+    std::atomic<bool> is_sent{false};
+    const std::stop_callback cancel(token_of(a), [&] { is_sent = bool(a.send(Note{})); });
     gate blocked;
-    a.send(Do{[&](Puppet&, cp::context& context) {
+    a.send(Do{[&](Puppet&, cp::context&) {
         blocked.pass();
-        CHECK(eventually([&] { return context.stop_token().stop_requested(); }));
+        CHECK(eventually([&] { return is_sent.load(); }));
     }});
     CHECK(blocked.holds());
     CHECK((a.try_send(Note{}) && a.try_send(Note{}) && !a.try_send(Note{})));
