@@ -1,437 +1,308 @@
-// The part of an actor that outlives its restarts: its mailbox, and when it may run and must stop.
+// The part of an actor that outlives its restarts: its mailbox, and how far its instance has got.
 #pragma once
 
-#include <coppice/detail/actor/activation.hpp>
-#include <coppice/detail/actor/actor_cold.hpp>
+#include <coppice/detail/actor/actor_extras.hpp>
 #include <coppice/detail/actor/actor_vtable.hpp>
-#include <coppice/detail/base/downcast.hpp>
-#include <coppice/detail/control/kernel.hpp>
-#include <coppice/detail/shard/resident.hpp>
+#include <coppice/detail/mailbox/mailbox.hpp>
+#include <coppice/detail/node/node.hpp>
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace coppice::detail {
 
-/// A pool leaves a start or stop with such a limit for its watcher to time.
-inline constexpr duration long_limit = std::chrono::seconds{5};
+class notice;
 
-/// How far a turn has taken an instance through its life.
-enum class progress : std::uint8_t { none, waits, started, ended };
-
-/// What was wanted of an instance when its turn began.
-struct alignas(4) orders {
-    bool resume = false;
-    bool stop = false;
-    bool abandon = false;  ///< A suspended stop hook gets no more time.
+/// What an actor is doing is the index of a message, or one of these.
+using activity_index = std::uint16_t;
+enum hook : activity_index {
+    constructing = max_messages + 1,
+    starting,
+    stopping,
+    destructing,
+    noticing,
+    resting,
 };
 
-/// The holders of the lock own all of it but its activation. Its instance and arguments lie behind
-/// it, where its vtable's functions find them.
-class actor_cell final : public leaf_node, public resident {
+/// How far the instance's own code has got. The node's `phase` is how far its supervisor has.
+enum class stage : std::uint8_t { absent, starting, serving, stopping, destroyed };
+
+/// What a turn does next. `actor_cell::next_step` chooses it under the lock, and
+/// `actor_cell::take_step` takes it with none.
+enum class step : std::uint8_t {
+    work,          ///< Resumes its coroutine, or handles its batch.
+    work_on_one,   ///< Handles the letter that its sorter has picked.
+    start,         ///< Constructs an instance, and calls its start hook.
+    report_start,  ///< Tells its supervisor.
+    cancel,        ///< Ends the waits of a coroutine that is to stop.
+    stop,          ///< Calls the stop hook.
+    abandon,       ///< Destroys a stop hook that is still suspended at its deadline.
+    destroy,       ///< Destroys the instance.
+    report_end,    ///< Tells its supervisor.
+    tidy,          ///< Does its chores.
+    release,       ///< Lets go those in line for whom there is room.
+
+    // With these the turn is over.
+    yield,   ///< It goes to the end of the run queue.
+    idle,    ///< The next message wakes it.
+    wait,    ///< Something else does.
+    search,  ///< The same, and its wait may have closed a cycle with a pause in it.
+    leave,   ///< It is retired, and drops the tree's reference.
+};
+
+/// The holders of its lock own its queue and whether it is scheduled. The rest belongs to whoever
+/// has its turn. Its instance and arguments lie behind it, where its vtable's functions find them.
+///
+/// Whatever makes a turn other than a run of messages sets the *alert*, and only for as long as it
+/// lasts. So the usual way through a turn tests that one flag.
+class actor_cell final : public node {
 public:
-    /// Makes one that is down. The caller holds no lock.
-    static actor_cell& make(supervisor_node& parent, const child_spec& declared,
+    /// Makes one that is down.
+    static actor_cell& make(worker* me, parent_node& parent, const child_spec& declared,
                             const actor_vtable& type);
 
-    static actor_cell& of(node& actor) noexcept { return downcast<actor_cell>(actor); }
+    static actor_cell& of(node& actor) noexcept { return static_cast<actor_cell&>(actor); }
     static actor_cell& of(job& actor) noexcept { return static_cast<actor_cell&>(actor); }
 
-    /// Gives it a thread of its own, if its runtime has such, before anyone else can reach it.
-    void dedicate_thread();
-
-    /// Makes it if need be, which may throw.
-    actor_cold& cold(shard_lock& held) {
-        actor_cold* const existing = cold_if_any(held);
-        return existing != nullptr ? *existing : downcast<actor_cold>(node::cold(held));
-    }
-    [[nodiscard]] actor_cold* cold_if_any(const shard_lock& held) const noexcept {
-        return static_cast<actor_cold*>(node::cold_if_any(held));
+    [[nodiscard]] actor_waits* waits() const noexcept {
+        return static_cast<actor_waits*>(node::waits());
     }
 
-    /// Its sorter, if that is active.
-    [[nodiscard]] sorter* sorting(const shard_lock& held) const noexcept {
-        sorter* const order = cold_if_any(held) != nullptr ? cold_if_any(held)->order : nullptr;
-        return order != nullptr && order->is_active(held) ? order : nullptr;
+    /// Acquire: its own turn reads it with no lock.
+    [[nodiscard]] actor_extras* extras() const noexcept {
+        return extras_.load(std::memory_order_acquire);
     }
 
-    /// Adds to what it keeps across restarts, before anyone else can reach it.
-    keepsake*& first_keepsake() { return activation_.keepsakes(); }
+    /// Makes them if need be, under its lock or before anyone else can reach it. It may throw.
+    actor_extras& need_extras(worker* me) { return extras() != nullptr ? *extras() : add_extras(me); }
 
-    // Only the thread whose turn it is may call these.
+    // Sending to it. The bodies are in sending.ipp.
 
-    [[nodiscard]] activation& active() noexcept {
-        COPPICE_ASSERT(thread_ != nullptr && thread_ == home.this_thread());
-        return activation_;
-    }
-    [[nodiscard]] thread_context& thread() const noexcept { return *thread_; }
+    /// It may throw, and then has done nothing.
+    send_result post(worker* me, const letter& mail, const terms& how);
 
-    /// How many instances have ended. It changes only in its own turns.
-    [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
+    /// Decides on a message that is yet to be moved, and keeps a place for it. `post` or
+    /// `unreserve` must follow an acceptance.
+    send_result reserve(worker* me, message_index type, const terms& how);
+    void unreserve(worker* me) noexcept;
 
-    // Its mail. The bodies are in mail.ipp.
+    // Its mail, under its lock. The bodies are in mail.ipp.
 
-    /// Takes a message that its sender was told is accepted. `sender` is an actor of this runtime
-    /// in mid-turn, or null.
-    void deliver(shard_lock& held, envelope& message, actor_cell* sender) noexcept {
-        if (sender == this) [[unlikely]] {
-            mark_as_own(message);
-            if (status(held).now == phase::starting) return put_early(held, message);
-        }
-        const std::int64_t depth = box.push(held, message);
-        if (is_receptive_) {
-            is_receptive_ = false;
-            schedule(held, false);
-        } else if (admits() != gate::anyone) [[unlikely]] {
-            if (!status(held).is_open) return empty_mailbox(with_control(held), loss::not_running);
-            mail_changed(held);
-        }
-        if (depth > box.limit && sender != nullptr) [[unlikely]]
-            backpressure::press_back(held, *this, *sender, message);
-    }
+    /// Its sorter, if that has anything to do.
+    [[nodiscard]] sorter* sorting() const noexcept;
 
-    /// It must come before an urgent message or notice does.
-    void make_ready_for_urgent(shard_lock& held);
-
-    /// The same as `deliver`, for a message that is urgent or a flush.
-    void deliver_ranked(shard_lock& held, envelope& message, actor_cell* sender) noexcept;
-
-    /// The same as `deliver`, under a narrow hold. Returns false, and does nothing, if that needs a
-    /// wide one.
-    [[nodiscard]] bool deliver_nearby(shard_lock& held, envelope& message, actor_cell& sender,
-                                      run_queue& its_jobs) noexcept {
-        // A receptive actor has an empty mailbox, and is neither sealed nor in mid-turn.
-        if (is_receptive_ && is_plain_) [[likely]] {
-            is_receptive_ = false;
-            box.push(held, message);
-            its_jobs.push(*this);
-            return true;
-        }
-        if (!takes_nearby(held) || (&sender == this && status(held).now != phase::running))
-            return false;
-        deliver(held, message, &sender);
-        return true;
-    }
-
-    [[nodiscard]] bool takes_nearby(const shard_lock& held) const noexcept {
-        return admits() == gate::anyone && !has_private_thread_ && box.load(held) < box.limit;
-    }
-
-    /// Takes a message that came in a batch. Its gate is as the sender's shard saw it, because only
-    /// a wide hold changes that.
-    void deliver_from_afar(shard_lock& held, envelope& message) noexcept {
-        COPPICE_ASSERT(admits() == gate::anyone && !has_private_thread_);
-        if (box.push(held, message) >= box.limit) [[unlikely]]
-            set_route(held, bucket(), true);
-        if (std::exchange(is_receptive_, false)) held.jobs_of(*this).push(*this);
-    }
-
-    void review_crowding(shard_lock& held) noexcept {
-        if (is_crowded() && !is_always_crowded() && box.depth() < box.limit / 2) [[unlikely]]
-            set_route(held, bucket(), false);
-    }
-
-    /// Delivers what its running handler has sent so far.
-    void deliver_sent(shard_lock& held, thread_context& on) noexcept {
-        on.out.drain(held,
-                     [&](resident& to, envelope& message) { deliver_one(held, of(to), message); });
-    }
-
-    /// The same, for a full outbox and on its own thread. The bodies of these two are in burst.ipp.
-    void deliver_burst(shard_lock& held, thread_context& on) noexcept;
-
-    /// Copies `message` into a bundle at the end of its queue and frees it, if it can.
-    [[nodiscard]] bool pack(shard_lock& held, envelope& message, block_cache& blocks) noexcept;
+    /// How many messages count against the limit for one more of this type. It is at most the load.
+    [[nodiscard]] std::int64_t load_for(message_index type) const noexcept;
 
     /// Mail that is waiting for an instance is not counted against what it sends itself as it
     /// starts.
-    [[nodiscard]] bool is_full(const shard_lock& held, const actor_cell* sender,
-                               message_index type) const noexcept {
-        if (sender != this || status(held).now != phase::starting)
-            return box.load(held) >= box.limit && load_for(held, type) >= box.limit;
-        return cold_if_any(held) != nullptr && cold_if_any(held)->early_messages >= box.limit;
+    [[nodiscard]] bool is_full(const node* sender, message_index type) const noexcept;
+
+    /// Puts a letter where it belongs, and schedules the actor if it can run. It may throw, and
+    /// then has done nothing.
+    void deliver(todo& after, const letter& mail);
+
+    /// The same for a notice, or with null for `on_drain`. Short of memory, the actor crashes.
+    bool deliver_notice(todo& after, notice* due, message_index type) noexcept;
+
+    /// Must follow any change that may let a waiting actor run, or change `is_idle`.
+    void reconsider(todo& after) noexcept;
+
+    /// Counts messages that will never be handled. With `are_taken` they count as taken too.
+    void count_lost(worker* me, std::int64_t count, loss why, bool are_taken) noexcept;
+
+    /// These take its lock themselves.
+    void withdrew(worker* me, message_index type, loss why) noexcept;
+    void throw_away(worker* me, letter lost, loss why) noexcept;
+
+    // Those who wait for its mailbox. The bodies are in backpressure.ipp.
+
+    /// Lets go those for whom there is room. It takes its lock itself.
+    void release_senders(worker* me) noexcept;
+
+    /// A sender has been let go to break a cycle. Returns whether the mailbox has reached the
+    /// ceiling, and then `crash_at_ceiling` is to follow.
+    [[nodiscard]] bool count_release(todo& after) noexcept;
+    void crash_at_ceiling(todo& after, std::string_view chain) noexcept;
+
+    /// Reports a depth that has doubled where nothing holds the senders back.
+    void note_overrun(todo& after) noexcept;
+
+    // Its life, under its lock. The bodies are in lifecycle.ipp.
+
+    COPPICE_INLINE void start(todo& after) noexcept override;
+    COPPICE_INLINE void stop(todo& after, bool for_good, drain_state* pacer) noexcept override;
+    COPPICE_INLINE void crash(todo& after, std::string_view why) noexcept override;
+    COPPICE_INLINE void discard_mail(todo& after, loss why) noexcept override;
+    [[nodiscard]] COPPICE_INLINE bool is_wanted_again(worker* me) noexcept override;
+    COPPICE_INLINE void wait_ended(todo& after, operation& wait) noexcept override;
+    COPPICE_INLINE void paused(todo& after) noexcept override;
+
+    /// Whether it is ending, and its own code is running. That may be joining a thread.
+    [[nodiscard]] bool is_busy_ending() const noexcept {
+        return phase_ == phase::stopping && is_scheduled() && activity() != hook::resting;
     }
 
-    /// How many messages count against the limit for one more of this type. It is at most the load.
-    [[nodiscard]] std::int64_t load_for(const shard_lock& held, message_index type) const noexcept;
+    [[nodiscard]] bool ends_for_good() const noexcept { return ends_for_good_; }
 
-    void deliver_notice(shard_lock& held, envelope& place) noexcept;
-
-    /// An ask in its mailbox has ended, and `message` is taken back. Its cold state must exist.
-    void withdraw(shard_lock& held, envelope& place, envelope& message,
-                  std::string_view why) noexcept;
-
-    /// Must follow any other change to its mailbox: a place that is reserved or freed.
-    void mail_changed(shard_lock& held) noexcept;
-
-    /// Opens or shuts its gate, as its status and its sorter need.
-    void review_gate(control_lock& held) noexcept;
-
-    [[nodiscard]] bool has_mail_left(const shard_lock& /*held*/) const noexcept override {
-        return returns_;
-    }
-    void count_lost(control_lock& held, std::int64_t change, std::string_view why) noexcept;
-    void count_undelivered(control_lock& held, message_index index, std::string_view why) noexcept;
-    [[COPPICE_NOINLINE]] COPPICE_INLINE void empty_mailbox(control_lock& held,
-                                                           std::string_view why) noexcept override;
-    [[nodiscard]] COPPICE_INLINE double pressure(const shard_lock& held) const noexcept override;
-
-    /// Moves it to the fast track, if it is in the run queue.
-    void hurry(shard_lock& held) noexcept;
-
-    /// Whether its turns and its asks need only a narrow hold.
-    [[nodiscard]] bool is_ordinary(const shard_lock& held) const noexcept {
-        if (is_plain_) return true;
-        const actor_cold* const mine = cold_if_any(held);
-        return status(held).now == phase::running && status(held).drain < drain_stage::sealed &&
-               !has_private_thread_ &&
-               (mine == nullptr || (mine->flow.is_quiet(held) && sorting(held) == nullptr));
+    /// The refusal of a thread that waits for room, if it gets one.
+    [[nodiscard]] errc verdict_on_waiting_thread() const noexcept {
+        if (!is_busy_ending()) return success;
+        return ends_for_good_ ? errc::not_running : is_out_of_time_ ? errc::stopping : success;
     }
 
-    /// Puts it in another bucket, and if it is waiting for a thread, in that shard's run queue.
-    void move_to(control_lock& held, std::size_t to) noexcept;
+    // Its turn. Only a scheduler includes turn.ipp, which has the first of these.
 
-    // Its waits. The bodies are in waits.ipp. `refuses_waits`, `own` and `wait_on` are for its own
-    // turn.
+    /// The caller has taken it from a run queue.
+    void take_turn(worker& me) noexcept;
 
-    /// Whether its waits end at once, with `stopping`.
-    [[nodiscard]] bool refuses_waits(const shard_lock& held) const noexcept {
-        return activation_.has_failed() || is_told_to_stop(held);
-    }
-    [[nodiscard]] bool is_told_to_stop(const shard_lock& held) const noexcept {
-        return status(held).now == phase::stopping && !is_in_stop_hook_;
-    }
+    /// The running handler or hook has failed. The first reason stands.
+    void fail(exit_kind how, std::string_view why) noexcept;
 
-    [[nodiscard]] bool is_paused(const shard_lock& held) const noexcept;
-    [[nodiscard]] bool is_held_up(const shard_lock& held) const noexcept {
-        return awaited_ != nullptr || is_paused(held);
+    /// The instance ends cleanly once the running handler or hook has.
+    void quit() noexcept {
+        quits_ = true;
+        alert();
     }
 
-    /// Has `begun`, which is pending, end with this instance at the latest. Its cold state must
-    /// exist.
-    void own(shard_lock& held, operation& begun) const noexcept;
+    [[nodiscard]] stage reached() const noexcept { return stage_; }
+    [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
 
-    /// The same, whether or not it refuses waits.
-    void keep(shard_lock& held, operation& begun) const noexcept;
+    /// How many instances have ended. It changes in its own turn, under its lock.
+    [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
 
-    /// It can do nothing more until `wait`, which is pending, completes.
-    void wait_on(control_lock& held, operation& wait) noexcept;
+    /// Relaxed: others only set it, under the lock, and the end of each turn takes that lock.
+    [[nodiscard]] bool is_alerted() const noexcept { return alert_.load(std::memory_order_relaxed); }
+    void alert() noexcept { alert_.store(true, std::memory_order_relaxed); }
 
-    /// Whether a narrow hold will do for that. It tries to reach the subject of `wait`.
-    [[nodiscard]] bool can_wait_nearby(shard_lock& held, const operation& wait) const noexcept;
-
-    /// Has `source` fired when this instance is told to stop. Returns false if it has been.
-    [[nodiscard]] bool fire_at_stop(shard_lock& held, const std::stop_source& source);
-
-    /// Something that a drain waits for begins or ends: an answer with a deadline, due to it or
-    /// from it.
-    void count_under_way(shard_lock& held, bool begins) noexcept;
-
-    /// It has left an ask to be answered later, which is to hear the words of its crash.
-    void note_debt(shard_lock& /*held*/) noexcept { has_debts_ = true; }
-
-    COPPICE_INLINE void wait_ended(shard_lock& held, operation& wait) noexcept override;
-    [[nodiscard]] COPPICE_INLINE wait_edge blocker(const shard_lock& held) const noexcept override;
-    [[COPPICE_NOINLINE]] COPPICE_INLINE void mark_wait(control_lock& held) noexcept override;
-
-    // Its life. The bodies are in lifecycle.ipp.
-
-    COPPICE_INLINE void start(control_lock& held) noexcept override;
-    [[COPPICE_NOINLINE]] COPPICE_INLINE void stop(control_lock& held,
-                                                  bool for_good) noexcept override;
-    [[COPPICE_NOINLINE]] COPPICE_INLINE void crash(control_lock& held,
-                                                   std::string_view why) noexcept override;
-
-    /// The same, and none of its mail is kept for the next instance.
-    void crash_and_discard(control_lock& held, std::string_view why) noexcept;
-
-    /// Whether it has been told to stop, or is ending by itself, and its own code is running.
-    [[nodiscard]] bool is_busy_ending(const shard_lock& held) const noexcept {
-        return status(held).now == phase::stopping && thread_ != nullptr;
+    /// Any thread may read it. Relaxed: every value that it ever has is a valid label.
+    [[nodiscard]] activity_index activity() const noexcept {
+        return activity_.load(std::memory_order_relaxed);
     }
 
-    /// It may be joining a thread that waits for room. This is that thread's refusal, if it gets
-    /// one.
-    [[nodiscard]] errc verdict_on_waiting_thread(const shard_lock& held) const noexcept {
-        if (!is_busy_ending(held)) return success;
-        if (ends_for_good_) return errc::not_running;
-        return status(held).is_out_of_time ? errc::stopping : success;
-    }
-    [[nodiscard]] bool ends_for_good(const shard_lock& /*held*/) const noexcept {
-        return ends_for_good_;
-    }
+    // Its coroutines, in its own turn. The bodies are in coroutines.ipp.
 
-    /// It is in the run queue, and no thread is free: its start is timed from now.
-    void wait_for_thread(shard_lock& held) noexcept {
-        if (status(held).now == phase::starting) arm_deadline(held);
-    }
+    /// Makes them if need be, which may throw.
+    actor_waits& own_waits() { return waits() != nullptr ? *waits() : add_own_waits(); }
+    actor_extras& own_extras();
 
-    /// Whether it is ending because of a crash, whose words are then its `exit_text`.
-    [[nodiscard]] bool is_crashing(const shard_lock& /*held*/) const noexcept {
-        return is_crashing_;
-    }
+    /// Takes over a new coroutine, and runs it until it ends or waits. It has its wait state.
+    void launch(frame body);
 
-    /// Does what cannot wait for the end of a long turn on another thread.
-    void check_on(control_lock& held, time_point now) noexcept;
+    /// The coroutine `awaiting` awaits `wait`, which is null if its outcome was known from the
+    /// start. Returns whether it stays suspended.
+    bool await(frame awaiting, operation* wait);
 
-    [[nodiscard]] bool is_in_turn(const shard_lock& /*held*/) const noexcept {
-        return thread_ != nullptr;
-    }
-    [[nodiscard]] bool is_handling(const shard_lock& held) const noexcept {
-        return is_in_turn(held) || is_suspended_;
-    }
-
-    void cut_turn_short(shard_lock& /*held*/) const noexcept { thread_->set_yield(true); }
-
-    // The locked parts of its turn, in order. turn.hpp has what comes between them.
-
-    /// Returns whether it is plain: running, not suspended, open to anyone, and with no cold state.
-    [[nodiscard]] bool begin_turn(shard_lock& /*held*/, thread_context& on) noexcept {
-        thread_ = &on;
-        on.actor = this;
-        on.set_yield(false);
-        return is_plain_;
-    }
-
-    /// Whether the turn is for messages. Otherwise `take_orders` follows.
-    [[nodiscard]] bool is_serving(const shard_lock& held) const noexcept {
-        return status(held).now == phase::running && !is_suspended_;
-    }
-
-    [[nodiscard]] orders take_orders(control_lock& held) noexcept;
-
-    /// The instance is going to end. Leaves the reason in its thread's `verdict`.
-    void begin_stop(control_lock& held) noexcept;
-
-    /// Acts on a deadline that has passed in this turn, if nobody else has.
-    void check_deadline(control_lock& held) noexcept {
-        if (thread_->hook_began != end_of_time || cold_if_any(held) != nullptr) [[unlikely]]
-            enforce_deadline(held, thread_->hook_began);
-    }
-
-    void end_turn(control_lock& held, thread_context& on, progress made) noexcept {
-        deliver_sent(held, on);
-        end_delivered_turn(held, on, made);
-    }
-
-    /// If it has sent just one message, to an idle actor, and both are plain: ends its turn, and
-    /// begins that actor's with the message in `batch`. That saves the way through two queues.
-    [[nodiscard]] actor_cell* hand_off(control_lock& held, thread_context& on,
-                                       chain<envelope>& batch) noexcept {
-        if (!is_plain_ || !box.empty(held) || on.out.size() != 1) return nullptr;
-        actor_cell& next = of(*on.out.last_receiver());
-        envelope& message = on.out.last_message();
-        if (!next.is_receptive_ || !next.is_plain_ || message.kind != mail::plain) return nullptr;
-        on.out.clear(held);
-        thread_ = nullptr;
-        is_receptive_ = true;
-        next.is_receptive_ = false;
-        next.box.count_put(held, 1);
-        next.thread_ = &on;
-        on.actor = &next;
-        batch.push_back(message);
-        return &next;
-    }
-
-    /// The same as `end_turn`, where the outbox is empty.
-    void end_delivered_turn(control_lock& held, thread_context& on, progress made) noexcept {
-        on.actor = nullptr;
-        if (made != progress::none || !is_plain_) [[unlikely]]
-            return end_eventful_turn(held, made);
-        thread_ = nullptr;
-        is_receptive_ = box.empty(held);
-        if (!is_receptive_)
-            held.jobs_of(*this).push(*this);  // A private thread would be in its cold state.
-    }
+    std::stop_token stop_token();
 
     // What others see of it. The bodies are in actor_cell.ipp.
 
-    [[nodiscard]] std::string_view label(message_index activity) const noexcept;
-    COPPICE_INLINE void describe(control_lock& held, node_record& into) const override;
-    void describe_next_turn(const shard_lock& held, std::string& out) const;
-    COPPICE_INLINE void check_invariants(control_lock& held) const noexcept override;
-    COPPICE_INLINE void release_resources() noexcept override;
+    [[nodiscard]] std::string_view label(activity_index doing) const noexcept;
+    [[nodiscard]] COPPICE_INLINE wait_edge blocker(worker* me) noexcept override;
+    COPPICE_INLINE void describe(worker* me, node_info& into) override;
+    COPPICE_INLINE void look_in(worker* me, operation& wait) noexcept override;
+    COPPICE_INLINE void release_resources(worker* me) noexcept override;
+    COPPICE_INLINE void hand_to_own_thread() noexcept override;
+    void describe_next_turn(worker* me, std::string& out) const;
 
     const actor_vtable& vtable;
+    [[COPPICE_NO_UNIQUE_ADDRESS]] mailbox box;
 
 private:
-    actor_cell(supervisor_node& supervisor, const child_spec& declared, const actor_vtable& type,
-               std::uint16_t place) noexcept;
-    ~actor_cell() override = default;
+    friend class admission;
+    friend class lanes;
+    friend request;
 
-    COPPICE_INLINE void erase() noexcept override;
-    [[nodiscard]] COPPICE_INLINE cold_state* make_cold() override;
-    [[COPPICE_NOINLINE]] COPPICE_INLINE void overdue(control_lock& held) noexcept override;
-    COPPICE_INLINE void status_changed(control_lock& held, bool of_openness) noexcept override;
-    COPPICE_INLINE void retired(control_lock& held) noexcept override;
-    COPPICE_INLINE void chores_ended(control_lock& held) noexcept override;
-    [[nodiscard]] COPPICE_INLINE bool is_idle(const shard_lock& held) const noexcept override;
+    actor_cell(parent_node& supervisor, const child_spec& declared,
+               const actor_vtable& type) noexcept
+        : node(job_kind::actor, supervisor.home, &supervisor, declared),
+          vtable(type),
+          box(declared.mailbox_limit) {}
+    ~actor_cell() = default;
 
-    /// The slack of a batch would dwarf a small limit.
-    [[nodiscard]] bool is_always_crowded() const noexcept {
-        return box.limit < 256 || spec.dedicated_thread;
+    COPPICE_INLINE void erase(worker* me) noexcept override;
+    [[nodiscard]] COPPICE_INLINE wait_state& make_waits(worker* me) override;
+    COPPICE_INLINE void overdue(todo& after) noexcept override;
+    COPPICE_INLINE void status_changed(todo& after, bool of_openness) noexcept override;
+    COPPICE_INLINE void wake(todo& after) noexcept override;
+    [[nodiscard]] COPPICE_INLINE bool is_idle() const noexcept override;
+    [[nodiscard]] COPPICE_INLINE std::string_view exit_text() const noexcept override;
+    COPPICE_INLINE void keep_exit_text(worker* me, std::string_view text) noexcept override;
+    COPPICE_INLINE void reviewed(worker* me) noexcept override;
+
+    [[nodiscard]] bool needs_admission(const worker* me, const terms& how) const noexcept;
+    actor_extras& add_extras(worker* me);
+    actor_waits& add_own_waits();
+    void set_activity(activity_index to) noexcept { activity_.store(to, std::memory_order_relaxed); }
+    [[nodiscard]] std::int64_t growth() const noexcept;
+    [[nodiscard]] bool has_mail() const noexcept {
+        return box.has_first || !box.batch.empty() || !box.queue.empty();
     }
 
-    /// Puts it in line for a thread. It may be in line already only if `is_urgent`.
-    void schedule(shard_lock& held, bool is_urgent) noexcept {
-        if (has_private_thread_) [[unlikely]] {
-            cold_if_any(held)->thread->schedule(held, *this);
-        } else if (is_urgent) {
-            held.jobs_of(*this).push_urgent(*this);
-        } else {
-            held.jobs_of(*this).push(*this);
-        }
-    }
+    // The choice of a step, under the lock.
+    [[nodiscard]] step choose_step(worker& me, bool& may_refill) noexcept;
+    [[nodiscard]] step next_step(todo& after, bool& may_refill) noexcept;
+    [[nodiscard]] std::optional<step> next_step_in_life(todo& after) noexcept;
+    [[nodiscard]] step next_step_when_suspended(todo& after) noexcept;
+    [[nodiscard]] step next_step_in_mail(const worker& me, bool& may_refill) noexcept;
+    void start_clock(todo& after) noexcept;
+    void check_deadline(todo& after) noexcept;
+    void begin_stop(todo& after) noexcept;
+    void finish_start(todo& after) noexcept;
+    void finish_instance(todo& after) noexcept;
+    void call_drain_hook(todo& after) noexcept;
 
-    void deliver_one(shard_lock& held, actor_cell& to, envelope& message) noexcept {
-        if (message.kind != mail::plain) [[unlikely]]
-            return deliver_for_ask(held, to, message);
-        to.deliver(held, message, this);
-    }
-    void deliver_for_ask(shard_lock& held, actor_cell& to, envelope& message) noexcept;
-    [[nodiscard]] bool pack_anew(shard_lock& held, const envelope& message,
-                                 block_cache& blocks) noexcept;
+    // The steps, with no lock.
+    template <class Code>
+    void run_users_code(activity_index doing, Code code) noexcept;
+    void take_step(worker& me, step next) noexcept;
+    void work(worker& me) noexcept;
+    void work_on_one(worker& me) noexcept;
+    void handle_slot(worker& me) noexcept;
+    void handle_special(worker& me) noexcept;
+    void call_handler(worker& me, request* ask) noexcept;
+    void finish_message(worker& me, request* ask) noexcept;
+    void suspend_message(worker& me, request* ask) noexcept;
+    [[nodiscard]] bool open_notice(worker& me, bool is_stale) noexcept;
+    void pass_over(worker& me, request* ask) noexcept;
+    void count_taken(worker& me) noexcept;
+    void resume(worker& me, bool abandons) noexcept;
+    void run_frames();
+    [[nodiscard]] bool is_refusing() const noexcept;
+    [[nodiscard]] bool refuse_wait(operation* wait) noexcept;
+    void end_waits_and_fire_token(worker& me) noexcept;
+    void destroy_instance(worker& me) noexcept;
+    void fire_stop_token() const noexcept;
+    void tidy(worker& me) noexcept;
+    void throw_away_all(worker* me, letter_queue lost, std::optional<letter> next, loss why) noexcept;
 
-    void mark_as_own(envelope& message) const noexcept {
-        message.is_from_itself = true;
-        if (message.kind == mail::plain) message.kind = mail::own;
-        message.generation = generation_;
-    }
-    void put_early(shard_lock& held, envelope& message) noexcept;
-    [[nodiscard]] bool is_wanted_again(shard_lock& held) noexcept;
-    [[nodiscard]] bool has_mail_from_others(const chain<envelope>& mail) const noexcept;
-    void call_drain_hook(shard_lock& held) noexcept;
-    void finish_drain(control_lock& held) noexcept;
-    void list_wait(control_lock& held) noexcept;
-    void suspend(control_lock& held, time_point hook_began) noexcept;
-    void reconsider(shard_lock& held) noexcept;
-    void cancel_waits(shard_lock& held) noexcept;
-    void interrupt(control_lock& held) noexcept;
-    void start_clock(shard_lock& held) noexcept;
-    void end_eventful_turn(control_lock& held, progress made) noexcept;
-    void end_instance(control_lock& held, const exit_reason& reason) noexcept;
-
-    thread_context* thread_ = nullptr;  // Its turn is running there.
-    operation* awaited_ = nullptr;
-    std::uint64_t undelivered_ = 0;
-    activation activation_;
+    std::atomic<bool> alert_{true};
+    std::atomic<actor_extras*> extras_{nullptr};
     std::uint32_t generation_ = 0;
-    std::uint32_t under_way_ = 0;
-    bool is_receptive_ = false;  // Only the lack of a message keeps it from running.
-    bool is_plain_ = false;      // See `begin_turn`. Only the end of a turn sets it.
-    bool has_private_thread_ = false;
-    bool is_suspended_ = false;  // It is between turns, and a coroutine of it waits.
-    bool is_in_stop_hook_ = false;
-    bool is_crashing_ = false;
-    bool ends_for_good_ = false;
-    bool is_imposed_ : 1 =
-        false;  // It has been crashed from outside, for the reason in `exit_text`.
-    bool discards_mail_ : 1 = false;
-    bool has_debts_ : 1 = false;
+    std::atomic<activity_index> activity_{hook::resting};
+
+    // These are the turn's own. Between turns, a holder of the lock may read them.
+    stage stage_ : 3 = stage::absent;
+    bool has_failed_ : 1 = false;
+    bool quits_ : 1 = false;
+    bool is_suspended_ : 1 = false;
+    bool is_overloaded_ : 1 = false;  // Its asks go through triage.
+    bool has_pressed_ : 1 = false;    // It has sent past a limit since its sorter last picked.
+    unsigned char : 0;
+
+    // The lock guards these.
+    bool ends_for_good_ : 1 = false;
+    bool is_imposed_ : 1 = false;   // It has been crashed from outside, for its `exit_text`.
+    bool is_crashing_ : 1 = false;  // Those whose answers it owes are to hear its `exit_text`.
+    bool is_finished_ : 1 = false;  // A drain is stopping it, and it takes no more mail.
+    bool must_cancel_ : 1 = false;  // It has been told to stop, and its waits are yet to end.
     bool has_heard_of_drain_ : 1 = false;
-    bool returns_ : 1 = false;  // It is keyed, and its last instance left mail for the next.
+    bool has_overfilled_itself_ : 1 = false;
+    bool is_at_ceiling_ : 1 = false;  // None of its mail is kept for the next instance.
 };
 
 }  // namespace coppice::detail

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
-#include <coppice/detail/control/node_record.hpp>
-#include <coppice/detail/control/path.hpp>
-#include <coppice/detail/control/supervisor_node.hpp>
+#include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/actor/triage.hpp>
+#include <coppice/detail/node/path.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
 
 #include <new>
 #include <utility>
@@ -13,82 +15,81 @@ namespace coppice::detail {
 
 // Its memory.
 
-COPPICE_INLINE actor_cold::actor_cold(actor_cell& of) noexcept : cold_state(of), flow(of) {}
-
-COPPICE_INLINE actor_cold::~actor_cold() {
-    delete overload;
-    delete order;
+/// Actors are many, so their blocks come in half cache lines. See `node_place`.
+inline block_size block_of(const actor_vtable& type) noexcept {
+    return block_size(type.size, 1, block_size::grain);
 }
 
-COPPICE_INLINE actor_cell& actor_cell::make(supervisor_node& parent, const child_spec& declared,
-                                            const actor_vtable& type) {
-    const cell_heap::cell room =
-        type.alignment > cell_heap::grain
-            ? cell_heap::cell{::operator new(type.size, std::align_val_t{type.alignment}), 0}
-            : parent.home.cells().take(type.size);
-    actor_cell& made = *::new (room.memory) actor_cell(parent, declared, type, room.place);
+inline bool is_over_aligned(const actor_vtable& type) noexcept {
+    return type.alignment > __STDCPP_DEFAULT_NEW_ALIGNMENT__;
+}
+
+COPPICE_INLINE actor_cell& actor_cell::make(worker* me, parent_node& parent,
+                                            const child_spec& declared, const actor_vtable& type) {
+    void* const block = is_over_aligned(type)
+                            ? ::operator new(type.size, std::align_val_t{type.alignment})
+                            : take_block(me, block_of(type));
+    actor_cell& made = *::new (block) actor_cell(parent, declared, type);
     type.prepare(made);
     return made;
 }
 
-COPPICE_INLINE actor_cell::actor_cell(supervisor_node& supervisor, const child_spec& declared,
-                                      const actor_vtable& type, std::uint16_t place) noexcept
-    : leaf_node(supervisor.home, &supervisor, declared),
-      resident(declared.mailbox_limit),
-      vtable(type) {
-    place_in_page = place;
-    open_entrance(declared.rejects ? gate::nobody : gate::anyone, is_always_crowded());
-}
-
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::dedicate_thread() {
-    control_lock held(home);
-    actor_cold& mine = cold(held);
-    private_thread* made = nullptr;
-    {
-        const unlocked meanwhile(held);
-        made = home.host().make_private_thread();
-    }
-    mine.thread = made;
-    has_private_thread_ = made != nullptr;
-}
-
-COPPICE_INLINE void actor_cell::release_resources() noexcept {
+COPPICE_INLINE void actor_cell::release_resources(worker* me) noexcept {
     vtable.drop_arguments(*this);
-    activation_.drop_keepsakes();
-    if (!has_private_thread_) return;
-    const private_thread* const own_thread =
-        std::exchange(cold_if_any(control_lock(home))->thread, nullptr);
-    delete own_thread;
+    actor_extras* const mine = extras();
+    if (mine == nullptr) return;
+    while (mine->keepsakes != nullptr) delete std::exchange(mine->keepsakes, mine->keepsakes->behind);
+    if (mine->key != nullptr) mine->key->leave_table(me);
+    if (mine->thread) mine->thread->dismiss();
 }
 
-COPPICE_INLINE void actor_cell::erase() noexcept {
-    const std::size_t alignment = vtable.alignment;
-    cell_heap& cells = home.cells();
-    const cell_heap::cell room{this, place_in_page};
+COPPICE_INLINE void actor_cell::erase(worker* me) noexcept {
+    if (waits() != nullptr) erase_from_block(me, *waits());
+    if (actor_extras* const mine = extras()) [[unlikely]] {
+        delete mine->order;
+        delete mine->overload;
+        delete mine->key;
+        delete mine->tasks;
+        erase_from_block(me, *mine);
+    }
+    const actor_vtable& type = vtable;
+    void* const block = this;
     this->~actor_cell();
-    if (alignment <= cell_heap::grain) return cells.give(room);
-    ::operator delete(room.memory, std::align_val_t{alignment});
+    if (!is_over_aligned(type)) return give_block(me, block, block_of(type));
+    ::operator delete(block, std::align_val_t{type.alignment});
 }
 
-COPPICE_INLINE cold_state* actor_cell::make_cold() {
-    is_plain_ = false;
-    return new actor_cold(*this);
+COPPICE_INLINE wait_state& actor_cell::make_waits(worker* me) {
+    return make_in_block<actor_waits>(me, *this);
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::move_to(control_lock& held,
-                                                         std::size_t to) noexcept {
-    const std::size_t before = held.home_of(*this);
-    set_route(held, to, is_crowded());
-    if (held.home_of(*this) == before || has_private_thread_ || !list<job>::is_linked(*this))
-        return;
-    list<job>::remove(*this);
-    schedule(held, status(held).now != phase::running);
+[[COPPICE_NOINLINE]] COPPICE_INLINE actor_extras& actor_cell::add_extras(worker* me) {
+    auto& made = make_in_block<actor_extras>(me);
+    extras_.store(&made, std::memory_order_release);
+    return made;
+}
+
+COPPICE_INLINE void actor_cell::hand_to_own_thread() noexcept {
+    // The actor may take its last turn and be freed before `run` returns.
+    const ref<private_thread> thread = extras()->thread;
+    thread->run(*this);
 }
 
 // What others see of it.
 
-COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const noexcept {
-    switch (activity) {
+COPPICE_INLINE std::string_view actor_cell::exit_text() const noexcept {
+    return extras() != nullptr ? std::string_view(extras()->exit_text) : std::string_view();
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::keep_exit_text(worker* me,
+                                                                std::string_view text) noexcept {
+    if (text.empty() && extras() == nullptr) return;
+    attempt([&] { assign(need_extras(me).exit_text, text); });
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE std::string_view actor_cell::label(
+    activity_index doing) const noexcept {
+    switch (doing) {
         case hook::constructing:
             return "constructor";
         case hook::starting:
@@ -99,68 +100,86 @@ COPPICE_INLINE std::string_view actor_cell::label(message_index activity) const 
             return "destructor";
         case hook::noticing:
             return "a tick, a piped result or a background task";
+        case hook::resting:
+            return {};
         default:
-            return vtable.messages[activity].type;
+            return vtable.messages[doing].type;
     }
+}
+
+/// A pause holds back only messages, so it is no edge while the actor starts or stops.
+[[COPPICE_COLD]] COPPICE_INLINE wait_edge actor_cell::blocker(worker* me) noexcept {
+    lock::hold held = hold(me);
+    if (phase_ == phase::down) {
+        if (!is_open_) return {};
+        held.release();
+        return {parent->start_blocker(me, *this)};
+    }
+    if (waits() == nullptr) return {};
+    // A burst is a finite job, and only breaks a tie. What a cycle itself has added must go first.
+    const auto depth = static_cast<double>(box.depth());
+    const double limit = spec.mailbox_limit;
+    const double pressure =
+        depth <= limit ? depth / limit : 1 + (static_cast<double>(growth()) + 1e-9 * depth) / limit;
+    sorter* const order = sorting();
+    held.release();
+
+    wait_edge edge = edge_of_kept(me, *this, [](node& it) -> operation* {
+        return !it.is_scheduled() && of(it).is_suspended_ ? of(it).waits()->awaited : nullptr;
+    });
+    if (!edge.to) edge = edge_of_pause(me, *this);
+    if (!edge.to && order != nullptr) edge = order->likely_blocker(me);
+    edge.pressure = pressure;
+    return edge;
 }
 
 /// A message counts as handled from when its handler is called.
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::describe(control_lock& held,
-                                                          node_record& into) const {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::describe(worker* me, node_info& into) {
+    const lock::hold held = hold(me);
     const std::int64_t taken = box.taken();
+    into.state = state();
     into.mailbox_depth = static_cast<std::uint64_t>(box.put() - taken);
-    const actor_cold* const mine = cold_if_any(held);
-    into.handled =
-        static_cast<std::uint64_t>(taken + (mine != nullptr ? mine->flow.withdrawn(held) : 0)) -
-        undelivered_;
-    into.undelivered = undelivered_;
-    into.add_blocker(blocker(held).to);
-    if (status(held).now != phase::running || !is_paused(held)) return;
-    const list<operation, owner_tag>& pauses = cold_if_any(held)->flow.pauses(held);
-    const operation* pause = pauses.front();
-    for (std::size_t left = node_record::max_blockers; left > 0 && pause != nullptr; --left) {
-        if (pause->needs == need::room && !into.add_blocker(pause->subject.get())) return;
-        pause = pauses.after(*pause);
+    into.handled = static_cast<std::uint64_t>(taken);
+    if (const actor_extras* const mine = extras()) {
+        into.handled -= mine->taken_unhandled;
+        into.undelivered = mine->undelivered;
+    }
+    if (phase_ != phase::running || !is_paused()) return;
+    const list<room_wait, pause_tag>& pauses = waits()->pauses;
+    for (const room_wait* each = pauses.front(); each != nullptr; each = pauses.after(*each)) {
+        if (&each->subject().home == &home && !note_wait(into, each->subject())) return;
     }
 }
 
-COPPICE_INLINE void actor_cell::describe_next_turn(const shard_lock& held, std::string& out) const {
+/// An actor that is ending may be joining the very thread that waits. Across a restart that thread's
+/// message is still wanted, so it is let in, for as long as the stop is in time.
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::look_in(worker* me, operation& wait) noexcept {
+    if (wait.needs == need::start) return parent->look_in(me, wait);
+    if (wait.needs == need::reply) return static_cast<request&>(wait).look_in(me);
+    lock::hold held = hold(me);
+    if (wait.needs != need::room || !is_busy_ending()) return;
+    const errc verdict = verdict_on_waiting_thread();
+    held.release();
+    wait.complete(me, verdict);
+}
+
+COPPICE_INLINE void actor_cell::describe_next_turn(worker* me, std::string& out) const {
+    const lock::hold held = hold(me);
     append_short_path(out, *this);
     if (is_suspended_) {
-        out.append(" resumes ").append(label(activation_.activity()));
-    } else if (status(held).now != phase::running) {
-        out.append(status(held).now == phase::starting ? " starts" : " stops");
-    } else if (sorting(held) != nullptr) {
-        out.append(" picks from its mail");
+        append(out, {" resumes ", label(activity())});
+    } else if (phase_ != phase::running) {
+        append(out, {phase_ == phase::starting ? " starts" : phase_ == phase::stopping ? " stops" : " is tidied"});
+    } else if (sorting() != nullptr || !has_mail()) {
+        append(out, {" picks from its mail"});
     } else {
-        const envelope& next = box.front(held);
-        out.append(" handles ");
-        const bool is_flush = next.kind == mail::ask && next.index == vtable.message_count;
-        out.append(is_flush ? "a flush"
-                            : label(next.kind == mail::notice ? message_index{hook::noticing}
-                                                              : next.index));
+        const letter next = box.has_first       ? box.slot
+                            : box.batch.empty() ? box.queue.front()
+                                                : box.batch.front();
+        const bool is_flush = next.kind() == mail::ask && next.type == vtable.message_count;
+        append(out, {" handles ", is_flush ? "a flush"
+                                           : label(next.kind() == mail::notice ? activity_index{hook::noticing} : activity_index{next.type})});
     }
-}
-
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::check_invariants(
-    control_lock& held) const noexcept {
-    node::check_invariants(held);
-    const phase now = status(held).now;
-    [[maybe_unused]] const bool is_free =
-        now == phase::running && !is_suspended_ && !is_paused(held);
-    [[maybe_unused]] const bool can_go_on =
-        is_suspended_ ? awaited_ == nullptr : now != phase::down && now != phase::running;
-    COPPICE_ASSERT(thread_ == nullptr);
-    COPPICE_ASSERT(!is_plain_ ||
-                   (is_free && cold_if_any(held) == nullptr && admits() == gate::anyone));
-    COPPICE_ASSERT(status(held).is_open || box.empty(held));
-    COPPICE_ASSERT(awaited_ == nullptr || is_suspended_);
-    COPPICE_ASSERT(!is_receptive_ || (is_free && box.empty(held)));
-    // It is in line for a thread whenever it has something to do, and can do it.
-    COPPICE_ASSERT(list<job>::is_linked(*this) || !(can_go_on || (is_free && !box.empty(held))));
-    COPPICE_ASSERT(list<job>::is_linked(*this) || !is_serving(held) || sorting(held) == nullptr ||
-                   !sorting(held)->has_work(held));
-    COPPICE_ASSERT(now != phase::down || !list<job>::is_linked(*this));
 }
 
 }  // namespace coppice::detail

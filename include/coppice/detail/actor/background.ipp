@@ -7,17 +7,18 @@
 
 namespace coppice::detail {
 
-/// Like the activation that has it, it belongs to the thread whose turn it is.
+/// It belongs to the thread whose turn it is.
 class task_list final : public background_tasks {
 public:
     /// It is a notice only so that a `subscription` can cancel it, and never comes itself.
-    struct entry final : notice, link<entry> {
+    struct entry : notice, link<entry> {
         entry(actor_cell& actor, task_list& of) noexcept : notice(actor), tasks(of) {}
 
         void cancel() noexcept override {
             if (outermost) tasks.end(*this);
+            release();
         }
-        envelope* make_message() override { return nullptr; }
+        bool make_message(worker& /*me*/, letter& /*into*/) override { return false; }
 
         task_list& tasks;
         frame outermost;
@@ -29,7 +30,7 @@ public:
 
     ref<notice> begin(frame body, std::size_t most) {
         if (count_ >= most) return {};
-        ref<entry> task = make_ref<entry>(actor_, *this);
+        ref<entry> task = make_operation<entry>(actor_.this_worker(), actor_, *this);
         plan_step(*task, nullptr);
         task->outermost = task->waiting = body;
         all_.push_back(*ref<entry>(task).detach());
@@ -40,9 +41,9 @@ public:
     /// A task whose waits are all over at once still lets the handlers have their turns.
     bool await(frame awaiting, operation* wait) override {
         constexpr int most_in_a_row = 64;
-        const bool is_over = wait == nullptr || (wait->done() && wait->catch_up());
+        const bool is_over = wait == nullptr || wait->done();
         if (is_cancelled_) return true;
-        if (is_over && !actor_.thread().should_yield() && ++in_a_row_ < most_in_a_row) return false;
+        if (is_over && !actor_.is_alerted() && ++in_a_row_ < most_in_a_row) return false;
         plan_step(*running_, is_over ? nullptr : wait);
         running_->waiting = awaiting;
         return true;
@@ -53,25 +54,26 @@ public:
     }
 
 private:
-    struct step final : notice {
-        step(actor_cell& actor, entry& of) noexcept : notice(actor), task(of) {}
+    struct task_step : notice {
+        task_step(actor_cell& actor, entry& of) noexcept : notice(actor), task(of) {}
 
-        envelope* make_message() override {
+        bool make_message(worker& /*me*/, letter& /*into*/) override {
             task->tasks.run(*task);
-            return nullptr;
+            return false;
         }
 
         ref<entry> task;
     };
 
     void plan_step(entry& task, operation* wait) {
-        ref<notice> next = make_ref<step>(actor_, task);
-        next->begin_pipe(wait, true);
+        worker* const me = actor_.this_worker();
+        ref<notice> next = make_operation<task_step>(me, actor_, task);
+        next->begin_pipe(me, wait, true);
         task.next_step = std::move(next);
     }
 
     void run(entry& task) {
-        coroutine_state& frames = actor_.active().coroutine();
+        actor_waits& frames = *actor_.waits();
         task.next_step = {};
         running_ = &task;
         in_a_row_ = 0;
@@ -93,7 +95,7 @@ private:
         const auto owned = ref<entry>::adopt(&task);
         list<entry>::remove(task);
         --count_;
-        if (const ref<notice> planned = std::move(task.next_step)) planned->cancel();
+        if (notice* const planned = task.next_step.detach()) planned->cancel();
         std::exchange(task.outermost, {}).destroy();
     }
 
@@ -106,7 +108,7 @@ private:
 };
 
 COPPICE_INLINE ref<notice> begin_task(actor_cell& actor, frame body, std::size_t most) {
-    background_tasks*& tasks = actor.active().coroutine().tasks;
+    background_tasks*& tasks = actor.own_extras().tasks;
     if (tasks == nullptr) tasks = new task_list(actor);
     return static_cast<task_list*>(tasks)->begin(body, most);
 }

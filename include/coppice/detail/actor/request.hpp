@@ -3,191 +3,120 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 
-#include <atomic>
+#include <cstdint>
+#include <string_view>
 
 namespace coppice::detail {
 
-inline constexpr duration long_timeout = std::chrono::seconds{1};
-
-/// As a deadline: it is counted from when someone first needs it, which is within a tick.
-inline constexpr time_point unfixed = time_point::min();
-
-/// A pool's worker reads no clock for a long timeout.
-inline time_point deadline_after(const kernel& home, duration timeout) noexcept {
-    if (timeout == forever) return end_of_time;
-    const thread_context* const mine = home.this_thread();
-    const bool is_put_off = timeout >= long_timeout && mine != nullptr &&
-                            mine->role == thread_role::pooled && &mine->home == &home.routing();
-    return is_put_off ? unfixed : later(home.now(), timeout);
-}
-
-/// How a message stands to the others in its mailbox.
-enum class priority : std::uint8_t {
-    ordinary,
-    urgent,
-    flush,  ///< It is an ask with no handler, which keeps its order and takes no room.
-};
-
+/// An ask is a letter that points here. The message lies here too, so that an ask which ends early
+/// can give it up wherever that letter is. A forwarded ask is the same request, with a new subject
+/// and a new message.
+///
+/// Whoever is to answer has a reference: the letter, which passes to the turn that claims it, and a
+/// `reply_to`. Its members take its lock themselves.
 class request : public operation {
 public:
-    /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`,
-    /// and no handler is called for it.
+    /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`, and
+    /// no handler is called for it.
     request(actor_cell& actor, need what, duration timeout) noexcept
-        : operation(actor, what), timeout_(timeout), has_handler_returned_(what != need::reply) {
+        : operation(actor.home.shared, what, what == need::reply ? &actor : nullptr),
+          timeout_(timeout),
+          state_(what == need::reply ? state::waiting : state::returned) {
         is_open_ended = timeout == forever;
+        is_work = !is_open_ended;
     }
 
-    /// Takes over `message`, while only its maker knows of it.
-    void enclose(envelope& message, time_point deadline) noexcept {
-        message.kind = place_.kind = mail::ask;
-        message.attachment = place_.attachment = this;
-        place_.index = message.index;
-        message_.store(&message, std::memory_order_relaxed);
-        deadline_ = deadline;
-        retain_unshared(1);
-        hold_unshared();
-    }
-
-    /// Puts the place that stands for its message in its subject's mailbox. The two are apart so
-    /// that an ask that ends early can give up its message, wherever its place is. `asker`, if any,
-    /// is in mid-turn and has its cold state.
-    void deliver(shard_lock& held, actor_cell* asker, priority rank = priority::ordinary) noexcept;
-
-    /// Its handler has returned its value, on the calling thread. If the answer can go through the
-    /// outbox, this returns what is to stand for it there, which takes over the message's
-    /// reference.
-    [[nodiscard]] envelope* answer_for_outbox() noexcept;
-
-    /// Yields the message once, with the reference that its place had. Otherwise it has been
-    /// withdrawn. Acquire-release: its turn's thread and the lock's holder may both try.
-    [[nodiscard]] envelope* claim() noexcept {
-        return message_.exchange(nullptr, std::memory_order_acq_rel);
-    }
-
-    /// Relaxed: only the lock's holder asks, and `claim` decides wherever a turn could race with
-    /// it.
-    [[nodiscard]] bool is_claimed() const noexcept {
-        return message_.load(std::memory_order_relaxed) == nullptr;
-    }
-
-    [[nodiscard]] time_point deadline(shard_lock& /*held*/) noexcept {
-        if (deadline_ == unfixed) deadline_ = later(home().now(), timeout_);
-        return deadline_;
-    }
-    void arm(shard_lock& held) noexcept { expire_at(held, deadline(held), errc::timeout); }
-
-    [[nodiscard]] message_index message_type() const noexcept { return place_.index; }
-
-    /// Its subject has taken it, and is not idle until it is answered, if it has a deadline.
-    void owe(shard_lock& held) noexcept;
-
-    /// A `reply_to` has been made, so the answer may come from anywhere. Relaxed: the handler's
-    /// thread takes the lock before anything depends on it.
-    void defer() noexcept { is_deferred_.store(true, std::memory_order_relaxed); }
-
-    /// `asker`, whose cold state exists, has made it in its own turn.
-    void set_asker(shard_lock& held, actor_cell& asker, bool is_refused) noexcept;
-
-    [[nodiscard]] bool is_asked_by(const shard_lock& /*held*/,
-                                   const actor_cell& actor) const noexcept {
-        return asker_ == &actor;
-    }
-
-    /// As a flush it waits for deferred mail of this type only, or with the count of types for all.
-    /// Its place lies in no block, so it keeps that where a size class would be.
-    void set_flushed_type(message_index type) noexcept { place_.size_class = type; }
-
-    /// The ask that it relays, or else itself. The value is stored there.
-    [[nodiscard]] request& origin() noexcept { return origin_ ? *origin_ : *this; }
-    [[nodiscard]] bool is_relay() const noexcept { return static_cast<bool>(origin_); }
-    [[nodiscard]] bool is_passed_on(const shard_lock& /*held*/) const noexcept {
-        return is_passed_on_;
-    }
     [[nodiscard]] duration timeout() const noexcept { return timeout_; }
 
-    // These take the lock themselves. The bodies of the first three are in relay.ipp.
+    // For the asker.
 
-    /// An ask of `to` that has the same deadline and asker. Null if nobody waits any more.
-    [[nodiscard]] ref<request> make_relay(actor_cell& to);
+    /// Has the calling actor keep it, or for any other caller the runtime of `asked`. Returns why
+    /// not, if that fails. It adds the reference of whoever is to answer.
+    [[nodiscard]] errc begin(worker* me, const actor_cell& asked);
 
-    /// `relay` has been accepted, so its own subject has no more part in the outcome.
-    void hand_over(request& relay) noexcept;
+    /// Takes over `message`, and returns the letter that is to stand for it.
+    [[nodiscard]] letter enclose(const letter& message) noexcept {
+        message_.copy_from(message);
+        return letter::pointing_to(this, mail::ask, message.type);
+    }
 
-    void fail(errc code, std::string_view why = {}) noexcept;
+    /// The same for an ask that is passed on to `to`. It adds the letter's reference.
+    [[nodiscard]] letter redirect(worker* me, actor_cell& to, const letter& message) noexcept;
+
+    /// That letter has been refused.
+    void take_back(worker* me) noexcept;
+
+    // Its subject's lock guards these.
+
+    void note_queued(const mailbox& in) noexcept { queued_in_ = in.disposals; }
+    [[nodiscard]] bool is_withdrawn() const noexcept { return is_withdrawn_; }
+
+    /// A flush waits for deferred mail of this type only, or with the count of types for all.
+    [[nodiscard]] message_index flushed_type() const noexcept {
+        return flushed_type_;
+    }
+    void set_flushed_type(message_index type) noexcept { flushed_type_ = type; }
+
+    bool is_sorted = false;  ///< Its letter is in a lane of the sorter.
+    request* next_withdrawn = nullptr;
+
+    // For its subject's turn.
+
+    enum class claimed : std::uint8_t {
+        withdrawn,  ///< There is no message, and the letter's reference is dropped.
+        expired,    ///< Nobody waits any more.
+        wanted,
+    };
+
+    /// Moves its message to `into`. With `for_reply_to` it adds that one's reference too.
+    [[nodiscard]] claimed claim(worker* me, letter& into, bool for_reply_to) noexcept;
 
     /// Its turn has come in an overloaded actor. It fails now if it could not be answered in time.
-    void go_through_triage() noexcept;
+    void go_through_triage(worker& me, actor_cell& actor) noexcept;
 
-    /// Its value has been stored.
-    void answer() noexcept;
+    /// Its handler awaits something that a drain does not wait for, but the answer is still owed.
+    void count_as_owed(worker* me, const actor_cell& actor) noexcept;
 
-    /// Its `reply_to` has been dropped unanswered.
+    /// Its handler has ended. It drops the turn's reference.
+    void handler_returned(worker& me, actor_cell& actor) noexcept;
+
+    /// Its `reply_to` has been dropped unanswered, along with its reference.
     void drop_reply() noexcept;
 
-    /// Its handler has ended, on the calling thread.
-    void handler_returned() noexcept;
-
-    [[nodiscard]] COPPICE_INLINE edge_kind as_edge(const shard_lock& held) const noexcept override;
-
-    [[nodiscard]] node& awaited(const shard_lock& /*held*/) const noexcept override {
-        return relay_ != nullptr ? *relay_->subject : *subject;
-    }
-
-    COPPICE_INLINE void look_in(control_lock& held) noexcept override;
-
-    /// Whether a narrow hold will do to complete it. It tries to reach the actors concerned.
-    [[nodiscard]] bool can_end_nearby(shard_lock& held) const noexcept;
-
-    /// The same, with no further lock, and only if its asker's await keeps it alive.
-    [[nodiscard]] bool can_be_answered_here(shard_lock& held) const noexcept {
-        return held.covers(actor_cell::of(*subject)) && held.covers(*asker_) &&
-               can_end_nearby(held) && waiter(held) != nullptr;
-    }
-
-    /// Whether the calling thread's shard is its asker's, as far as can be told with no lock.
-    [[nodiscard]] bool is_asked_nearby(const thread_context& on) const noexcept {
-        return !on.is_far[asker_route_];
-    }
+    void look_in(worker* me) noexcept;
+    COPPICE_INLINE void run(worker* me) noexcept final;
 
 private:
-    void review_overload(control_lock& held) noexcept;
-    void end_relay(shard_lock& held) noexcept;
-    void withdraw(shard_lock& held) noexcept;
-    COPPICE_INLINE void completed(shard_lock& held) noexcept override;
+    enum class state : std::uint8_t {
+        waiting,   ///< Its letter is in a mailbox, or on its way there.
+        handling,  ///< Its subject's handler is running or suspended.
+        returned,
+    };
 
-    [[nodiscard]] bool is_deferred() const noexcept {
-        return is_deferred_.load(std::memory_order_relaxed);
-    }
+    COPPICE_INLINE void leave_subject(hold& held, errc outcome) noexcept final;
+    COPPICE_INLINE void follow_up(worker* me, node& asked) noexcept final;
+    [[nodiscard]] COPPICE_INLINE edge_kind as_edge() const noexcept final;
 
-    envelope place_;
-    std::atomic<envelope*> message_{nullptr};
+    void owe(worker* me) noexcept;
+    void end_debt(hold& held) noexcept;
+    void review_overload(worker& me, actor_cell& actor) noexcept;
+
+    letter message_;
     const duration timeout_;
-    time_point deadline_;
-    std::uint32_t disposals_ = 0;  // Its subject had had so many when it came.
-    actor_cell* asker_ = nullptr;  // It ends the request before it is itself reaped.
-    ref<request> origin_;
-    request* relay_ = nullptr;  // It is pending, and of the same runtime.
-    std::uint32_t hops_ = 0;    // How often it has been passed on, to become this relay.
-    std::uint8_t asker_route_ = 0;
-    bool is_passed_on_ = false;
-    std::atomic<bool> is_deferred_{false};
-    bool has_handler_returned_;
-    bool is_delivered_ = false;
+    void (*erase_box_)(worker*, void*) noexcept = nullptr;  // It is set while it is a job for that.
+    state state_;
+    bool is_deferred_ = false;  // A `reply_to` has been made, so the answer may come from anywhere.
     bool is_reply_dropped_ = false;
-    bool is_owed_ = false;  // Its subject has taken it, and put off the answer.
+    bool is_owed_ = false;  // Its subject has put off the answer, and it has a reference to that.
+    std::uint8_t queued_in_ = 0;  // The `disposals` of its subject's mailbox, when it came there.
+    bool is_withdrawn_ = false;
+    message_index flushed_type_ = 0;
 };
 
-/// Arms a slice of them. Returns whether none is left.
-inline bool arm_young_asks(shard_lock& held, shard& of) noexcept {
-    while (!of.young_asks.empty() && held.spend())
-        downcast<request>(*of.young_asks.pop_front()).arm(held);
-    return of.young_asks.empty();
-}
-
-/// Whether `place` is neither a notice's, nor that of an ask that has been withdrawn.
-inline bool holds_message(const envelope& place) noexcept {
-    if (place.kind == mail::ask) return !downcast<request>(*place.attachment).is_claimed();
-    return place.kind != mail::notice;
+/// Whether `it` is neither a notice, nor an ask that has been withdrawn. Its actor's lock is held.
+inline bool holds_message(const letter& it) noexcept {
+    if (it.kind() == mail::ask) return !it.pointer<request>()->is_withdrawn();
+    return it.kind() != mail::notice;
 }
 
 }  // namespace coppice::detail

@@ -2,174 +2,215 @@
 #pragma once
 
 #include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/actor/triage.hpp>
 
-#include <memory>
 #include <utility>
 
 namespace coppice::detail {
 
-COPPICE_INLINE void request::deliver(shard_lock& held, actor_cell* asker, priority rank) noexcept {
-    actor_cell& asked = actor_cell::of(*subject);
-    is_delivered_ = true;
-    if (!done()) {
-        if (held.may_be_split()) heap = held.home_of(asked);
-        deadline_ == unfixed ? held.shard_at(heap).young_asks.push_back(*this) : arm(held);
+// On its way.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE errc request::begin(worker* me, const actor_cell& asked) {
+    node* const asker = me != nullptr ? me->actor : nullptr;
+    if (asker != nullptr && actor_cell::of(*asker).has_failed()) return errc::stopping;
+    rollback undo([this] { drop_unshared(); });
+    retain_unshared();
+    todo after(me);
+    if (!keep_by(after, asker != nullptr ? *asker : *asked.home.root, timeout_))
+        return asker != nullptr ? errc::stopping : errc::not_running;
+    undo.dismiss();
+    return success;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE letter request::redirect(worker* me, actor_cell& to,
+                                                             const letter& message) noexcept {
+    hold held(*this, me);
+    if (is_owed_) end_debt(held);
+    held.retain();
+    subject_ = &to;
+    state_ = state::waiting;
+    is_deferred_ = is_reply_dropped_ = false;
+    queued_in_ = 0;
+    return enclose(message);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void request::take_back(worker* me) noexcept {
+    hold held(*this, me);
+    subject_ = nullptr;
+    state_ = state::returned;
+    held.drop();
+}
+
+// In its subject's turn.
+
+COPPICE_INLINE request::claimed request::claim(worker* me, letter& into,
+                                               bool for_reply_to) noexcept {
+    hold held(*this, me);
+    if (is_withdrawn_) [[unlikely]]
+        return held.drop(), claimed::withdrawn;
+    into.copy_from(message_);
+    state_ = state::handling;
+    if (done()) [[unlikely]]
+        return claimed::expired;
+    if (for_reply_to) held.retain();
+    is_deferred_ = for_reply_to;
+    return claimed::wanted;
+}
+
+COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noexcept {
+    hold held(*this, &me);
+    held.drop();
+    if (actor.is_overloaded_ || (done() && status() == errc::timeout)) [[unlikely]]
+        review_overload(me, actor);
+    if (done() || state_ != state::handling || subject_ != &actor) return;
+    state_ = state::returned;
+    if (is_deferred_ && !is_reply_dropped_ && !actor.has_failed()) return owe(&me);
+    if (!is_owed_) subject_ = nullptr;
+    if (!actor.has_failed()) [[likely]]
+        return finish(held, is_deferred_ ? errc::no_reply : success, {});
+    me.verdict == exit_kind::crashed ? finish(held, errc::crashed, me.verdict.text)
+                                     : finish(held, errc::stopping, {});
+}
+
+/// Its subject is not idle until it is answered, if it has a deadline. Short of memory, it forgets
+/// its subject.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::owe(worker* me) noexcept {
+    if (is_owed_) return;
+    node& asked = *subject_;
+    const lock::hold held = asked.hold(me);
+    is_owed_ = attempt([&] { asked.need_waits(me); });
+    if (!is_owed_) {
+        if (state_ == state::returned) subject_ = nullptr;
+        return;
     }
-    if (const actor_cold* const theirs = asked.cold_if_any(held)) {
-        disposals_ = theirs->disposals;
-        if (theirs->overload != nullptr) theirs->overload->note_arrival(deadline(held));
-    }
-    rank == priority::ordinary ? asked.deliver(held, place_, asker)
-                               : asked.deliver_ranked(held, place_, asker);
-    // This may not be the asker's thread, so it cannot see whether the handler has failed.
-    if (asker != nullptr && !is_relay()) set_asker(held, *asker, asker->is_told_to_stop(held));
+    asked.retain_held();
+    asked.waits()->work += is_open_ended ? 0 : 1;
+    ++actor_cell::of(asked).waits()->debts;
 }
 
-[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void actor_cell::deliver_for_ask(
-    shard_lock& held, actor_cell& /*to*/, envelope& message) noexcept {
-    auto& ask = downcast<request>(*message.attachment);
-    if (message.kind == mail::ask) return ask.deliver(held, this);
-    ask.complete(held, success);
-    held.let_go(ask);
+[[COPPICE_COLD]] COPPICE_INLINE void request::count_as_owed(worker* me,
+                                                            const actor_cell& actor) noexcept {
+    const hold held(*this, me);
+    if (!done() && state_ == state::handling && subject_ == &actor) owe(me);
 }
 
-/// Only a pool's watcher sees to it that the answer does not wait behind a long handler.
-COPPICE_INLINE envelope* request::answer_for_outbox() noexcept {
-    actor_cell& actor = actor_cell::of(*subject);
-    const thread_context& on = actor.thread();
-    if (on.role != thread_role::pooled || asker_ == nullptr || !is_asked_nearby(on) ||
-        is_deferred() || done() || actor.active().has_failed() || actor.active().is_overloaded()) {
-        return nullptr;
-    }
-    place_.kind = mail::answer;
-    return &place_;
-}
-
-COPPICE_INLINE void request::set_asker(shard_lock& held, actor_cell& asker,
-                                       bool is_refused) noexcept {
-    if (done()) return;
-    asker_ = &asker;
-    asker_route_ = static_cast<std::uint8_t>(asker.route());
-    if (!is_open_ended) asker.count_under_way(held, true);
-    is_refused ? complete(held, errc::stopping) : asker.keep(held, *this);
-}
-
-COPPICE_INLINE void request::owe(shard_lock& held) noexcept {
-    if (done() || std::exchange(is_owed_, true)) return;
-    actor_cell& actor = actor_cell::of(*subject);
-    actor.note_debt(held);
-    if (!is_open_ended) actor.count_under_way(held, true);
-}
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE void request::go_through_triage() noexcept {
-    const time_point now = home().now();
-    control_lock held(home());
-    triage& overload = *actor_cell::of(*subject).cold_if_any(held)->overload;
-    if (done() || overload.admit(now, place_.index, deadline(held), timeout_)) return;
-    complete(held, errc::timeout, "the receiver is too far behind to answer in time");
-}
-
-/// An actor is overloaded from when it has worked on an ask in vain while others were waiting.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void request::review_overload(control_lock& held) noexcept {
-    actor_cell& actor = actor_cell::of(*subject);
-    const bool is_wasted = done() && status() == errc::timeout && actor.box.depth() > 0;
-    if (!is_wasted && !actor.active().is_overloaded()) return;
-    attempt([&] {
-        triage*& overload = actor.cold(held).overload;
-        if (overload == nullptr) overload = std::make_unique<triage>().release();
-        const time_point now = home().now();
-        overload->learn(now, place_.index);
-        if (is_wasted) overload->renew(now);
-        if (overload->is_over(now)) delete std::exchange(overload, nullptr);
-        actor.active().set_overloaded(overload != nullptr);
-    });
-}
-
-/// An actor that is ending may be joining this very thread.
-[[COPPICE_COLD]] COPPICE_INLINE void request::look_in(control_lock& held) noexcept {
-    if (relay_ != nullptr) return relay_->look_in(held);
-    const actor_cell& actor = actor_cell::of(*subject);
-    if (needs != need::reply || is_passed_on_ || !actor.is_busy_ending(held)) return;
-    if (actor.ends_for_good(held) && !is_claimed()) return complete(held, errc::not_running);
-    if (is_open_ended && actor.status(held).is_out_of_time) complete(held, errc::stopping);
-}
-
-/// While it is pending, its asker cannot be reaped.
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool request::can_end_nearby(shard_lock& held) const noexcept {
-    const actor_cell& asked = actor_cell::of(*subject);
-    if (needs != need::reply || !held.reach(asked) || done() || is_passed_on_ ||
-        !asked.is_ordinary(held))
-        return false;
-    if (asker_ != nullptr && !(held.reach(*asker_) && asker_->is_ordinary(held))) return false;
-    return is_private(held, deadline_ == unfixed) &&
-           (waiter(held) == nullptr || waiter(held) == asker_);
-}
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE void request::answer() noexcept {
-    control_lock held(home(), narrowly{});
-    if (held.is_narrow() && !can_end_nearby(held)) held.widen();
-    complete(held, success);
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::end_debt(hold& held) noexcept {
+    actor_cell& asked = actor_cell::of(*subject_);
+    const lock::hold its = asked.hold(held.after.me);
+    is_owed_ = false;
+    asked.waits()->work -= is_open_ended ? 0 : 1;
+    --asked.waits()->debts;
+    asked.review_idleness();
+    held.release_later(asked);
 }
 
 /// While the handler runs, this may be the unwinding of its crash, so the handler's end decides.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void request::drop_reply() noexcept {
-    control_lock held(home());
+    worker* const me = shared.this_worker();
+    hold held(*this, me);
+    held.drop();
     is_reply_dropped_ = true;
-    if (!has_handler_returned_) return;
-    const actor_cell& actor = actor_cell::of(*subject);
-    if (!actor.is_crashing(held)) return complete(held, errc::no_reply);
-    complete(held, errc::crashed, is_owed_ ? actor.exit_text(held) : "");
-}
-
-COPPICE_INLINE void request::handler_returned() noexcept {
-    actor_cell& actor = actor_cell::of(*subject);
-    const exit_reason& verdict = actor.thread().verdict;
-    const bool has_failed = actor.active().has_failed();
-    if (done() && status() == success && !actor.active().is_overloaded()) return;
-    control_lock held(home(), narrowly{});
-    if (held.is_narrow() && (actor.active().is_overloaded() || !can_end_nearby(held))) held.widen();
-    has_handler_returned_ = true;
-    if (done() || actor.active().is_overloaded()) [[unlikely]]
-        review_overload(held);
-    if (is_passed_on_) return;
-    if (has_failed && verdict == exit_kind::crashed) {
-        complete(held, errc::crashed, verdict.text);
-    } else if (has_failed) {
-        complete(held, errc::stopping);
-    } else if (!is_deferred()) {
-        complete(held, success);
-    } else if (is_reply_dropped_) {
-        complete(held, errc::no_reply);
-    } else {
-        owe(held);
+    if (done() || state_ != state::returned) return;
+    bool is_crash = false;
+    std::string why;
+    if (is_owed_) {
+        const actor_cell& asked = actor_cell::of(*subject_);
+        const lock::hold its = asked.hold(me);
+        is_crash = asked.is_crashing_;
+        if (is_crash) assign(why, asked.exit_text());
     }
+    finish(held, is_crash ? errc::crashed : errc::no_reply, why);
 }
 
-COPPICE_INLINE edge_kind request::as_edge(const shard_lock& /*held*/) const noexcept {
-    if (needs != need::reply) return edge_kind::none;
-    if (relay_ != nullptr && !relay_->is_deferred()) return edge_kind::certain;
-    return is_deferred() ? edge_kind::doubtful : edge_kind::certain;
+// Overload.
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void request::go_through_triage(
+    worker& me, actor_cell& actor) noexcept {
+    hold held(*this, &me);
+    if (done()) return;
+    const time_point now = actor.home.now();
+    const time_point deadline = later(now, time_left(&me));
+    lock::hold its = actor.hold(&me);
+    if (actor.extras()->overload->admit(now, message_.type, deadline, timeout_)) return;
+    its.release();
+    finish(held, errc::timeout, "the receiver is too far behind to answer in time");
 }
 
-COPPICE_INLINE void request::completed(shard_lock& held) noexcept {
-    if (asker_ != nullptr && !is_open_ended) asker_->count_under_way(held, false);
-    if (is_owed_ && !is_open_ended) actor_cell::of(*subject).count_under_way(held, false);
-    if (!is_claimed() && is_delivered_) [[unlikely]]
-        withdraw(held);
-    if (is_passed_on_ || origin_) [[unlikely]]
-        end_relay(held);
+/// An actor is overloaded from when it has worked on an ask in vain while others were waiting.
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void request::review_overload(
+    worker& me, actor_cell& actor) noexcept {
+    const lock::hold held = actor.hold(&me);
+    const bool is_wasted = done() && status() == errc::timeout && actor.box.depth() > 0;
+    if (!is_wasted && !actor.is_overloaded_) return;
+    attempt([&] {
+        triage*& overload = actor.need_extras(&me).overload;
+        if (overload == nullptr) overload = new triage;
+        const time_point now = actor.home.now();
+        overload->learn(now, actor.box.slot.type);
+        if (is_wasted) overload->renew(now);
+        if (overload->is_over(now)) delete std::exchange(overload, nullptr);
+        actor.is_overloaded_ = overload != nullptr;
+        actor.box.set_room(0);
+    });
 }
 
-/// Short of memory, or in a mailbox that has been emptied, its message goes with its place.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void request::withdraw(shard_lock& held) noexcept {
-    actor_cell& actor = actor_cell::of(*subject);
-    if (!attempt([&] { actor.cold(held); }) || actor.cold_if_any(held)->disposals != disposals_)
-        return;
-    envelope* const message = claim();
-    if (message == nullptr) return;
-    message->attachment = nullptr;
-    actor.withdraw(held, place_, *message,
+// When it ends early.
+
+/// Short of memory, or in a mailbox that has been emptied, its message goes with its letter.
+COPPICE_INLINE void request::leave_subject(hold& held, errc outcome) noexcept {
+    if (is_owed_) return end_debt(held);
+    if (state_ != state::waiting) return;
+    worker* const me = held.after.me;
+    actor_cell& asked = actor_cell::of(*subject_);
+    const lock::hold its = asked.hold(me);
+    if (queued_in_ != asked.box.disposals || !attempt([&] { asked.need_extras(me); })) return;
+    actor_extras& extras = *asked.extras();
+    is_withdrawn_ = true;
+    if (is_sorted) extras.order->withdraw(*this, message_.type);
+    asked.box.count_withdrawn();
+    ++extras.withdrawn;
+    ++extras.withdrawn_since_tidying;
+    if (message_.type != asked.vtable.message_count)
+        asked.count_lost(me, 1, outcome == errc::not_running ? loss::not_running : loss::expired, false);
+    asked.retain_held();
+    held.follow_up_on(asked);
+}
+
+/// The message's destructor is users' code, so it is a job of its own.
+[[COPPICE_COLD]] COPPICE_INLINE void request::follow_up(worker* me, node& asked) noexcept {
+    actor_cell& actor = actor_cell::of(asked);
+    if (message_.kind() == mail::boxed) {
+        erase_box_ = actor.vtable.messages[message_.type].erase_box;
+        retain();
+        todo(me).schedule(actor.home, *this, track::ordinary);
+    }
+    actor.withdrew(me, message_.type,
                    status() == errc::not_running ? loss::not_running : loss::expired);
+}
+
+COPPICE_INLINE void request::run(worker* me) noexcept {
+    if (erase_box_ == nullptr) return erase(me);
+    std::exchange(erase_box_, nullptr)(me, message_.pointer());
+    release(me);
+}
+
+/// An actor that is ending may be joining this very thread.
+[[COPPICE_COLD]] COPPICE_INLINE void request::look_in(worker* me) noexcept {
+    hold held(*this, me);
+    if (done() || subject_ == nullptr) return;
+    const actor_cell& asked = actor_cell::of(*subject_);
+    lock::hold its = asked.hold(me);
+    if (!asked.is_busy_ending()) return;
+    const bool is_in_vain = asked.ends_for_good_ && state_ == state::waiting;
+    if (!is_in_vain && !(is_open_ended && asked.is_out_of_time_)) return;
+    its.release();
+    finish(held, is_in_vain ? errc::not_running : errc::stopping, {});
+}
+
+COPPICE_INLINE edge_kind request::as_edge() const noexcept {
+    if (is_deferred_) return edge_kind::doubtful;
+    return state_ == state::waiting ? edge_kind::certain : edge_kind::served;
 }
 
 }  // namespace coppice::detail

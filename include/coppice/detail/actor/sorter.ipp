@@ -3,177 +3,196 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/request.hpp>
-#include <coppice/detail/actor/sending.hpp>
-#include <coppice/detail/control/mass_completion.hpp>
-#include <coppice/detail/shard/bundle.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
 
+#include <array>
 #include <memory>
 #include <span>
 
 namespace coppice::detail {
 
-/// While any type is deferred, each turn first moves a slice of the queue to the lanes. So all that
-/// is in a lane is older than all that is in the queue. There, a message's `generation` is its
-/// number in the order of arrival.
+/// A deferral first moves all the mail to the lanes, and from then on letters go straight there. So
+/// all that is in a lane is older than all that is in the queue. Each letter there has a number, in
+/// the order of arrival. The lanes outlive a restart, which therefore costs the same whatever the
+/// backlog.
 class lanes final : public sorter {
 public:
-    explicit lanes(actor_cell& of) noexcept : owner_(of), types_(of.vtable.message_count) {}
+    explicit lanes(actor_cell& of) noexcept
+        : owner_(of), types_(of.vtable.message_count), generation_(of.generation()) {}
 
-    [[nodiscard]] std::int64_t load_for(const shard_lock& held,
-                                        message_index type) const noexcept override {
+    [[nodiscard]] std::int64_t load_for(message_index type) const noexcept override {
         if (is_urgent(type)) return urgent_.count;
-        if (deferred_types_ == 0 || type == types_ || lanes_[type].is_deferred)
-            return owner_.box.load(held) - urgent_.count;
-        std::int64_t load = 0;
-        for (const lane& each : all())
-            load += each.is_deferred || &each == &flushes() ? 0 : each.count + each.expected;
+        std::int64_t load = owner_.box.load() - urgent_.count;
+        if (!is_deferring() || type == types_ || lanes_[type].is_deferred) return load;
+        for (const lane& each : all()) load -= each.is_deferred || &each == &flushes() ? each.count : 0;
         return load;
     }
 
-    void expect(shard_lock& /*held*/, message_index type) noexcept override {
-        if (deferred_types_ > 0) ++lanes_[type].expected;
-    }
-
-    void add_urgent(control_lock& held, envelope& place) noexcept override {
-        put(urgent_, place);
-        activate(held);
-        if (owner_.is_in_turn(held) && in_a_row_ < most_in_a_row) owner_.cut_turn_short(held);
-        owner_.mail_changed(held);
-    }
-
-    void withdraw(shard_lock& held, envelope& place) noexcept override {
-        if (!place.is_sorted) {
-            if (deferred_types_ > 0 && lanes_[place.index].expected > 0)
-                --lanes_[place.index].expected;
-            return;
+    void put(worker* me, const letter& mail) override {
+        if (is_urgent(mail.type)) {
+            urgent_.letters.push(me, mail);
+            note_arrival(urgent_, mail);
+        } else {
+            sort(me, owner_.box.queue);
+            put_in_lane(me, mail, false);
         }
-        lane& its = is_urgent(place.index) ? urgent_ : lane_of(place);
-        --its.count;
-        if (++its.empty_places > its.count + 16) drop_empty_places(held, its);
-        while (!its.places.empty() && is_empty_place(*its.places.front()))
-            held.let_go(*take(its).attachment);
+        activate();
     }
 
-    [[nodiscard]] bool adopt(shard_lock& /*held*/, room_wait& wait) noexcept override {
-        if (!is_urgent(wait.type) && deferred_types_ == 0) return false;
-        list<operation, subject_tag>::remove(wait);
-        (is_urgent(wait.type) ? urgent_ : lanes_[wait.type]).line.push_back(wait);
-        return true;
+    void withdraw(request& ask, message_index type) noexcept override {
+        --(is_urgent(type) ? urgent_ : type != types_ ? lanes_[type] : lane_of_flush(ask)).count;
     }
 
-    [[nodiscard]] bool release_senders(shard_lock& held) noexcept override {
-        for (lane& each : all()) {
-            if (!release(held, each)) return false;
-        }
-        return release(held, urgent_);
+    [[nodiscard]] room_wait::line& line_for(message_index type) noexcept override {
+        if (is_urgent(type)) return urgent_.line;
+        return is_deferring() ? lanes_[type].line : owner_.extras()->line;
     }
 
-    void set_deferred(control_lock& held, std::span<const message_index> types,
-                      bool is_deferred) override {
+    void adopt(mailbox_wait& wait) noexcept override {
+        wait.is_sorted = is_urgent(wait.type) || is_deferring();
+        if (!wait.is_sorted) return;
+        room_wait::line::remove(wait);
+        line_for(wait.type).push_back(wait);
+        owner_.box.release_at(owner_.box.taken() + 1);
+    }
+
+    [[nodiscard]] bool release_senders(room_wait::line& released) noexcept override {
+        bool has_more = release(urgent_, released);
+        for (lane& each : all()) has_more |= release(each, released);
+        return has_more;
+    }
+
+    void set_deferred(worker* me, std::span<const message_index> types, bool is_deferred) override {
         if (lanes_ == nullptr) lanes_ = std::make_unique<lane[]>(types_ + extra_lanes);
         follow_restart();
         for (const message_index type : types) {
             if (std::exchange(lanes_[type].is_deferred, is_deferred) != is_deferred)
                 is_deferred ? ++deferred_types_ : --deferred_types_;
         }
-        if (deferred_types_ > 0) activate(held);
+        if (!is_deferring()) return;
+        activate();
+        if (owner_.reached() > stage::starting) owner_.box.put_back(me);
+        sort(me, owner_.box.queue);
+        room_wait::line& unsorted = owner_.extras()->line;
+        while (room_wait* const first = unsorted.front()) adopt(static_cast<mailbox_wait&>(*first));
     }
 
-    [[nodiscard]] const chain<envelope>& urgent_mail(
-        const shard_lock& /*held*/) const noexcept override {
-        return urgent_.places;
+    [[nodiscard]] bool has_work() const noexcept override {
+        if (may_take_urgent()) return true;
+        return !owner_.is_paused() && (owner_.has_mail() || next_lane() != nullptr);
     }
 
-    [[nodiscard]] bool has_work(const shard_lock& held) const noexcept override {
-        if (may_take_urgent(held)) return true;
-        return !owner_.is_paused(held) && (!owner_.box.empty(held) || oldest(true) != nullptr);
-    }
-
-    [[nodiscard]] bool choose_next(control_lock& held) noexcept override {
+    /// The numbers of the early mail are below all that have been given out.
+    void finish_start(worker* me) override {
         follow_restart();
-        if (deferred_types_ > 0 && !sort(held)) return false;
-        lane* const next = oldest(true);
-        const bool has_ordinary =
-            !owner_.is_paused(held) &&
-            (next != nullptr || (deferred_types_ == 0 && !owner_.box.empty(held)));
-        if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
+        if (!is_deferring() && oldest(false) == nullptr) return;
+        early_arrivals_ = first_early_number_ -= std::int64_t{1} << 32U;
+        const rollback join([this] {
+            for (lane& each : all()) each.letters.prepend(std::move(each.early));
+        });
+        sort(me, owner_.box.batch, true);
+    }
+
+    void review(todo& after) noexcept override {
+        mailbox& box = owner_.box;
+        const auto sort_all = [&] {
+            if (box.has_first || is_deferring()) box.put_back(after.me);
+            if (is_deferring()) sort(after.me, box.queue);
+        };
+        if (!attempt(sort_all)) return owner_.crash(after, "out of memory");
+
+        if (in_a_row_ > 0) owed_turns_ = turns_owed();
+        if (is_deferring() || !urgent_.letters.empty() || oldest(false) != nullptr) return;
+        if (owner_.is_paused() && has_pressed()) return;
+        if (owed_turns_ > 1 && owner_.has_mail()) return;
+        is_active_ = false;
+        owed_turns_ = in_a_row_ = 0;
+        ahead_of_flush_ = -1;
+        if (box.has_line) box.release_at(box.taken());
+    }
+
+    void pick(worker* me) noexcept override {
+        mailbox& box = owner_.box;
+        lane* const next = next_lane();
+        const bool has_ordinary = !owner_.is_paused() && (next != nullptr || owner_.has_mail());
         if (!has_ordinary) owed_turns_ = 0;
-        if (may_take_urgent(held) && (owed_turns_ == 0 || holds_back_flush(held, next))) {
+        if (next == nullptr && box.batch.empty()) box.batch = std::move(box.queue);
+        const bool is_urgent_next =
+            !box.has_first && may_take_urgent() && (owed_turns_ == 0 || holds_back_flush(next));
+        owner_.has_pressed_ = false;
+        if (is_urgent_next) {
             in_a_row_ = has_ordinary ? in_a_row_ + 1 : 1;
-            presses_before_ = flow(held).presses(held);
-            owner_.box.queue(held).insert_after(nullptr, take(urgent_));
-            return true;
+            return take(me, urgent_);
         }
-        if (!has_ordinary) return false;
         in_a_row_ = 0;
         ahead_of_flush_ = -1;
         owed_turns_ -= owed_turns_ > 0 ? 1 : 0;
-        if (next != nullptr) owner_.box.queue(held).insert_after(nullptr, take(*next));
-        return true;
+        if (std::exchange(box.has_first, false)) return;
+        next != nullptr ? take(me, *next) : box.batch.pop(me, box.slot);
     }
 
-    void end_turn(control_lock& held) noexcept override {
-        if (deferred_types_ > 0) {
-            if (node* const awaited = likely_blocker(held)) awaited->mark_wait(held);
-            return;
+    /// That is the subject of one of its pipes: by preference one that is held up itself, and
+    /// otherwise the first.
+    [[nodiscard]] wait_edge likely_blocker(worker* me) noexcept override {
+        std::array<ref<operation>, 32> sources;
+        if (const lock::hold held = owner_.hold(me); is_deferring() && owner_.box.has_line) {
+            std::size_t count = 0;
+            for (deadline_entry* each = owner_.waits()->untimed.front(); each != nullptr;
+                 each = deadline_list::after(*each)) {
+                auto& kept = static_cast<operation&>(*each);
+                operation* const source =
+                    kept.needs == need::notice ? static_cast<proxy&>(kept).source() : nullptr;
+                if (source != nullptr && source->needs <= need::end && count < sources.size())
+                    sources[count++] = source->try_retain(me);
+            }
         }
-        if (!urgent_.places.empty() || oldest(false) != nullptr || has_pressed(held)) return;
-        if (in_a_row_ > 0) owed_turns_ = turns_owed(held);
-        if (owed_turns_ > 1 && !owner_.box.empty(held)) return;
-        owed_turns_ = 0;
-        ahead_of_flush_ = -1;
-        is_active_ = false;
-        in_a_row_ = 0;
-        owner_.review_gate(held);
-        for (lane& each : all()) urgent_.line.splice_back(each.line);
-        complete_all(held, owner_, urgent_.line, &end_with<success>);
+        ref<node> found;
+        for (const ref<operation>& source : sources) {
+            ref<node> subject = source ? source->edge(me).to : ref<node>();
+            if (!subject || subject.get() == &owner_ || subject->spec.is_supervisor) continue;
+            found = std::move(subject);
+            const actor_cell& actor = actor_cell::of(*found);
+            const lock::hold held = actor.hold(me);
+            if (actor.is_paused() || (!actor.is_scheduled() && actor.is_suspended_)) break;
+        }
+        return {.to = std::move(found), .kind = edge_kind::doubtful};
     }
 
-    /// That is the subject of one of its first pipes, and by preference one that is held up itself.
-    [[nodiscard]] node* likely_blocker(const shard_lock& held) const noexcept override {
-        if (deferred_types_ == 0 || !flow(held).has_line(held)) return nullptr;
-        const list<operation, owner_tag>& begun = owner_.cold_if_any(held)->begun;
-        node* found = nullptr;
-        const operation* each = begun.front();
-        for (int left = 32; left > 0 && each != nullptr; --left, each = begun.after(*each)) {
-            operation* const source = each->abroad(held);
-            if (source == nullptr || &source->home() != &owner_.home) continue;
-            node* const subject = source->edge(held).to;
-            if (subject == nullptr || subject == &owner_ || subject->spec.is_supervisor) continue;
-            if (actor_cell::of(*subject).is_held_up(held)) return subject;
-            if (found == nullptr) found = subject;
+    void give_up_all(letter_queue& into) noexcept override {
+        into.append(std::move(urgent_.letters));
+        urgent_.count = 0;
+        for (lane& each : all()) {
+            into.append(std::move(each.letters));
+            each.count = 0;
         }
-        return found;
     }
 
-    void give_back(shard_lock& held, bool with_urgent) noexcept override {
-        chain<envelope> older;
-        while (with_urgent && !urgent_.places.empty()) older.push_back(take(urgent_));
-        while (lane* const next = oldest(false)) {
-            envelope& place = take(*next);
-            if (place.kind != mail::notice) ++next->expected;
-            older.push_back(place);
-        }
-        owner_.box.give_back(held, older);
-        if (with_urgent) forget_expected();
+    [[nodiscard]] bool any(test holds, void* with) const noexcept override {
+        bool has = urgent_.letters.any(holds, with);
+        for (const lane& each : all()) has = has || each.letters.any(holds, with);
+        return has;
+    }
+
+    void remove_if(worker* me, test holds, void* with) noexcept override {
+        urgent_.letters.remove_if(me, holds, with);
+        for (lane& each : all()) each.letters.remove_if(me, holds, with);
     }
 
 private:
     struct lane {
-        chain<envelope> places;
-        list<operation, subject_tag> line;
-        std::int64_t count = 0;         ///< Of the messages in `places`.
-        std::int64_t expected = 0;      ///< Of those that are known to be in the queue.
-        std::int64_t empty_places = 0;  ///< Their asks have been withdrawn.
+        letter_queue letters;
+        letter_queue early;  ///< It is empty but in `finish_start`.
+        room_wait::line line;
+        std::int64_t count = 0;  ///< Of the messages among its letters.
         bool is_deferred = false;
     };
 
-    // Behind the lanes of the actor's own types come those of flushes, of the notices that are no
-    // message, and of what an earlier instance sent itself.
-    static constexpr std::size_t extra_lanes = 3;
+    // Behind the lanes of the actor's own types come those of flushes, and of the notices that are
+    // no message.
+    static constexpr std::size_t extra_lanes = 2;
     [[nodiscard]] lane& flushes() const noexcept { return lanes_[types_]; }
     [[nodiscard]] lane& calls() const noexcept { return lanes_[types_ + 1U]; }
-    [[nodiscard]] lane& stale() const noexcept { return lanes_[types_ + 2U]; }
 
     /// After so many urgent messages, one of the others has its turn.
     static constexpr int most_in_a_row = 16;
@@ -187,12 +206,17 @@ private:
     [[nodiscard]] bool is_urgent(message_index type) const noexcept {
         return owner_.vtable.messages[type].is_urgent;
     }
-    [[nodiscard]] backpressure& flow(const shard_lock& held) const noexcept {
-        return owner_.cold_if_any(held)->flow;
+    [[nodiscard]] bool is_flush(const letter& it) const noexcept {
+        return it.kind() == mail::ask && it.type == types_;
+    }
+    [[nodiscard]] lane& lane_of_flush(const request& flush) const noexcept {
+        return lanes_[flush.flushed_type()];
     }
 
-    void activate(control_lock& held) noexcept {
-        if (!std::exchange(is_active_, true)) owner_.review_gate(held);
+    void activate() noexcept {
+        is_active_ = true;
+        owner_.box.set_room(0);
+        owner_.alert();
     }
 
     /// The last instance's deferrals go on counting for the limit, until the next one runs.
@@ -202,175 +226,136 @@ private:
         deferred_types_ = 0;
     }
 
+    // Sorting.
+
+    static void note_arrival(lane& in, const letter& mail) noexcept {
+        in.count += holds_message(mail) ? 1 : 0;
+        if (mail.kind() == mail::ask) mail.pointer<request>()->is_sorted = true;
+    }
+
+    /// A flush of one type lies in the lane of that, unless it has nothing to wait for there.
+    void put_in_lane(worker* me, const letter& mail, bool is_early) {
+        if (request* const flush = is_flush(mail) ? mail.pointer<request>() : nullptr;
+            flush != nullptr && flush->flushed_type() < types_ && lane_of_flush(*flush).count == 0)
+            flush->set_flushed_type(static_cast<message_index>(types_ + 1));
+        lane& its = is_flush(mail)        ? lane_of_flush(*mail.pointer<request>())
+                    : mail.type == types_ ? calls()
+                                          : lanes_[mail.type];
+        is_early ? its.early.push_numbered(me, mail, early_arrivals_++)
+                 : its.letters.push_numbered(me, mail, arrivals_++);
+        note_arrival(its, mail);
+    }
+
+    void sort(worker* me, letter_queue& from, bool is_early = false) {
+        for (letter sorted; !from.empty(); from.pop(me, sorted)) put_in_lane(me, from.front(), is_early);
+    }
+
+    // Picking.
+
     /// A pause holds back urgent messages only if one of them has added to it.
-    [[nodiscard]] bool may_take_urgent(const shard_lock& held) const noexcept {
-        return !urgent_.places.empty() && !(owner_.is_paused(held) && has_pressed(held));
+    [[nodiscard]] bool may_take_urgent() const noexcept {
+        return !urgent_.letters.empty() && !(owner_.is_paused() && has_pressed());
     }
 
     /// Whether the last message was urgent, and its handler sent past a limit.
-    [[nodiscard]] bool has_pressed(const shard_lock& held) const noexcept {
-        return in_a_row_ > 0 && flow(held).presses(held) != presses_before_;
-    }
+    [[nodiscard]] bool has_pressed() const noexcept { return in_a_row_ > 0 && owner_.has_pressed_; }
 
     /// How many others come before the next urgent message. If those pile up work for their own
     /// actor, that is all of it.
-    [[nodiscard]] std::int64_t turns_owed(const shard_lock& held) const noexcept {
-        const std::int64_t messages = owner_.box.load(held) - urgent_.count;
-        const std::int64_t notices = owner_.cold_if_any(held)->notices.queued;
-        if (notices > owner_.box.limit + in_line_anyway ||
-            (has_pressed(held) && messages > owner_.box.limit))
+    [[nodiscard]] std::int64_t turns_owed() const noexcept {
+        const std::int64_t limit = owner_.spec.mailbox_limit;
+        const std::int64_t messages = owner_.box.load() - urgent_.count;
+        const std::int64_t notices = owner_.waits() != nullptr ? owner_.waits()->notices_queued() : 0;
+        if (notices > limit + in_line_anyway || (has_pressed() && messages > limit))
             return messages + notices;
         return in_a_row_ < most_in_a_row ? 0 : 1;
     }
 
     /// A flush that is next lets by as many urgent messages as were waiting when it came to be
     /// next.
-    [[nodiscard]] bool holds_back_flush(const shard_lock& held, const lane* next) noexcept {
-        if (!is_flush(next != nullptr ? *next->places.front() : owner_.box.front(held)))
-            return false;
+    [[nodiscard]] bool holds_back_flush(const lane* next) noexcept {
+        if (!is_flush((next != nullptr ? next->letters : owner_.box.batch).front())) return false;
         if (ahead_of_flush_ < 0) ahead_of_flush_ = urgent_.count;
         if (ahead_of_flush_ == 0) return false;
-        ahead_of_flush_ -= holds_message(*urgent_.places.front()) ? 1 : 0;
+        ahead_of_flush_ -= holds_message(urgent_.letters.front()) ? 1 : 0;
         return true;
     }
 
-    [[nodiscard]] bool is_flush(const envelope& place) const noexcept {
-        return place.kind == mail::ask && place.index == types_;
-    }
-    [[nodiscard]] static bool is_empty_place(const envelope& place) noexcept {
-        return place.kind == mail::ask && !holds_message(place);
+    /// A letter that is withdrawn, or is left from an earlier instance, is never deferred.
+    [[nodiscard]] bool holds_back(const lane& it) const noexcept {
+        if (!it.is_deferred) return false;
+        const letter first = it.letters.front();
+        if (first.kind() == mail::ask) return holds_message(first) && !is_flush(first);
+        return !first.is_own() || first.generation == generation_;
     }
 
-    /// The lane whose first message came first. A flush can be taken only behind all the others.
+    /// The lane whose first letter came first.
     [[nodiscard]] lane* oldest(bool must_be_acceptable) const noexcept {
-        const auto keep_older = [](lane*& best, lane& other) {
-            const std::uint32_t number = other.places.front()->generation;
-            if (best == nullptr ||
-                static_cast<std::int32_t>(number - best->places.front()->generation) < 0)
-                best = &other;
-        };
-        lane* of_all = nullptr;
-        lane* acceptable = nullptr;
+        lane* best = nullptr;
         for (lane& each : all()) {
-            if (each.places.empty()) continue;
-            if (!must_be_acceptable || !each.is_deferred || each.count > 0)
-                keep_older(of_all, each);
-            if (!each.is_deferred && &each != &flushes()) keep_older(acceptable, each);
+            if (each.letters.empty()) continue;
+            if (must_be_acceptable && (&each == &flushes() || holds_back(each))) continue;
+            if (best == nullptr || each.letters.first_number() < best->letters.first_number())
+                best = &each;
         }
-        if (of_all == nullptr || !must_be_acceptable) return of_all;
-        return of_all == &flushes() ? of_all : acceptable;
+        return best;
     }
 
-    static void put(lane& in, envelope& place) noexcept {
-        place.is_sorted = true;
-        in.places.push_back(place);
-        if (holds_message(place)) {
-            ++in.count;
-        } else if (place.kind == mail::ask) {
-            ++in.empty_places;
+    /// A flush of all types can be taken only behind all the other messages.
+    [[nodiscard]] lane* next_lane() const noexcept {
+        lane* const acceptable = oldest(true);
+        if (lanes_ == nullptr || flushes().letters.empty()) return acceptable;
+        const std::int64_t flush = flushes().letters.first_number();
+        bool is_behind = false;
+        for (const lane& each : all()) {
+            is_behind |= !each.letters.empty() && each.letters.first_number() < flush &&
+                         (each.count > 0 || !holds_back(each));
         }
+        return is_behind && holds_message(flushes().letters.front()) ? acceptable : &flushes();
     }
 
-    envelope& take(lane& from) noexcept {
-        envelope& place = *from.places.pop_front();
-        place.is_sorted = false;
-        if (holds_message(place)) {
-            --from.count;
-        } else if (place.kind == mail::ask) {
-            --from.empty_places;
-        }
-        if (&from != &urgent_) place.generation = owner_.generation() - (&from == &stale() ? 1 : 0);
-        return place;
+    void take(worker* me, lane& from) noexcept {
+        letter& taken = owner_.box.slot;
+        from.letters.pop(me, taken);
+        from.count -= holds_message(taken) ? 1 : 0;
+        if (taken.kind() == mail::ask) taken.pointer<request>()->is_sorted = false;
     }
 
-    /// Short of memory to unpack a bundle, the actor crashes and keeps the messages.
-    [[nodiscard]] bool sort(control_lock& held) noexcept {
-        chain<envelope>& queue = owner_.box.queue(held);
-        for (int left = shard_lock::slice; left > 0 && !queue.empty(); --left) {
-            envelope* next = nullptr;
-            if (!attempt([&] { next = &unpack_next(held, queue); })) {
-                owner_.crash(held, "out of memory");
-                return false;
-            }
-            if (is_empty_place(*next)) {
-                held.let_go(*next->attachment);
-                continue;
-            }
-            // A flush of one type has nothing to wait for in a lane that is empty.
-            if (is_flush(*next) && next->size_class < types_ && lanes_[next->size_class].count == 0)
-                next->size_class = types_ + 1;
-            lane& its = lane_of(*next);
-            next->generation = arrivals_++;
-            if (its.expected > 0 && next->kind != mail::notice) --its.expected;
-            put(its, *next);
-        }
-        if (queue.empty()) forget_expected();
-        return true;
-    }
-
-    envelope& unpack_next(control_lock& held, chain<envelope>& queue) {
-        if (queue.front()->kind != mail::bundle) return *queue.pop_front();
-        auto& packed = static_cast<bundle&>(*queue.front());
-        envelope& message = *::new (take_block(owner_.home, held.blocks(), 0, 0)) envelope;
-        packed.pop(message, owner_.vtable.messages[packed.index].words);
-        if (packed.empty()) held.throw_away(*queue.pop_front());
-        return message;
-    }
-
-    /// An ask stays with its type, where its withdrawal looks for it.
-    [[nodiscard]] lane& lane_of(const envelope& place) const noexcept {
-        if (is_flush(place)) return lanes_[place.size_class];
-        const bool is_stale = place.is_from_itself && place.generation != owner_.generation();
-        if (is_stale && place.kind != mail::ask) return stale();
-        return place.index == types_ && place.kind == mail::notice ? calls() : lanes_[place.index];
-    }
-
-    void forget_expected() noexcept {
-        for (lane& each : all()) each.expected = 0;
-    }
-
-    /// It runs only once half of the places are empty, so it takes two steps for each withdrawal.
-    static void drop_empty_places(shard_lock& held, lane& from) noexcept {
-        chain<envelope> before = from.places.take_all();
-        from.empty_places = 0;
-        while (envelope* const place = before.pop_front()) {
-            is_empty_place(*place) ? held.let_go(*place->attachment)
-                                   : from.places.push_back(*place);
-        }
-    }
-
-    [[nodiscard]] bool release(shard_lock& held, lane& of) noexcept {
-        if (of.line.empty()) return true;
-        const bool is_open = owner_.status(held).is_open;
-        const message_index type = downcast<room_wait>(*of.line.front()).type;
-        if (is_open && load_for(held, type) >= owner_.box.limit) return true;
-        while (!of.line.empty() && held.spend())
-            of.line.front()->complete(held, is_open ? success : errc::not_running);
-        return of.line.empty();
+    /// Returns whether any are left in its line.
+    [[nodiscard]] bool release(lane& of, room_wait::line& released) noexcept {
+        if (of.line.empty()) return false;
+        const message_index type = static_cast<mailbox_wait*>(of.line.front())->type;
+        if (is_active_ && owner_.is_open() && load_for(type) >= owner_.spec.mailbox_limit) return true;
+        released.splice_back(of.line);
+        return false;
     }
 
     actor_cell& owner_;
     const message_index types_;
     std::unique_ptr<lane[]> lanes_;  // They are made at the first deferral.
     lane urgent_;                    // All urgent types share it.
-    std::uint32_t generation_ = 0;   // The deferrals are those of this instance.
-    std::uint32_t arrivals_ = 0;
+    std::uint32_t generation_;       // The deferrals are those of this instance.
+    std::int64_t arrivals_ = 0;
+    std::int64_t first_early_number_ = 0;
+    std::int64_t early_arrivals_ = 0;
     std::int64_t owed_turns_ = 0;
     std::int64_t ahead_of_flush_ = -1;
     int in_a_row_ = 0;
-    std::uint16_t presses_before_ = 0;
 };
 
 COPPICE_INLINE sorter* make_sorter(actor_cell& owner) { return new lanes(owner); }
 
 COPPICE_INLINE void set_deferred(actor_cell& actor, std::span<const message_index> types,
                                  bool is_deferred) {
-    control_lock held(actor.home);
-    actor_cold& mine = actor.cold(held);
-    if (mine.order == nullptr) mine.order = make_sorter(actor);
-    mine.order->set_deferred(held, types, is_deferred);
-    mine.flow.release_senders(held);
-    actor.cut_turn_short(held);
+    worker* const me = actor.this_worker();
+    {
+        const lock::hold held = actor.hold(me);
+        actor_extras& mine = actor.need_extras(me);
+        if (mine.order == nullptr) mine.order = make_sorter(actor);
+        mine.order->set_deferred(me, types, is_deferred);
+        if (!actor.box.has_line) return;
+    }
+    actor.release_senders(me);
 }
 
 }  // namespace coppice::detail

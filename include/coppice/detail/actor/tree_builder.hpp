@@ -2,7 +2,7 @@
 #pragma once
 
 #include <coppice/detail/actor/outline.hpp>
-#include <coppice/detail/control/operation.hpp>
+#include <coppice/detail/node/operation.hpp>
 
 #include <cstddef>
 #include <span>
@@ -36,34 +36,45 @@ class tree_builder {
 public:
     /// `parent` is a dynamic supervisor.
     tree_builder(node& parent, std::span<binding> bindings) noexcept
-        : parent_(parent), bindings_(bindings) {}
+        : me_(parent.this_worker()), parent_(parent), bindings_(bindings) {}
     tree_builder(const tree_builder&) = delete;
     tree_builder& operator=(const tree_builder&) = delete;
-    ~tree_builder();
+    ~tree_builder() {
+        if (top_ != nullptr || failure_ != nullptr) dismantle();
+    }
 
     /// All nodes come before any argument, so that arguments can name each other's actors. If the
     /// parent's template has overrides, that stands in for `declared`.
     node& build(const outline& declared);
 
-    /// The parent takes the tree, unless it returns an error. `started` completes with the outcome.
-    errc hand_over(operation& started, bool refuses_if_paused = false) noexcept;
+    /// Why the tree cannot start, if it cannot.
+    [[nodiscard]] const error* failure() const noexcept { return failure_; }
 
-    [[nodiscard]] bool is_handed_over() const noexcept { return top_ == nullptr; }
+    /// The parent takes the tree, and the caller gets a reference to its top, unless this returns an
+    /// error. Unlike other functions that take a `todo`, it needs no node's lock held.
+    [[nodiscard]] errc hand_over(todo& after, bool refuses_if_paused = false) noexcept;
 
     /// If the parent is paused, this holds back the caller as a full mailbox would.
-    void wait_if_held_back() const noexcept;
+    void wait_if_held_back() const noexcept {
+        if (is_held_back_) hold_back_caller();
+    }
+
+    [[nodiscard]] worker* me() const noexcept { return me_; }
 
 private:
     node& make(const outline& plan, node& parent, std::size_t depth);
-    void dedicate_thread(actor_cell& actor);
     void complete(node& made, const outline& plan, std::size_t depth);
+    void dedicate_thread(actor_cell& actor);
+    void fail(errc code, std::initializer_list<std::string_view> words);
+    void hold_back_caller() const noexcept;
+    void dismantle() noexcept;
 
+    worker* const me_;
     node& parent_;
     std::span<binding> bindings_;
     node* top_ = nullptr;
+    error* failure_ = nullptr;  // It owns this.
     bool is_held_back_ = false;
-    errc refusal_ = errc::start_failed;
-    std::string failure_;  // If it is not empty, the tree cannot start.
 };
 
 }  // namespace coppice::detail

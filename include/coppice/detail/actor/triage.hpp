@@ -5,10 +5,11 @@
 // the asks that have too little time left.
 #pragma once
 
-#include <coppice/detail/shard/envelope.hpp>
+#include <coppice/detail/mailbox/letter.hpp>
 #include <coppice/time.hpp>
 
 #include <array>
+#include <utility>
 
 namespace coppice::detail {
 

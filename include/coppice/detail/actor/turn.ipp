@@ -1,229 +1,250 @@
-// The rarer parts of a turn: failures, asks, notices, and an instance's start and stop.
+// An actor's turn: it chooses a step under its lock, takes it with none, and chooses again.
 #pragma once
 
+#include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/request.hpp>
-#include <coppice/detail/actor/sending.hpp>
-#include <coppice/detail/actor/turn.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
+#include <coppice/result.hpp>
 
+#include <exception>
 #include <utility>
 
 namespace coppice::detail {
 
-// Failures.
+// Users' code.
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void fail_on(actor_cell& actor,
-                                                 const std::exception* error) noexcept {
-    actor.active().fail(
-        actor.thread(), exit_kind::crashed,
-        error != nullptr ? error->what() : "an exception that is no std::exception");
+/// Turns what users' code has thrown into the failure of `actor`. Null is any other type.
+[[COPPICE_COLD, COPPICE_NOINLINE]] inline void fail_on(actor_cell& actor,
+                                                       const std::exception* error) noexcept {
+    actor.fail(exit_kind::crashed,
+               error != nullptr ? error->what() : "an exception that is no std::exception");
 }
 
 /// `(co_await ...).value()` throws this when a stop ends the wait, and that is no crash.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void fail_on(actor_cell& actor,
-                                                 const bad_result_access* error) noexcept {
-    const bool is_stop = error->code() == errc::stopping &&
-                         actor.active().reached() != stage::stopping &&
-                         actor.status(control_lock(actor.home)).now == phase::stopping;
-    if (is_stop) return actor.active().fail(actor.thread(), exit_kind::shutdown, {});
-    actor.active().fail(actor.thread(), exit_kind::crashed, error->what());
+[[COPPICE_COLD, COPPICE_NOINLINE]] inline void fail_on(actor_cell& actor,
+                                                       const bad_result_access* error) noexcept {
+    lock::hold held = actor.hold(actor.this_worker());
+    const bool is_stop = error->code() == errc::stopping && actor.reached() != stage::stopping &&
+                         actor.now() == phase::stopping;
+    held.release();
+    is_stop ? actor.fail(exit_kind::shutdown, {}) : actor.fail(exit_kind::crashed, error->what());
+}
+
+template <class Code>
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::run_users_code(activity_index doing,
+                                                                 Code code) noexcept {
+    lock::assert_none_held();
+    set_activity(doing);
+    attempt_and_catch<bad_result_access>(code, [this](const auto* error) { fail_on(*this, error); });
 }
 
 // Messages.
 
-/// Nobody watches a dedicated thread, so what its turn has caused so far is seen to first.
-inline void react_if_dedicated(control_lock& held, const thread_context& on) noexcept {
-    if (on.role != thread_role::dedicated) return;
-    held.run_chores();
-    held.home().host().react(held);
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::count_taken(worker& me) noexcept {
+    box.count_taken();
+    if (box.is_release_due()) [[unlikely]]
+        release_senders(&me);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE std::uint32_t prepare_with_cold_state(
-    control_lock& held, actor_cell& actor) noexcept {
-    const thread_context& on = actor.thread();
-    if (sorter* const order = actor.sorting(held)) [[unlikely]] {
-        const bool has_next = order->choose_next(held);
-        actor.cold_if_any(held)->tidied_up_to = nullptr;
-        actor.cold_if_any(held)->flow.release_senders(held);
-        react_if_dedicated(held, on);
-        actor.cold_if_any(held)->tidied_up_to = nullptr;
-        return has_next ? 1 : 0;
-    }
-    if (actor.cold_if_any(held)->flow.is_at_ease(held) && on.role != thread_role::dedicated) {
-        actor.cold_if_any(held)->tidied_up_to = nullptr;
-        return on.budget;
-    }
-    const std::int64_t about_to_take = actor.box.front(held).kind == mail::notice ? 0 : 1;
-    const std::int64_t until_room =
-        actor.cold_if_any(held)->flow.release_senders(held, about_to_take);
-    react_if_dedicated(held, on);
-    actor.cold_if_any(held)->tidied_up_to = nullptr;
-    return until_room < on.budget ? static_cast<std::uint32_t>(until_room) : on.budget;
+/// The asker has its answer before the message is destroyed.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_message(worker& me, request* ask) noexcept {
+    if (ask != nullptr) ask->handler_returned(me, *this);
+    if (box.slot.kind() == mail::boxed)
+        vtable.messages[box.slot.type].erase_box(&me, box.slot.pointer());
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void finish_message(actor_cell& actor,
-                                                        envelope& message) noexcept {
-    if (actor.active().is_waiting()) {
-        actor.active().coroutine().message = &message;
-        return;
-    }
-    thread_context& on = actor.thread();
-    if (message.kind != mail::ask) return dispose(message, on.blocks);
-    auto& ask = downcast<request>(*message.attachment);
-    if (envelope* const answer = ask.answer_for_outbox()) {
-        post_quietly(on, actor, *answer);
-        return dispose_plain(message, on.blocks);
-    }
-    ask.handler_returned();
-    dispose(message, on.blocks);
+/// The message stays in the slot while its handler is suspended, so a reference to it stays valid.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::call_handler(worker& me, request* ask) noexcept {
+    const message_index type = box.slot.type;
+    run_users_code(type, [&] { vtable.messages[type].handle(*this, box.slot.message(), ask); });
+    if (is_suspended_) return suspend_message(me, ask);
+    finish_message(me, ask);
 }
 
-inline void serve_notice(actor_cell& actor, notice& due) noexcept {
-    const auto owned = ref<notice>::adopt(&due);
-    actor.active().set_activity(hook::noticing);
-    if (!due.claim()) return;
-    envelope* made = nullptr;
-    run_users_code(actor, hook::noticing, [&] { made = due.make_message(); });
-    if (made == nullptr) return;
-    call_handler(actor, *made);
-    finish_message(actor, *made);
+/// A wait with no deadline is idle, for a drain, but the ask that it serves may not be.
+inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
+    waits()->ask_in_hand = ask;
+    if (ask != nullptr && waits()->awaited->is_open_ended) [[unlikely]]
+        ask->count_as_owed(&me, *this);
 }
 
-/// Null if the ask has been withdrawn, which leaves just its place to let go of.
-inline envelope* claim_ask(actor_cell& actor, request& ask) noexcept {
-    actor.active().set_activity(ask.message_type());
-    if (actor.active().is_overloaded() && !ask.done()) [[unlikely]]
-        ask.go_through_triage();
-    envelope* const message = ask.claim();
-    if (message == nullptr) ask.release();
-    return message;
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::handle_slot(worker& me) noexcept {
+    --me.budget;
+    if (!box.slot.is_plain()) return handle_special(me);
+    count_taken(me);
+    me.handled.add();
+    call_handler(me, nullptr);
 }
 
-[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE bool serve_special(actor_cell& actor,
-                                                                        envelope& place) noexcept {
-    if (place.kind == mail::notice) {
-        serve_notice(actor, downcast<notice>(*place.attachment));
-        return false;
-    }
-    const bool is_ask = place.kind == mail::ask;
-    envelope* const claimed =
-        is_ask ? claim_ask(actor, downcast<request>(*place.attachment)) : &place;
-    if (claimed == nullptr) return false;
-    envelope& message = *claimed;
-    const bool is_void = is_ask ? downcast<request>(*message.attachment).done()
-                                : message.generation != actor.generation();
-    if (is_void) {
-        actor.active().set_activity(message.index);
-        {
-            control_lock held(actor.home);
-            actor.box.count_taken();
-            actor.count_undelivered(held, message.index,
-                                    is_ask ? loss::expired : loss::instance_ended);
+/// The slot has an ask, a notice, or a message from the actor itself.
+[[COPPICE_NOINLINE]] inline void actor_cell::handle_special(worker& me) noexcept {
+    letter& it = box.slot;
+    const bool is_stale = it.is_own() && it.generation != generation_;
+    request* ask = nullptr;
+    if (it.kind() == mail::notice) {
+        set_activity(hook::noticing);
+        if (!open_notice(me, is_stale)) return;
+    } else {
+        set_activity(it.type);
+        bool is_void = is_stale;
+        if (it.kind() == mail::ask) {
+            ask = it.pointer<request>();
+            if (is_overloaded_) [[unlikely]]
+                ask->go_through_triage(me, *this);
+            const request::claimed found = ask->claim(&me, it, vtable.messages[it.type].takes_reply_to);
+            if (found == request::claimed::withdrawn) return;
+            is_void = found == request::claimed::expired;
         }
-        dispose(message, actor.thread().blocks);
-        return false;
+        if (is_void) [[unlikely]]
+            return pass_over(me, ask);
+        count_taken(me);
+        me.handled.add();
     }
-    actor.box.count_taken();
-    call_handler(actor, message);
-    finish_message(actor, message);
-    return true;
+    call_handler(me, ask);
 }
 
-// The life of an instance.
-
-/// Tells the holders of the lock that the instance ends, and leaves why in its thread's `verdict`.
-[[COPPICE_NOINLINE, COPPICE_FLATTEN]] inline void announce_stop(control_lock& lent,
-                                                                actor_cell& actor) noexcept {
-    lent.reclaim(actor.thread());
-    if (!actor.thread().out.empty()) actor.thread().deliver_outbox(lent);
-    actor.begin_stop(lent);
-    lent.run_chores();
-    // If the stop takes long, a pool's watcher sees to what it has caused so far.
-    actor.thread().role == thread_role::pooled ? lent.lend() : lent.leave();
-    actor.active().set_activity(hook::stopping);
-    actor.active().fire_stop_token();
+/// Has the notice in the slot put its message there. Returns false if there is none to handle.
+[[COPPICE_NOINLINE]] inline bool actor_cell::open_notice(worker& me, bool is_stale) noexcept {
+    auto* const due = box.slot.pointer<notice>();
+    if (due == nullptr) return !is_stale;  // It is for `on_drain`.
+    bool is_made = false;
+    if (due->claim(me, is_stale))
+        run_users_code(hook::noticing, [&] { is_made = due->make_message(me, box.slot); });
+    due->release(&me);
+    return is_made;
 }
 
-[[COPPICE_NOINLINE, COPPICE_FLATTEN]] inline progress end_instance(actor_cell& actor) noexcept {
-    activation& mine = actor.active();
-    const thread_context& on = actor.thread();
-    const bool has_hook_crashed = mine.reached() == stage::stopping && mine.has_failed() &&
-                                  on.stop_hook_verdict == exit_kind::crashed;
-    // Nobody watches a lone thread, and a watcher may miss a short limit. So a late stop hook is
-    // reported here, under its own label.
-    if (has_hook_crashed || on.role == thread_role::lone || actor.spec.stop_timeout < long_limit) {
-        control_lock held(actor.home);
-        actor.check_deadline(held);
-        if (has_hook_crashed) {
-            held.report(actor, event_kind::crashed, actor.label(hook::stopping),
-                        on.stop_hook_verdict.text);
+/// The message in the slot is an ask that nobody waits for, or is left from an earlier instance.
+[[COPPICE_COLD, COPPICE_NOINLINE]] inline void actor_cell::pass_over(worker& me,
+                                                                     request* ask) noexcept {
+    const message_index type = box.slot.type;
+    const loss why = ask != nullptr ? loss::expired : loss::instance_ended;
+    {
+        todo after(&me);
+        const lock::hold held = hold(&me);
+        box.count_taken();
+        if (type != vtable.message_count) {
+            count_lost(&me, 1, why, true);
+            report(after, event_kind::undelivered, label(type), name_of(why));
         }
     }
-    mine.set_activity(hook::destructing);
-    mine.end_tasks();
-    if (mine.reached() != stage::absent) actor.vtable.destruct(actor);
-    mine.drop_stop_token();
-    mine.enter(stage::absent);
-    return progress::ended;
+    if (ask != nullptr) ask->release(&me);
+    finish_message(me, nullptr);
 }
 
-/// As in OTP, an instance that did not start gets no stop hook.
-inline progress end_unstarted(control_lock& lent, actor_cell& actor) noexcept {
-    announce_stop(lent, actor);
-    return end_instance(actor);
+[[COPPICE_NOINLINE]] inline void actor_cell::resume(worker& me, bool abandons) noexcept {
+    actor_waits& mine = *waits();
+    --me.budget;
+    is_suspended_ = false;
+    if (mine.resumer != mine.awaited) mine.resumer->release(&me);
+    const frame waiting = std::exchange(mine.waiting, {});
+    if (!abandons) mine.next = waiting;
+    run_users_code(activity(), [this] { run_frames(); });
+    if (stage_ != stage::serving) return;
+    is_suspended_ ? suspend_message(me, mine.ask_in_hand) : finish_message(me, mine.ask_in_hand);
 }
 
-inline void resume_handler(actor_cell& actor, orders given) noexcept {
-    activation& mine = actor.active();
-    if (given.stop) [[unlikely]] {
-        mine.note_refusal();
-        mine.fire_stop_token();
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::work(worker& me) noexcept {
+    const auto may_go_on = [&] {
+        return !box.batch.empty() && !is_suspended_ && !is_alerted() && me.may_go_on();
+    };
+    if (is_suspended_) {
+        resume(me, false);
+        if (!may_go_on()) return;
     }
-    run_users_code(actor, mine.activity(), [&] { mine.resume(actor.thread(), given.abandon); });
-    if (envelope* const message = std::exchange(mine.coroutine().message, nullptr)) {
-        finish_message(actor, *message);
-    }
+    do {
+        if (!box.has_first) box.batch.pop(&me, box.slot);
+        box.has_first = false;
+        handle_slot(me);
+    } while (may_go_on());
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE progress advance(control_lock& lent, actor_cell& actor,
-                                                     orders given) noexcept {
-    activation& mine = actor.active();
-    const actor_vtable& type = actor.vtable;
-    if (mine.reached() == stage::absent) {
-        if (!given.stop) run_users_code(actor, hook::constructing, [&] { type.construct(actor); });
-        if (given.stop || mine.has_failed()) return end_unstarted(lent, actor);
-        mine.enter(stage::starting);
-        run_users_code(actor, hook::starting, [&] { type.call_start_hook(actor); });
-    } else if (given.resume) {
-        resume_handler(actor, given);
-    }
-    if (mine.is_waiting()) return progress::waits;
+// The choice of the next step.
 
-    exit_reason& verdict = actor.thread().verdict;
-    if (mine.reached() == stage::starting) {
-        if (mine.has_failed()) return end_unstarted(lent, actor);
-        mine.enter(stage::serving);
-        return progress::started;
+/// A turn takes the queue as its batch only once, so an actor that keeps busy lets others run.
+[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_in_mail(const worker& me,
+                                                                    bool& may_refill) noexcept {
+    if (is_suspended_) {
+        if (!waits()->resumer->done()) return step::wait;
+    } else if (box.batch.empty() && !box.has_first) {
+        if (box.queue.empty()) return step::idle;
+        box.batch = std::move(box.queue);
+        if (!std::exchange(may_refill, false)) return step::yield;
     }
-    if (mine.reached() == stage::stopping) {
-        std::swap(verdict, mine.coroutine().reason);
-        return end_instance(actor);
-    }
-    if (!mine.has_failed() && !mine.quits() && !given.stop) return progress::none;
-    announce_stop(lent, actor);
-    mine.enter(stage::stopping);
-    run_users_code(actor, hook::stopping, [&] { type.call_stop_hook(actor, verdict); });
-    return mine.is_waiting() ? progress::waits : end_instance(actor);
+    return me.may_go_on() ? step::work : step::yield;
 }
 
-[[COPPICE_NOINLINE, COPPICE_FLATTEN]] COPPICE_INLINE void take_lifecycle_turn(
-    control_lock& held, actor_cell& actor, thread_context& on) noexcept {
-    const orders given = actor.take_orders(held);
-    react_if_dedicated(held, on);
-    held.lend();
-    const progress made = advance(held, actor, given);
-    held.reclaim(on);
-    actor.end_turn(held, on, made);
+/// It is alerted, or someone waits for its mailbox.
+[[COPPICE_NOINLINE]] inline step actor_cell::next_step(todo& after, bool& may_refill) noexcept {
+    worker& me = *after.me;
+    if (has_overfilled_itself_) [[unlikely]] {
+        has_overfilled_itself_ = false;
+        if (count_release(after)) crash_at_ceiling(after, "it sends to itself");
+    }
+    if (const std::optional<step> next = next_step_in_life(after)) return *next;
+
+    me.leave_hook();
+    if (box.has_line && box.is_release_due()) return step::release;
+    if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
+        order->review(after);
+        if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
+        if (order->is_active()) {
+            if (!order->has_work()) return box.has_line || is_paused() ? step::search : step::wait;
+            if (!me.may_go_on()) return step::yield;
+            order->pick(&me);
+            return step::work_on_one;
+        }
+    }
+    if (is_paused() && !is_suspended_) return step::search;
+    const bool stays_alert =
+        is_paused() || quits_ || is_sealed() || holds_up_drain_ || sorting() != nullptr;
+    alert_.store(stays_alert, std::memory_order_relaxed);
+    const step next = next_step_in_mail(me, may_refill);
+    return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
+}
+
+/// If the turn is over, another thread may have the next as soon as the lock is free.
+[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::choose_step(worker& me,
+                                                              bool& may_refill) noexcept {
+    todo after(&me);
+    lock::hold held = hold(&me);
+    const bool is_plain = !is_alerted() && !box.has_line;
+    const step next = is_plain ? next_step_in_mail(me, may_refill) : next_step(after, may_refill);
+    if (next < step::yield) return next;
+
+    if (!is_suspended_) set_activity(hook::resting);
+    if (next == step::yield) {
+        const track which = phase_ == phase::running ? track::ordinary : track::fast;
+        if (!is_plain) me.leave_hook();
+        held.release();
+        me.push(*this, which);
+        return next;
+    }
+    turn_ = next == step::idle ? turn_state::idle : turn_state::waiting;
+    if (next == step::wait && is_suspended_ && waits()->awaited->needs <= need::end) suspect(after);
+    if (is_plain) return next;
+    me.leave_hook();
+    review_idleness();
+    if (next == step::search) retain_held();
+    return next;
+}
+
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::take_turn(worker& me) noexcept {
+    me.actor = this;
+    me.budget = me.turn_budget;
+    const bool is_plain = !is_alerted();
+    bool may_refill = !is_plain || box.has_first;
+    step next = step::work;
+    for (bool knows_next = is_plain;; knows_next = false) {
+        if (!knows_next) next = choose_step(me, may_refill);
+        if (next >= step::yield) break;
+        next == step::work ? work(me) : take_step(me, next);
+    }
+    me.actor = nullptr;
+    if (next >= step::search) [[unlikely]]
+        take_step(me, next);
 }
 
 }  // namespace coppice::detail

@@ -6,12 +6,12 @@
 // These go inside the brackets of an attribute, where an empty one is allowed.
 #if defined(__GNUC__) || defined(__clang__)
 #define COPPICE_NOINLINE gnu::noinline
-#define COPPICE_FLATTEN gnu::flatten
+#define COPPICE_ALWAYS_INLINE gnu::always_inline
 #define COPPICE_COLD gnu::cold
 #define COPPICE_USED gnu::used
 #else
 #define COPPICE_NOINLINE msvc::noinline
-#define COPPICE_FLATTEN msvc::flatten
+#define COPPICE_ALWAYS_INLINE msvc::forceinline
 #define COPPICE_COLD
 #define COPPICE_USED
 #endif
@@ -54,7 +54,23 @@
 #include <intrin.h>
 #endif
 
+#if defined(__has_feature)
+#define COPPICE_DETAIL_HAS_FEATURE(name) __has_feature(name)
+#else
+#define COPPICE_DETAIL_HAS_FEATURE(name) 0
+#endif
+
+#if defined(__SANITIZE_THREAD__) || COPPICE_DETAIL_HAS_FEATURE(thread_sanitizer)
+#define COPPICE_DETAIL_THREAD_SANITIZER
+#endif
+
 namespace coppice::detail {
+
+#if defined(__SANITIZE_ADDRESS__) || COPPICE_DETAIL_HAS_FEATURE(address_sanitizer)
+inline constexpr bool has_address_sanitizer = true;
+#else
+inline constexpr bool has_address_sanitizer = false;
+#endif
 
 #if defined(__clang__)
 inline constexpr int clang_version = __clang_major__;
@@ -67,8 +83,7 @@ inline constexpr int clang_version = 0;
 inline constexpr int gcc_version = 0;
 #endif
 
-// Hints to the processor, which change no result.
-
+/// A hint to the processor that this thread is waiting for another.
 inline void relax_cpu(int times) noexcept {
     for (int i = 0; i < times; ++i) {
 #if defined(__x86_64__) || defined(__i386__)
@@ -81,18 +96,6 @@ inline void relax_cpu(int times) noexcept {
         __yield();
 #endif
     }
-}
-
-/// On x86 the builtin fetches only a shared copy, unless the program is built for a named
-/// processor.
-inline void prefetch_to_write([[maybe_unused]] const void* line) noexcept {
-#if defined(__x86_64__)
-    asm volatile("prefetchw (%0)" : : "r"(line));
-#elif defined(__GNUC__) || defined(__clang__)
-    __builtin_prefetch(line, 1);
-#elif defined(_M_X64)
-    _m_prefetchw(line);
-#endif
 }
 
 }  // namespace coppice::detail

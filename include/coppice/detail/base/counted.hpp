@@ -1,7 +1,7 @@
 // Intrusive reference counting.
 #pragma once
 
-#include <coppice/detail/base/lock.hpp>
+#include <coppice/detail/base/compiler.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -9,53 +9,30 @@
 
 namespace coppice::detail {
 
-/// It is born with one reference. Its destruction may run users' code, so that never happens under
-/// a lock: a holder of one calls `let_go` in place of `release`.
+/// An atomic count, for what is seldom shared. It is born with one reference. Nodes and operations
+/// count under their locks instead.
 class counted {
 public:
     counted(const counted&) = delete;
     counted& operator=(const counted&) = delete;
 
-    /// Returns the count before. Relaxed: the caller already has a way to reach the object.
-    std::uint32_t retain() noexcept { return references_.fetch_add(1, std::memory_order_relaxed); }
+    /// Relaxed: the caller already has a way to reach the object.
+    void retain() noexcept { references_.fetch_add(1, std::memory_order_relaxed); }
 
-    /// The same, while only its maker knows of it.
-    void retain_unshared(std::uint32_t count) noexcept {
-        references_.store(references_.load(std::memory_order_relaxed) + count,
-                          std::memory_order_relaxed);
+    /// Acquire-release: every use precedes the destruction.
+    [[COPPICE_NOINLINE]] void release() noexcept {
+        if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1) delete this;
     }
-
-    /// True if that was the last reference. Acquire-release: every use precedes the destruction.
-    [[nodiscard]] bool drop() noexcept {
-        return references_.fetch_sub(1, std::memory_order_acq_rel) == 1;
-    }
-
-    /// Acquire: pairs with `drop`.
-    [[nodiscard]] bool is_sole_reference() const noexcept {
-        return references_.load(std::memory_order_acquire) == 1;
-    }
-
-    void release() noexcept {
-        if (drop()) release_last();
-    }
-
-    virtual void destroy() noexcept { delete this; }
-
-    counted* behind = nullptr;  ///< Links it in a chain of things to do outside a lock.
 
 protected:
     counted() = default;
     virtual ~counted() = default;
 
 private:
-    [[COPPICE_NOINLINE]] void release_last() noexcept {
-        lock::assert_none_held();
-        destroy();
-    }
-
     std::atomic<std::uint32_t> references_{1};
 };
 
+/// One reference to anything that has `retain` and `release`.
 template <class T>
 class ref {
 public:

@@ -29,20 +29,12 @@ public:
     }
     [[nodiscard]] T* after(const link<Tag>& item) const noexcept { return element(item.next_link); }
 
-    /// In any other order GCC joins two of these stores in a vector register, which slows each hop.
     void push_back(link<Tag>& item) noexcept {
         link<Tag>* const last = head_.prev_link;
         item.next_link = &head_;
         last->next_link = &item;
         item.prev_link = last;
         head_.prev_link = &item;
-    }
-
-    void push_front(link<Tag>& item) noexcept {
-        item.next_link = head_.next_link;
-        item.prev_link = &head_;
-        head_.next_link->prev_link = &item;
-        head_.next_link = &item;
     }
 
     /// Moves all of `other` to the end of this list, in constant time.
@@ -72,6 +64,13 @@ public:
 
     static bool is_linked(const link<Tag>& item) noexcept { return item.next_link != nullptr; }
 
+    /// Whether `item` is in a list of at least `count`.
+    static bool is_among(const link<Tag>& item, int count) noexcept {
+        const link<Tag>* at = item.next_link;
+        for (; count > 0 && at != nullptr && at != &item; --count) at = at->next_link;
+        return count == 0;
+    }
+
     /// Takes `item` out of whichever list of this tag holds it, if any.
     static void remove(link<Tag>& item) noexcept {
         if (!is_linked(item)) return;
@@ -88,6 +87,60 @@ private:
     link<Tag> head_;
 };
 
+/// A base class that lets an object be in one `thin_list` of each `Tag`.
+template <class Tag>
+struct thin_link {
+    thin_link* next_in_list = nullptr;
+    thin_link** named_by = nullptr;  ///< The pointer that leads to it, while it is in a list.
+};
+
+/// The same as a `list` with no end but its front, which takes one word when it is empty.
+template <class T, class Tag = T>
+class thin_list {
+public:
+    constexpr thin_list() noexcept = default;
+    thin_list(const thin_list&) = delete;
+    thin_list& operator=(const thin_list&) = delete;
+    ~thin_list() = default;
+
+    [[nodiscard]] bool empty() const noexcept { return first_ == nullptr; }
+    [[nodiscard]] T* front() const noexcept { return static_cast<T*>(first_); }
+    static T* after(const thin_link<Tag>& item) noexcept {
+        return static_cast<T*>(item.next_in_list);
+    }
+
+    void push_front(thin_link<Tag>& item) noexcept { insert_at(first_, item); }
+    static void insert_after(thin_link<Tag>& earlier, thin_link<Tag>& item) noexcept {
+        insert_at(earlier.next_in_list, item);
+    }
+
+    T* pop_front() noexcept {
+        T* const first = front();
+        if (first != nullptr) remove(*first);
+        return first;
+    }
+
+    static bool is_linked(const thin_link<Tag>& item) noexcept { return item.named_by != nullptr; }
+
+    /// Takes `item` out of whichever list of this tag holds it, if any.
+    static void remove(thin_link<Tag>& item) noexcept {
+        if (!is_linked(item)) return;
+        *item.named_by = item.next_in_list;
+        if (item.next_in_list != nullptr) item.next_in_list->named_by = item.named_by;
+        item.named_by = nullptr;
+    }
+
+private:
+    static void insert_at(thin_link<Tag>*& place, thin_link<Tag>& item) noexcept {
+        item.next_in_list = place;
+        if (place != nullptr) place->named_by = &item.next_in_list;
+        item.named_by = &place;
+        place = &item;
+    }
+
+    thin_link<Tag>* first_ = nullptr;
+};
+
 /// A first-in, first-out chain through the member `T* behind`.
 template <class T>
 class chain {
@@ -102,22 +155,14 @@ public:
         last_ = &item;
     }
 
-    /// Puts `item` behind `earlier`, or at the front if that is null.
-    void insert_after(T* earlier, T& item) noexcept {
-        item.behind = std::exchange(earlier != nullptr ? earlier->behind : first_, &item);
-        if (item.behind == nullptr) last_ = &item;
-    }
-
-    /// Takes out the item behind `earlier`, or the first if that is null.
-    void remove_after(T* earlier) noexcept {
-        T*& gap = earlier != nullptr ? earlier->behind : first_;
-        gap = gap->behind;
-        if (gap == nullptr) last_ = earlier;
-    }
-
     T* pop_front() noexcept { return empty() ? nullptr : std::exchange(first_, first_->behind); }
 
     chain take_all() noexcept { return std::exchange(*this, chain{}); }
+
+    void append(chain later) noexcept {
+        later.prepend(*this);
+        *this = later;
+    }
 
     void prepend(chain earlier) noexcept {
         if (earlier.empty()) return;

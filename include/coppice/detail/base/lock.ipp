@@ -1,7 +1,6 @@
-// How a thread waits for a lock.
+// How a thread waits for a lock, and how a solo begins and ends. tests/models/solo.pml models it.
 #pragma once
 
-#include <coppice/detail/base/compiler.hpp>
 #include <coppice/detail/base/lock.hpp>
 
 #include <chrono>
@@ -9,37 +8,76 @@
 
 namespace coppice::detail {
 
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void lock::contend() noexcept {
-    // Backing off lets the holder finish a run of turns with the state in its own cache.
-    for (int pauses = 64; pauses <= 256; pauses *= 2) {
-        relax_cpu(pauses);
-        if (looks_free() && try_acquire()) return;
-    }
-    wait_in_line();
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void spinner::wait() noexcept {
+    if (++waits_ < 64) return relax_cpu(waits_ < 8 ? 1 : 4);
+    if (waits_ < 128) return std::this_thread::yield();
+    std::this_thread::sleep_for(std::chrono::microseconds{50});
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool lock::spin() noexcept {
-    for (int tries = 0; tries < 64; ++tries) {
-        relax_cpu(1);
-        if (looks_free() && try_once()) return true;
-    }
-    return false;
+// A solo.
+
+COPPICE_INLINE bool solo::begin(const lock_user& thread) noexcept {
+    const lock_user* claimant = nullptr;
+    if (!claimant_.compare_exchange_strong(claimant, &thread) && claimant != &thread) return false;
+    const void* expected = nobody();
+    return soloist_.compare_exchange_strong(expected, &thread);
 }
 
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void lock::wait_in_line() noexcept {
-    const std::lock_guard first_in_line(line_);
-    claimed_.store(true, std::memory_order_relaxed);
-    for (int tries = 0; !looks_free() || held_.exchange(true, std::memory_order_acquire);) {
-        if (++tries < 64) {
-            relax_cpu(2);
-        } else if (tries < 128) {
-            std::this_thread::yield();
-        } else {
-            std::this_thread::sleep_for(std::chrono::microseconds{50});
-        }
+COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
+    if (claimant_.load() != &thread) return;
+    const void* expected = &thread;
+    soloist_.compare_exchange_strong(expected, nobody());
+    claimant_.store(nullptr);
+}
+
+/// After the fence, each lock that the soloist holds shows it, and it takes no more that way.
+[[COPPICE_COLD]] COPPICE_INLINE void solo::end_unless_by(const lock_user* thread) noexcept {
+    for (spinner patience;; patience.wait()) {
+        const void* found = soloist_.load();
+        if (found == nobody() || found == thread) return;
+        if (found == ending() || !soloist_.compare_exchange_strong(found, ending())) continue;
+        heavy_fence();
+        ended_at_.store(std::chrono::steady_clock::now(), std::memory_order_relaxed);
+        return soloist_.store(nobody());
     }
-    claimed_.store(false, std::memory_order_relaxed);
-    if constexpr (is_debug) ++held_by_this_thread();
+}
+
+// A lock.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE lock::hold lock::take() noexcept {
+    // Acquire: pairs with `hold::release`.
+    if (is_taken_.exchange(true, std::memory_order_acquire)) contend();
+    return hold(is_taken_);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::take_shared(solo& set, lock_user* me) noexcept {
+    if (me != nullptr && --me->locks_until_solo == 0) [[unlikely]]
+        me->seek_solo();
+    if (is_taken_.exchange(true)) [[unlikely]]
+        contend();
+    if (set.soloist_.load() != set.nobody() || is_taken_solo_.load()) [[unlikely]]
+        wait_for_soloist(set, me);
+}
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE lock::hold lock::try_take(solo& set,
+                                                                            lock_user* me) noexcept {
+    if (is_taken_.exchange(true)) return {};
+    hold taken(is_taken_);
+    set.end_unless_by(me);
+    if (is_taken_solo_.load()) taken.release();
+    return taken;
+}
+
+/// Relaxed: the exchange that follows the load decides.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::contend() noexcept {
+    for (spinner patience; is_taken_.load(std::memory_order_relaxed) || is_taken_.exchange(true);)
+        patience.wait();
+}
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void lock::wait_for_soloist(
+    solo& set, const lock_user* me) noexcept {
+    set.end_unless_by(me);
+    for (spinner patience; is_taken_solo_.load();) patience.wait();
 }
 
 }  // namespace coppice::detail

@@ -1,0 +1,221 @@
+// Decides on a send that cannot simply be queued.
+#pragma once
+
+#include <coppice/detail/actor/backpressure.hpp>
+#include <coppice/detail/actor/sending.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/actor/triage.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+/// One attempt to hand a message to an actor. It holds that actor's lock.
+class admission {
+public:
+    admission(actor_cell& to, worker* me, lock::hold& held, message_index type,
+              const terms& how) noexcept
+        : after_(me),
+          held_(std::move(held)),
+          to_(to),
+          sender_(running_actor(me)),
+          how_(how),
+          limit_(to.spec.mailbox_limit),
+          type_(type) {}
+
+    /// Returns once the message may come in, or with why it may not.
+    [[nodiscard]] errc wait_for_leave() {
+        for (;; has_waited_ = true) {
+            if (const errc refusal = check(); refusal != success) return refusal;
+            if (has_waited_ || !must_wait()) return success;
+            if (const errc outcome = wait_for_room(); outcome != success) return outcome;
+        }
+    }
+
+    send_result reserve() noexcept {
+        to_.box.reserve();
+        renew_room();
+        to_.review_idleness();
+        return {};
+    }
+
+    send_result accept(const letter& mail) {
+        if (!to_.is_open()) [[unlikely]]
+            return lose(mail);
+        if (sender_ != &to_) {
+            to_.deliver(after_, mail);
+        } else {
+            deliver_own(mail);
+        }
+        to_.box.count_put(how_.is_reserved);
+        if (how_.ask != nullptr) note_ask();
+        renew_room();
+        to_.review_idleness();
+        if (to_.box.depth() <= limit_) return {};
+        return press_back();
+    }
+
+private:
+    /// An ask is sent at once, unless its thread keeps asking with no regard for the answers.
+    static constexpr std::int64_t slack_for_asks = 64;
+
+    [[nodiscard]] bool is_flush() const noexcept { return type_ == to_.vtable.message_count; }
+
+    /// How far past its limit the mailbox is for this type. A flush takes no room.
+    [[nodiscard]] std::int64_t excess() const noexcept {
+        return (is_flush() ? 0 : to_.load_for(type_)) - limit_;
+    }
+
+    /// An ask holds back its sender no longer than its own timeout.
+    [[nodiscard]] time_point give_up_at() const noexcept {
+        if (how_.ask == nullptr || how_.ask->is_open_ended) return end_of_time;
+        return later(to_.home.now(), how_.ask->timeout());
+    }
+
+    [[nodiscard]] errc check() const noexcept {
+        if (!to_.is_open()) return errc::not_running;
+        if (to_.is_sealed()) [[unlikely]] {
+            const bool is_insider =
+                sender_ != nullptr && &sender_->home == &to_.home && sender_->is_drain_insider();
+            if (!is_insider && !to_.vtable.is_open_in_drain) return errc::stopping;
+            if (to_.is_finished_) return errc::not_running;
+        }
+        const bool refuses = how_.refuses_if_full || to_.spec.rejects;
+        return refuses && !is_flush() && to_.is_full(sender_, type_) ? errc::full : success;
+    }
+
+    [[nodiscard]] bool must_wait() const noexcept {
+        const worker* const me = after_.me;
+        if ((me != nullptr && me->role != worker_role::dedicated) || sender_ == &to_) return false;
+        const std::int64_t too_many = excess() - (how_.ask != nullptr ? slack_for_asks : 0);
+        return too_many >= 0 && is_blocked(me, to_.home, too_many);
+    }
+
+    [[COPPICE_NOINLINE, COPPICE_COLD]] errc wait_for_room() {
+        if (const errc verdict = to_.verdict_on_waiting_thread(); verdict != success) return verdict;
+        if (sender_ != nullptr && sender_->has_failed()) return errc::stopping;
+        ref<mailbox_wait> wait;
+        {
+            todo before_waiting(after_.me);
+            const lock::hold held = std::move(held_);
+            wait = mailbox_wait::join_line(before_waiting, to_, type_, sender_, give_up_at());
+        }
+        const errc outcome = block_on(after_.me, to_, *wait, how_.stop);
+        wait = {};
+        held_ = to_.hold(after_.me);
+        return outcome;
+    }
+
+    /// The actor has closed while the message was being moved in.
+    [[COPPICE_NOINLINE, COPPICE_COLD]] send_result lose(const letter& mail) noexcept {
+        to_.box.unreserve();
+        to_.count_lost(after_.me, 1, loss::not_running, false);
+        to_.report(after_, event_kind::undelivered, to_.label(type_), name_of(loss::not_running));
+        held_.release();
+        to_.throw_away(after_.me, mail, loss::not_running);
+        return {};
+    }
+
+    void deliver_own(letter mail) {
+        const bool is_early = to_.now() == phase::starting;
+        if (is_early) to_.need_extras(after_.me);
+        mail.mark_as_own(to_.generation());
+        to_.deliver(after_, mail);
+        if (is_early) ++to_.extras()->early_messages;
+    }
+
+    [[COPPICE_NOINLINE]] void note_ask() noexcept {
+        how_.ask->note_queued(to_.box);
+        if (how_.is_forwarded && !to_.is_scheduled() && to_.waits() != nullptr) to_.suspect(after_);
+        if (to_.extras() != nullptr && to_.extras()->overload != nullptr)
+            to_.extras()->overload->note_arrival(give_up_at());
+    }
+
+    /// Lets the next sends through with no check, as many as there is room for.
+    void renew_room() noexcept {
+        const actor_extras* const extras = to_.extras();
+        const std::int64_t room = limit_ - to_.box.load();
+        const bool checks_each =
+            room <= 0 || to_.is_sealed() ||
+            (extras != nullptr && (extras->overload != nullptr || to_.sorting() != nullptr));
+        to_.box.set_room(checks_each ? 0 : room);
+    }
+
+    send_result press_back() noexcept {
+        actor_extras* const extras = to_.extras();
+        if (to_.box.depth() == limit_ + 1 && extras != nullptr)
+            extras->reported_depth = extras->depth_at_release = extras->largest_burst = 0;
+        const std::int64_t too_many = excess();
+        if (too_many <= 0) return {};
+        if (sender_ != nullptr) {
+            sender_->has_pressed_ = true;
+            if (sender_ == &to_) {
+                to_.has_overfilled_itself_ = true;
+                to_.alert();
+                to_.note_overrun(after_);
+                return {};
+            }
+            if (&sender_->home == &to_.home || to_.home.pauses_guest(too_many)) {
+                if (!extend_pause()) begin_pause();
+                return {};
+            }
+        } else if (has_waited_ || is_blocked(after_.me, to_.home, too_many - 1)) {
+            return {};
+        }
+        to_.note_overrun(after_);
+        return {success, true};
+    }
+
+    /// A sender has one pause for all that it sends in a handler. Only senders that run beside it
+    /// can have joined the line since, so it is near the end.
+    [[nodiscard]] bool extend_pause() noexcept {
+        if (!to_.box.has_line) return false;
+        sorter* const order = to_.sorting();
+        room_wait::line& line = order != nullptr ? order->line_for(type_) : to_.extras()->line;
+        room_wait* each = line.back();
+        for (std::size_t left = to_.home.stripes + 8; each != nullptr && left > 0; --left) {
+            auto& pause = static_cast<mailbox_wait&>(*each);
+            each = line.before(pause);
+            if (pause.sender != sender_) continue;
+            if (&pause != line.back()) {
+                room_wait::line::remove(pause);
+                line.push_back(pause);
+                to_.box.release_at(to_.box.taken());
+            }
+            pause.take_last_place(give_up_at());
+            return true;
+        }
+        return false;
+    }
+
+    /// Short of memory, the sender goes on.
+    [[COPPICE_NOINLINE]] void begin_pause() noexcept {
+        ref<mailbox_wait> pause;
+        const auto join = [&] {
+            pause = mailbox_wait::join_line(after_, to_, type_, sender_, give_up_at());
+        };
+        if (!attempt(join)) return;
+        held_.release();
+        pause->begin(after_.me, *sender_);
+        press_supervisors(after_.me, to_, *sender_, *pause);
+    }
+
+    todo after_;
+    lock::hold held_;
+    actor_cell& to_;
+    actor_cell* const sender_;
+    const terms& how_;
+    const std::int64_t limit_;
+    const message_index type_;
+    bool has_waited_ = false;
+};
+
+COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold& held, message_index type,
+                                 const letter* mail, const terms& how) {
+    admission entry(to, me, held, type, how);
+    if (const errc refusal = how.is_reserved ? success : entry.wait_for_leave(); refusal != success)
+        return refusal;
+    return mail != nullptr ? entry.accept(*mail) : entry.reserve();
+}
+
+}  // namespace coppice::detail

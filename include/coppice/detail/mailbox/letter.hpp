@@ -1,0 +1,122 @@
+// A message on its way, with no type: a few words, and a label that says how to read them.
+#pragma once
+
+#include <coppice/detail/node/worker.hpp>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+namespace coppice::detail {
+
+/// A message's place in its actor's `messages`. Unlike the address of a static, it is the same in
+/// every shared library.
+using message_index = std::uint8_t;
+inline constexpr std::size_t max_messages = 250;
+
+enum class mail : std::uint8_t {
+    in_place,  ///< The words are the message.
+    boxed,     ///< The first word points to the message, in a block.
+    ask,       ///< It points to a `request`, which has the message until its turn comes.
+    notice,    ///< It points to a `notice`, which makes the message when its turn comes.
+};
+
+/// It is only ever copied, so moving it under a lock runs none of users' code.
+struct letter {
+    static constexpr std::size_t word = sizeof(std::uint64_t);
+    static constexpr std::size_t most_words = 3;
+
+    /// The bits of `form`, from the lowest: two for the kind, two for the number of words, and one
+    /// that says that the receiver sent or arranged it itself.
+    static constexpr std::uint8_t form_of(mail kind, std::size_t words) noexcept {
+        return static_cast<std::uint8_t>(static_cast<std::size_t>(kind) | words << 2U);
+    }
+    static constexpr std::uint8_t own_bit = 16;
+
+    static letter pointing_to(void* it, mail kind, message_index type) noexcept {
+        letter made{.type = type, .form = form_of(kind, 1)};
+        std::memcpy(made.words.data(), static_cast<const void*>(&it), sizeof it);
+        return made;
+    }
+
+    [[nodiscard]] mail kind() const noexcept { return static_cast<mail>(form & 3U); }
+    [[nodiscard]] std::size_t bytes() const noexcept { return (form >> 2U & 3U) * word; }
+    [[nodiscard]] bool is_own() const noexcept { return (form & own_bit) != 0; }
+
+    /// Whether it is a message from another, which needs only its handler.
+    [[nodiscard]] bool is_plain() const noexcept { return (form & (own_bit | 2U)) == 0; }
+
+    void mark_as_own(std::uint32_t of_instance) noexcept {
+        form |= own_bit;
+        generation = of_instance;
+    }
+
+    template <class T = void>
+    [[nodiscard]] T* pointer() const noexcept {
+        void* it = nullptr;
+        std::memcpy(static_cast<void*>(&it), words.data(), sizeof it);
+        return static_cast<T*>(it);
+    }
+
+    /// It is in place or boxed.
+    [[nodiscard]] void* message() noexcept { return kind() == mail::boxed ? pointer() : words.data(); }
+
+    /// One word at a time: a wider load could not take what was just stored from the store buffer.
+    void copy_from(const letter& other) noexcept {
+        words[0] = other.words[0];
+        if (other.bytes() > word) words[1] = other.words[1], words[2] = other.words[2];
+        generation = other.generation;
+        type = other.type;
+        form = other.form;
+    }
+
+    alignas(word) std::array<std::uint64_t, most_words> words{};
+    std::uint32_t generation = 0;  ///< If it is its receiver's own, it ends with this instance.
+    message_index type = 0;
+    std::uint8_t form = 0;
+};
+
+/// How messages of one type lie in a letter.
+template <class Message>
+struct layout {
+    static_assert(alignof(Message) <= max_block_alignment,
+                  "coppice: a message may be aligned to 128 bytes at most");
+
+    static constexpr bool is_in_place = std::is_trivially_copyable_v<Message> &&
+                                        sizeof(Message) <= letter::most_words * letter::word &&
+                                        alignof(Message) <= letter::word;
+
+    /// Whether making one from a `Source` may take from that, or else only copies it.
+    template <class Source>
+    static constexpr bool takes_from = std::is_same_v<Source, Message> &&
+                                       !std::is_trivially_move_constructible_v<Message>;
+
+    template <class Source>
+    [[COPPICE_ALWAYS_INLINE]] static letter seal([[maybe_unused]] worker* me, message_index type,
+                                                 Source&& message) {
+        if constexpr (is_in_place) {
+            constexpr std::size_t words =
+                std::is_empty_v<Message> ? 0 : round_up(sizeof(Message), letter::word) / letter::word;
+            const Message copy(std::forward<Source>(message));
+            letter made{.type = type, .form = letter::form_of(mail::in_place, words)};
+            if constexpr (words > 0)
+                std::memcpy(made.words.data(), static_cast<const void*>(std::addressof(copy)), sizeof copy);
+            return made;
+        } else {
+            lock::assert_none_held();
+            Message& boxed = make_in_block<Message>(me, std::forward<Source>(message));
+            return letter::pointing_to(std::addressof(boxed), mail::boxed, type);
+        }
+    }
+
+    static void erase_box(worker* me, void* box) noexcept {
+        lock::assert_none_held();
+        erase_from_block(me, *static_cast<Message*>(box));
+    }
+};
+
+}  // namespace coppice::detail

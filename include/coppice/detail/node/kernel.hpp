@@ -1,0 +1,219 @@
+// What the nodes of one runtime have in common, and what they ask of the scheduler that drives them.
+#pragma once
+
+#include <coppice/detail/base/counted.hpp>
+#include <coppice/detail/base/deadline_heap.hpp>
+#include <coppice/detail/node/journal.hpp>
+#include <coppice/detail/node/worker.hpp>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string_view>
+
+namespace coppice::detail {
+
+class operation;
+struct wait_state;
+
+inline constexpr std::string_view no_thread = "a thread could not be made: ";
+inline constexpr std::uint64_t random_step = 0x9e3779b97f4a7c15U;
+
+constexpr std::uint64_t scramble(std::uint64_t bits) noexcept {
+    bits = (bits ^ (bits >> 30U)) * 0xbf58476d1ce4e5b9U;
+    bits = (bits ^ (bits >> 27U)) * 0x94d049bb133111ebU;
+    return bits ^ (bits >> 31U);
+}
+
+/// One worker's share of the nodes that must be looked at later: at their earliest deadline, or in
+/// a *review* at the next tick. It has a reference to each. Its lock is taken after a node's.
+class alignas(cache_line) timer_stripe {
+public:
+    /// No deadline here is earlier. See `kernel::next_look` for its order.
+    [[nodiscard]] time_point earliest() const noexcept { return earliest_.load(); }
+
+    /// Relaxed: it is a hint, and whoever makes it true tells the scheduler.
+    [[nodiscard]] bool has_reviews() const noexcept {
+        return has_reviews_.load(std::memory_order_relaxed);
+    }
+
+    // The caller of these holds no lock. The bodies are in timers.ipp.
+
+    void expire(kernel& home, worker* me, time_point now) noexcept;
+
+    /// A node is not moved when its earliest deadline gets later. This moves the first few, so that
+    /// the result is the time of a real deadline.
+    [[nodiscard]] time_point exactly_earliest(kernel& home, worker* me) noexcept;
+
+    /// Without `is_idle` it searches for a cycle only from a wait that has lasted a tick.
+    void review(kernel& home, worker* me, bool is_idle) noexcept;
+
+private:
+    friend class node;
+
+    [[nodiscard]] node* pop_due(kernel& home, worker* me, time_point now) noexcept;
+
+    lock guard_;
+    std::atomic<bool> has_reviews_{false};
+    std::atomic<time_point> earliest_{end_of_time};
+    deadline_heap heap_;
+    chain<wait_state> reviews_;
+};
+
+/// A thread that runs the turns of one actor only.
+class private_thread : public counted {
+public:
+    /// The caller holds no lock.
+    virtual void run(job& its_actor) noexcept = 0;
+
+    /// It ends after the turn that it is running, if any.
+    virtual void dismiss() noexcept = 0;
+};
+
+/// It lasts as long as any of its nodes. It has no lock that a send, an ask or a restart takes.
+class kernel : public counted {
+public:
+    // What a scheduler does. Any thread may call these, and holds no lock.
+
+    [[nodiscard]] virtual time_point now() const noexcept = 0;
+
+    /// Takes a job from a thread that is none of its workers.
+    virtual void inject(job& ready, track which) noexcept = 0;
+
+    /// There is an earlier deadline than `next_look`, a first review, or a first event.
+    virtual void alert() noexcept = 0;
+
+    /// Whether `awake` is the only one of its workers that is running just now. It may hold locks.
+    [[nodiscard]] virtual bool is_only_worker(const worker& awake) const noexcept = 0;
+
+    /// Returns when `awaited` has completed.
+    virtual void block_until(operation& awaited) = 0;
+
+    /// Null if such actors run with all the others.
+    [[nodiscard]] virtual ref<private_thread> make_private_thread() { return {}; }
+
+    /// The calling thread has given a command, which may have stopped an actor.
+    virtual void after_command(worker* /*me*/) noexcept {}
+
+    /// Whether the calling thread, which takes no turns, should wait for room in a mailbox that is
+    /// `excess` messages past its limit. It must not if it is the one to make that room. Like the
+    /// next one, this is called under the mailbox's lock.
+    [[nodiscard]] virtual bool lets_caller_wait(std::int64_t /*excess*/) const noexcept {
+        return true;
+    }
+
+    /// Whether an actor of another runtime is paused by a mailbox that is so far past its limit.
+    [[nodiscard]] virtual bool pauses_guest(std::int64_t /*excess*/) const noexcept { return true; }
+
+    /// An actor of another runtime has been waiting for `awaited`. See `needs_visits`.
+    virtual void receive_visit(worker* /*me*/, operation& /*awaited*/) noexcept {}
+
+    // What its nodes and workers share.
+
+    /// For a pooled worker it may be a tick old, which saves most readings of the clock.
+    [[nodiscard]] time_point rough_now(const worker* me) const noexcept {
+        return is_watching(me) ? me->recent_time : now();
+    }
+
+    /// Whether `me` is one of its own, and is looked at on each tick.
+    [[nodiscard]] bool is_watching(const worker* me) const noexcept {
+        return me != nullptr && me->serves == this && me->role == worker_role::pooled;
+    }
+
+    [[nodiscard]] std::uint64_t random(worker* me) noexcept;
+    void count_restart(worker* me) noexcept;
+    [[nodiscard]] statistics totals() const noexcept;
+
+    [[nodiscard]] std::span<timer_stripe> timers() const noexcept {
+        return {timers_.get(), stripes + 1};
+    }
+    [[nodiscard]] timer_stripe& timers_of(std::size_t worker_number) const noexcept {
+        return timers_[worker_number];
+    }
+    [[nodiscard]] timer_stripe& guests_timers() const noexcept { return timers_[stripes]; }
+
+    void enlist(worker& made) noexcept;
+    void discharge(worker& ending) noexcept;
+
+    domain& shared = domain::claim();
+    node* root = nullptr;  ///< It is the parent of every tree, and keeps outside threads' deadlines.
+    const std::size_t stripes;  ///< How many workers can have a stripe to themselves.
+    const bool has_heavy_fence = enable_heavy_fence();
+
+    /// Whether the code that made it, and so runs its turns, was compiled with exceptions.
+    const bool catches_exceptions = has_exceptions;
+
+    bool keeps_real_time = true;
+
+    /// It has no thread of its own, so whoever waits for it must see to its limits now and then.
+    bool needs_visits = false;
+
+    /// How many of its trees are draining. Relaxed: what a drain does next is under locks.
+    std::atomic<std::uint32_t> drains{0};
+
+    journal events;
+
+    /// The scheduler will look at the timers by then, unasked. It sets this to `end_of_time` before
+    /// it looks, and a node stores its deadline before it reads this. Both are sequentially
+    /// consistent, so one of the two sees the other.
+    alignas(cache_line) std::atomic<time_point> next_look{end_of_time};
+
+    /// Relaxed: it stands alone.
+    alignas(cache_line) std::atomic<std::uint64_t> undelivered{0};
+
+protected:
+    kernel(std::size_t workers, std::uint64_t seed);
+    COPPICE_INLINE ~kernel() override;
+
+private:
+    std::unique_ptr<timer_stripe[]> timers_;
+
+    // These two are for threads that are none of its workers. Relaxed: each stands alone.
+    std::atomic<std::uint64_t> random_state_;
+    std::atomic<std::uint64_t> restarts_{0};
+
+    mutable std::mutex workers_mutex_;
+    list<worker> workers_;
+    std::uint64_t handled_by_former_workers_ = 0;
+};
+
+/// What a thread has decided under a lock, and must do once it holds none: wake a thread, call a
+/// host's callback, or take a supervisor's next step. It is declared before the hold, and does all
+/// that when it is destroyed. One is for the nodes of one runtime.
+///
+/// Steps are queued here and never nested, so a deep tree needs no deep stack. After a *slice* of
+/// work the rest go to the run queue, so a large tree holds up no thread for long.
+class todo {
+public:
+    static constexpr int slice = 256;
+
+    explicit todo(worker* thread) noexcept : me(thread) {}
+    todo(const todo&) = delete;
+    todo& operator=(const todo&) = delete;
+    [[COPPICE_ALWAYS_INLINE]] ~todo() {
+        if (home_ != nullptr) [[unlikely]]
+            finish();
+    }
+
+    /// Has a thread of `home` run `ready`, which no queue has.
+    void schedule(kernel& home, job& ready, track which) noexcept;
+    void alert(kernel& home) noexcept;
+
+    /// Pays for one unit of work, unless the slice has run out.
+    [[nodiscard]] bool spend() noexcept { return budget_ > 0 && budget_-- > 0; }
+
+    worker* const me;
+
+private:
+    void bind_to(kernel& home) noexcept;
+    void finish() noexcept;
+
+    kernel* home_ = nullptr;  // It has a reference to this, unless `me` keeps it alive.
+    chain<job> jobs_;
+    int budget_ = slice;
+    bool alerts_ = false;
+};
+
+}  // namespace coppice::detail

@@ -1,0 +1,484 @@
+// A node of a supervision tree: the part of an actor or supervisor that outlives its restarts.
+//
+// Each node has a lock of its own. A thread takes locks in this order, and at most one of each: an
+// operation's, a supervisor's, its child's, and then that of a run queue or a timer stripe. So a
+// child tells its supervisor something only after it has let go of its own lock.
+//
+// A function that takes a `todo` is called under the node's lock, unless it says otherwise. One
+// that takes `me` is called under none.
+#pragma once
+
+#include <coppice/detail/node/kernel.hpp>
+#include <coppice/detail/node/spec.hpp>
+#include <coppice/error.hpp>
+#include <coppice/node_info.hpp>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace coppice::detail {
+
+class parent_node;
+class room_wait;
+class watch;
+struct drain_state;
+struct pause_tag;
+struct wait_edge;
+
+enum class phase : std::uint8_t { down, starting, running, stopping };
+
+enum class turn_state : std::uint8_t {
+    idle,       ///< Only the lack of a message keeps this actor from running.
+    waiting,    ///< It is down, suspended or paused, or a supervisor with nothing to do.
+    scheduled,  ///< It is in a run queue, or a thread has its turn.
+};
+
+/// What an operation needs of its subject.
+enum class need : std::uint8_t { reply, room, start, end, drain, exit, time, notice, nothing };
+
+/// Why an accepted message was not handled.
+enum class loss : std::uint8_t { not_running, gave_up, fresh_mailbox, overrun, expired, instance_ended };
+
+constexpr std::string_view name_of(loss cause) noexcept {
+    constexpr std::array<std::string_view, 6> names{"not_running", "gave_up", "fresh_mailbox", "overrun", "expired", "instance_ended"};
+    return names[static_cast<std::size_t>(cause)];
+}
+
+/// What a supervisor knows of one child. The supervisor's lock guards it.
+struct child_record {
+    std::uint32_t restarts = 0;
+    phase known = phase::down;  ///< The child may have moved on, and be about to say so.
+    std::uint8_t stripe = 0;
+    bool is_dismissed : 1 = false;  ///< It is being stopped, and will not be restarted.
+    bool is_awaited : 1 = false;    ///< A dynamic supervisor's stop waits until it is gone.
+    bool is_settling : 1 = false;   ///< The supervisor waits to hear `child_settled`.
+};
+
+/// A node's deadlines, and the operations that it keeps until they complete. It is made when the
+/// node first waits for anything, and the node's lock guards it. As an entry it stands for the
+/// node in a timer stripe.
+struct wait_state : deadline_entry {
+    explicit wait_state(node& of) noexcept : owner(of) {}
+
+    node& owner;
+
+    // Each operation that it keeps is in one of these three, which has a reference to it.
+    deadline_heap timed;
+    deadline_list untimed;
+    deadline_list young;  ///< The deadline of each is fixed at the next review: `due` is a span.
+
+    list<room_wait, pause_tag> pauses;  ///< These are among the operations that it keeps.
+
+    time_point deadline = end_of_time;   ///< That of its start, its stop or its backoff.
+    time_point poll = end_of_time;       ///< A supervisor in a drain looks again then.
+    time_point armed_for = end_of_time;  ///< It stands in `stripe` for this time.
+    timer_stripe* stripe = nullptr;
+    wait_state* behind = nullptr;  ///< Links it in a chain of reviews.
+    std::uint64_t last_walk = 0;   ///< See `cycle_search`.
+    time_point started_at{};       ///< With backoff, this is when its last instance started.
+    std::uint32_t failures = 0;    ///< With backoff, this is how many it has had in a row.
+    std::uint32_t kept_so_far = 0;
+    std::uint32_t work = 0;  ///< A drain waits for so many answers that are due to it or from it.
+    bool is_under_review = false;
+
+    /// Whether its present wait is yet to be searched for a cycle, and if so has lasted a tick.
+    enum class suspicion : std::uint8_t { none, fresh, aged } suspected = suspicion::none;
+};
+
+/// What a turn never reads of a node. It comes first, because the start of an actor's block may
+/// share a cache line with the end of another's.
+struct node_place : link<node> {
+    std::uint64_t place = 0;
+};
+
+/// The tree holds one reference to each node until it is retired, and each address holds one. A
+/// node with references holds one to its parent. A static supervisor's children are freed with it,
+/// so that a handle can find them for as long as it exists.
+class node : public node_place, public job {
+public:
+    node(const node&) = delete;
+    node& operator=(const node&) = delete;
+
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold(worker* me) const noexcept {
+        return guard_.take(home.shared.locks, me);
+    }
+    [[nodiscard]] lock::hold try_hold(worker* me) const noexcept {
+        return guard_.try_take(home.shared.locks, me);
+    }
+    [[nodiscard]] worker* this_worker() const noexcept { return home.shared.this_worker(); }
+
+    // Its references. A static child may have none left, if the caller has one to an ancestor.
+
+    void retain() noexcept { retain(this_worker()); }
+    void release() noexcept { release(this_worker()); }
+    void retain(worker* me) noexcept;
+    void release(worker* me) noexcept;
+
+    /// Adds one under its lock, or before anyone else can reach it. It has one already.
+    void retain_held() noexcept { ++references_; }
+
+    /// Adds one under the lock of its supervisor, which lists it.
+    void retain_under_parent(worker* me) noexcept {
+        const lock::hold held = hold(me);
+        retain_held();
+    }
+
+    // Its place in the tree, which is fixed before anyone else can reach it.
+
+    void place_statically(std::uint32_t position, std::uint32_t replica) noexcept {
+        is_static_child_ = true;
+        place = std::uint64_t{replica} << 32U | position;
+    }
+    [[nodiscard]] bool is_static_child() const noexcept { return is_static_child_; }
+
+    /// Its place among a static supervisor's children.
+    [[nodiscard]] std::uint32_t position() const noexcept {
+        return static_cast<std::uint32_t>(place);
+    }
+
+    /// Which replica it is, or which dynamic child.
+    [[nodiscard]] std::uint64_t number() const noexcept {
+        return is_static_child_ ? place >> 32U : place;
+    }
+
+    // How it stands. Its lock guards these.
+
+    [[nodiscard]] phase now() const noexcept { return phase_; }
+    [[nodiscard]] bool is_active() const noexcept {
+        return phase_ == phase::starting || phase_ == phase::running;
+    }
+    [[nodiscard]] node_state state() const noexcept;
+    [[nodiscard]] bool is_scheduled() const noexcept { return turn_ == turn_state::scheduled; }
+
+    /// Whether it runs, or will without anyone asking. Its supervisor's lock will do for these two.
+    [[nodiscard]] bool is_open() const noexcept { return is_open_; }
+    [[nodiscard]] bool is_retired() const noexcept { return is_retired_; }
+
+    /// Whether this instance got through its start, and whether none has under this instance of its
+    /// supervisor. A supervisor may read them when it hears of an end.
+    [[nodiscard]] bool has_started() const noexcept { return has_started_; }
+    [[nodiscard]] bool is_first_start() const noexcept { return is_first_start_; }
+
+    /// Whether a drain above it refuses outsiders. Relaxed: only its own turn reads it with no lock,
+    /// as a hint.
+    [[nodiscard]] bool is_sealed() const noexcept {
+        return is_sealed_.load(std::memory_order_relaxed);
+    }
+
+    /// Whether it is an actor in a tree that is draining. It needs no lock.
+    [[nodiscard]] bool is_drain_insider() const noexcept;
+
+    // What its supervisor does to it, under both locks.
+
+    /// Begins an instance. The supervisor hears `child_started` or `child_ended` later.
+    virtual void start(todo& after) noexcept = 0;
+
+    /// Asks the instance to end; harmless if it is ending. `for_good` says that no restart follows.
+    /// `pacer` is the drain that is stopping the supervisor, if any.
+    virtual void stop(todo& after, bool for_good, drain_state* pacer) noexcept = 0;
+
+    /// Says whether it and all below it are going to run. Only a node that is down may be closed.
+    void set_open(todo& after, bool is_open) noexcept;
+
+    /// Takes on its supervisor's drain and passed deadline, and hands them further down.
+    void inherit(todo& after, bool is_sealed, bool is_out_of_time) noexcept;
+
+    /// Ends it for ever. It is closed. It drops the tree's reference itself, once it has settled.
+    void retire(todo& after) noexcept;
+
+    /// Whether its supervisor is to hear `child_settled`, once it has done what it was told.
+    [[nodiscard]] bool promises_to_settle() noexcept { return owes_report_ |= has_chores_; }
+
+    /// Its supervisor hears that. Returns false if it has been given more to do meanwhile.
+    [[nodiscard]] bool confirm_settled() noexcept { return !(owes_report_ = has_chores_); }
+
+    void set_first_start(bool is_so) noexcept { is_first_start_ = is_so; }
+    [[nodiscard]] bool holds_up_drain() const noexcept { return holds_up_drain_; }
+
+    /// Counts all of an actor's mail as undelivered. It is down.
+    virtual void discard_mail(todo& /*after*/, loss /*why*/) noexcept {}
+
+    /// Whether a keyed actor that has stopped itself has mail that another instance would handle.
+    [[nodiscard]] virtual bool is_wanted_again(worker* /*me*/) noexcept { return false; }
+
+    /// Keeps how it ended, for a monitor that is set too late.
+    void keep_exit(worker* me, const exit_reason& exit) noexcept;
+
+    // What anyone may do to it, under its lock.
+
+    /// Ends the instance as if it had crashed by itself.
+    virtual void crash(todo& after, std::string_view why) noexcept = 0;
+
+    /// Lists `one`, which only the caller knows, to complete at the event that it needs. Returns
+    /// false if that is past, and then `one` has its outcome planned.
+    [[nodiscard]] bool add_watch(watch& one) noexcept;
+
+    /// The outcome of its first start, if that is known and nothing more follows from it.
+    [[nodiscard]] std::optional<errc> first_outcome() const noexcept;
+
+    void report(todo& after, event_kind which, std::string_view message_type = {},
+                std::string_view reason = {}, std::uint64_t count = 1) const noexcept {
+        if (home.events.wants(which)) [[unlikely]]
+            write_event(after, {.kind = which, .message_type = message_type, .reason = reason, .count = count});
+    }
+
+    // Its waits and deadlines, under its lock. The bodies are in timers.ipp.
+
+    /// Acquire: its own turn reads it with no lock.
+    [[nodiscard]] wait_state* waits() const noexcept {
+        return waits_.load(std::memory_order_acquire);
+    }
+
+    /// Makes it if need be, which may throw.
+    wait_state& need_waits(worker* me) { return waits() != nullptr ? *waits() : add_waits(me); }
+
+    /// Whether whatever it begins to wait for ends at once, with `stopping`.
+    [[nodiscard]] bool refuses_waits() const noexcept { return refuses_waits_; }
+    [[nodiscard]] bool is_paused() const noexcept {
+        return waits() != nullptr && !waits()->pauses.empty();
+    }
+
+    /// Has it looked at by `due`. It has its wait state.
+    void arm(todo& after, time_point due) noexcept {
+        if (due < waits()->armed_for) stand_in_stripe(after, due);
+    }
+
+    /// Has it looked at on the next tick. It has its wait state.
+    void review_soon(todo& after) noexcept {
+        if (!waits()->is_under_review) join_reviews(after);
+    }
+
+    /// It has begun to wait for another node, which may close a cycle. It has its wait state.
+    void suspect(todo& after) noexcept {
+        waits()->suspected = wait_state::suspicion::fresh;
+        review_soon(after);
+    }
+
+    /// Arms the deadline of a start or stop that began at `began`, or by default begins now, unless
+    /// it is armed already.
+    void arm_deadline(todo& after, time_point began = end_of_time) noexcept;
+
+    void disarm_deadline() const noexcept {
+        if (wait_state* const mine = waits()) mine->deadline = end_of_time;
+    }
+
+    /// An operation that it kept has completed, and its lock is held too.
+    virtual void wait_ended(todo& after, operation& wait) noexcept = 0;
+
+    /// A pause has been added to it.
+    virtual void paused(todo& after) noexcept = 0;
+
+    /// Must follow whatever may have changed `is_idle`.
+    void review_idleness() noexcept {
+        if (is_sealed() || holds_up_drain_) [[unlikely]]
+            report_idleness();
+    }
+
+    // These take its lock themselves.
+
+    /// Completes what it keeps with `outcome`, but for its pauses.
+    void cancel_waits(worker* me, errc outcome) noexcept;
+
+    /// The first thing that must happen before it can take its next message, or finish starting or
+    /// stopping.
+    [[nodiscard]] virtual wait_edge blocker(worker* me) noexcept = 0;
+
+    /// Fills in how it stands, and what is particular to its kind.
+    virtual void describe(worker* me, node_info& into) = 0;
+
+    /// A thread has been blocked for a while on `wait`, and may be what this node is waiting for.
+    virtual void look_in(worker* me, operation& wait) noexcept = 0;
+
+    /// Destroys its constructor arguments and what it has kept. It is retired, or was never adopted.
+    virtual void release_resources(worker* /*me*/) noexcept {}
+
+    /// It is scheduled, and has a thread of its own.
+    virtual void hand_to_own_thread() noexcept {}
+
+    bool has_own_thread = false;  ///< It is set before anyone else can reach it.
+
+protected:
+    node(job_kind its_kind, kernel& owner, parent_node* supervisor,
+         const child_spec& declared) noexcept
+        : job(its_kind), home(owner), parent(supervisor), spec(declared) {}
+    ~node() = default;
+
+    /// Frees it, which only the class that allocated it can do.
+    virtual void erase(worker* me) noexcept = 0;
+    static void erase(worker* me, node& static_child) noexcept { static_child.erase(me); }
+
+    [[nodiscard]] virtual wait_state& make_waits(worker* me) = 0;
+
+    /// Its start or stop deadline has passed.
+    virtual void overdue(todo& after) noexcept = 0;
+
+    /// Its status has changed in a way that its mailbox, or those below it, must follow.
+    virtual void status_changed(todo& after, bool of_openness) noexcept = 0;
+
+    /// Has it take a turn, to see to whatever has changed.
+    virtual void wake(todo& after) noexcept = 0;
+
+    /// Whether a drain may take it as finished.
+    [[nodiscard]] virtual bool is_idle() const noexcept = 0;
+
+    /// The words of its last exit, as far as it has kept them. Short of memory, they are lost.
+    [[nodiscard]] virtual std::string_view exit_text() const noexcept = 0;
+    [[nodiscard]] virtual exit_kind last_exit_kind() const noexcept { return kept_exit_; }
+    virtual void keep_exit_text(worker* /*me*/, std::string_view /*text*/) noexcept {}
+
+    /// Its review has come, and no lock is held.
+    virtual void reviewed(worker* /*me*/) noexcept {}
+
+    void enter_phase(phase next) noexcept {
+        disarm_deadline();
+        phase_ = next;
+        review_idleness();
+    }
+    void begin_start() noexcept {
+        has_started_ = is_out_of_time_ = false;
+        enter_phase(phase::starting);
+    }
+
+    /// The instance got through its start, though it may have been told to stop meanwhile.
+    void count_as_started(todo& after) noexcept {
+        has_started_ = true;
+        is_first_start_ = false;
+        report(after, event_kind::started);
+    }
+    void announce_start(todo& after) noexcept;
+    void announce_end(todo& after, const exit_reason& reason) noexcept;
+
+    /// How long the start or stop that is under way may take.
+    [[nodiscard]] duration time_limit() const noexcept {
+        return phase_ == phase::starting ? spec.start_timeout : spec.stop_timeout;
+    }
+
+    /// Calls `overdue` if the deadline has passed though nobody has seen that, as when the thread
+    /// that would was itself running the hook.
+    void enforce_deadline(todo& after, time_point began = end_of_time) noexcept;
+
+    /// Plans the outcome of each watch that needs `what`. Its own turn completes them.
+    void plan_watches(need what, errc outcome, exit_kind how, std::string_view why) noexcept;
+
+    /// Completes those, and takes its lock itself. Whoever waits for an end or a failed start hears
+    /// only when `is_tidy`, and so finds its arguments and its undelivered messages gone.
+    void tell_watchers(worker* me, bool is_tidy) noexcept;
+
+    /// It has left its tree, so a dynamic supervisor is paused in its place, and it needs no more
+    /// looking at. It takes its lock itself.
+    void end_waits(worker* me) noexcept;
+
+    /// Adds `change` to its references, and returns whether they have passed between 0 and 1.
+    [[nodiscard]] bool count_held(int change) noexcept {
+        references_ += static_cast<std::uint32_t>(change);
+        return references_ == (change > 0 ? 1U : 0U);
+    }
+
+    /// Its last reference has gone.
+    void destroy(worker* me) noexcept;
+
+    // Its lock guards these.
+
+    mutable lock guard_;
+    turn_state turn_ = turn_state::waiting;
+    phase phase_ = phase::down;
+    bool has_chores_ = false;  // Its own turn must pass something on, dispose of it, or tell of it.
+    std::uint32_t references_ = 1;
+    bool is_open_ = true;
+    bool is_retired_ = false;
+    bool has_started_ = false;
+    bool is_first_start_ = true;
+    std::atomic<bool> is_sealed_{false};
+    bool is_static_child_ = false;
+    bool is_out_of_time_ : 1 = false;  // Its stop deadline, or an ancestor's, has passed.
+    bool refuses_waits_ : 1 = false;
+    bool owes_report_ : 1 = false;     // Its supervisor waits for it to settle.
+    bool holds_up_drain_ : 1 = false;  // Its supervisor counts it as sealed and busy.
+    bool has_first_outcome_ : 1 = false;
+    bool has_let_go_ : 1 = false;  // It is retired, and has released its resources.
+    bool has_left_ : 1 = false;  // It is retired, and has taken its last turn.
+    errc first_outcome_ = success;
+    exit_kind kept_exit_ = exit_kind::not_running;
+    std::optional<loss> discards_;  // An actor's batch is to be thrown away, for this cause.
+
+public:
+    child_record record;
+    kernel& home;
+    parent_node* const parent;
+    const child_spec& spec;
+
+private:
+    friend timer_stripe;
+
+    [[nodiscard]] bool count(worker* me, int change) noexcept;
+    void write_event(todo& after, const event& happened) const noexcept;
+    void report_idleness() noexcept;
+    void end_start(errc outcome, std::string_view why) noexcept;
+    void plan_last_exit(watch& monitor) const noexcept;
+    [[nodiscard]] wait_state& add_waits(worker* me);
+    void stand_in_stripe(todo& after, time_point due) noexcept;
+    void leave_stripe(worker* me) noexcept;
+    void join_reviews(todo& after) noexcept;
+    [[nodiscard]] time_point rearm(todo& after) noexcept;
+    void expire(worker* me, time_point now) noexcept;
+    
+    /// Returns whether to search for a cycle from it.
+    [[nodiscard]] bool review(worker* me, bool is_idle) noexcept;
+
+    std::atomic<wait_state*> waits_{nullptr};
+
+protected:
+    thin_list<watch> watchers_;  // It has a reference to each.
+};
+
+/// A supervisor, as its children see it. A child calls these in its own turn, and holds no lock.
+class parent_node : public node {
+public:
+    virtual void child_started(todo& after, node& child) noexcept = 0;
+    virtual void child_ended(todo& after, node& child, const exit_reason& exit) noexcept = 0;
+
+    /// `child` has done all that it was told. Returns false if it has been told more meanwhile.
+    [[nodiscard]] virtual bool child_settled(todo& after, node& child) noexcept = 0;
+
+    /// Any thread may call these.
+    virtual void backoff_ended(todo& after, node& child) noexcept = 0;
+
+    /// What must happen before `child`, which is down and open, can start.
+    [[nodiscard]] virtual ref<node> start_blocker(worker* me, const node& child) noexcept = 0;
+
+    /// It is paused, and starts `child` all the same, because a cycle waits for that.
+    virtual void let_start(worker* /*me*/, node& /*child*/) noexcept {}
+
+    [[nodiscard]] virtual std::uint32_t restarts_of(worker* me, const node& child) noexcept {
+        const lock::hold held = hold(me);
+        return child.record.restarts;
+    }
+
+    /// It is scheduled, and does all that it can. The caller holds no lock.
+    virtual void step(todo& after) noexcept = 0;
+
+    /// The same as `count_held`, but it takes whichever lock it needs.
+    [[nodiscard]] virtual bool count_reference(worker* me, int change) noexcept = 0;
+
+    /// Whether a drain began here. Relaxed: it is set before the locks that seal the tree.
+    std::atomic<bool> is_draining{false};
+
+    /// How many of its children are sealed and busy, or have such below them. A send marks its
+    /// receiver before the sender can go idle, so it is never 0 too early. Sequentially consistent:
+    /// a drain reads it with no lock.
+    std::atomic<std::uint32_t> busy_children{0};
+
+    /// How many messages were lost below it during drains. Relaxed: it is read after the locks of
+    /// the stops that follow.
+    std::atomic<std::uint64_t> lost{0};
+
+protected:
+    parent_node(kernel& owner, parent_node* supervisor, const child_spec& declared) noexcept
+        : node(job_kind::supervisor, owner, supervisor, declared) {}
+    ~parent_node() = default;
+};
+
+}  // namespace coppice::detail

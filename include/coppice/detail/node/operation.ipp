@@ -1,0 +1,327 @@
+// How an operation completes, and who hears of it.
+#pragma once
+
+#include <coppice/detail/base/attempt.hpp>
+#include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+// Its references.
+
+/// An operation may hold a user's value, which the watcher leaves for a worker to destroy.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::hold::finish(bool is_last) noexcept {
+    worker* const me = after.me;
+    if (partner_ != nullptr) {
+        partner_->partner_ended(me, outcome_);
+        partner_->release(me);
+    }
+    if (follows_up_) it_.follow_up(me, *touched_);
+    if (touched_ != nullptr) touched_->release(me);
+    if (follows_up_) return it_.release(me);
+    if (!is_last) return;
+    lock::assert_none_held();
+    if (me != nullptr && me->role == worker_role::watcher)
+        return me->home.inject(it_, track::ordinary);
+    it_.erase(me);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::retain() noexcept {
+    const lock::hold held = guard_.take(shared.locks, shared.this_worker());
+    ++references_;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::release(worker* me) noexcept {
+    hold(*this, me).drop();
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<operation> operation::try_retain(worker* me) noexcept {
+    const lock::hold held = guard_.try_take(shared.locks, me);
+    if (!held) return {};
+    ++references_;
+    return ref<operation>::adopt(this);
+}
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void operation::drop_cause() noexcept {
+    delete cause_;
+}
+
+// Its keeper.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool operation::keep_by(todo& after, node& keeper,
+                                                            duration timeout) {
+    const bool is_timed = timeout != forever;
+    const bool is_young =
+        is_timed && timeout >= long_timeout && !is_pause && keeper.home.is_watching(after.me);
+    const time_point until = is_young   ? time_point(timeout)
+                             : is_timed ? later(keeper.home.now(), timeout)
+                                        : end_of_time;
+    const lock::hold held = keeper.hold(after.me);
+    if (is_pause ? keeper.is_retired() : keeper.refuses_waits()) [[unlikely]]
+        return false;
+    wait_state& waits = keeper.need_waits(after.me);
+    keeper_ = &keeper;
+    ++references_;
+    due = until;
+    is_young_ = is_young;
+    order = ++waits.kept_so_far;
+    waits.work += is_work ? 1 : 0;
+    if (is_young) {
+        waits.young.push_front(*this);
+        keeper.review_soon(after);
+    } else if (until == end_of_time) {
+        waits.untimed.push_front(*this);
+    } else {
+        waits.timed.insert(*this);
+        keeper.arm(after, until);
+    }
+    if (is_pause) [[unlikely]] {
+        waits.pauses.push_back(static_cast<room_wait&>(*this));
+        keeper.paused(after);
+    }
+    return true;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::keep_until(todo& after,
+                                                               time_point until) noexcept {
+    is_listed() ? unlist() : retain_unshared();
+    due = until;
+    is_young_ = false;
+    wait_state& waits = *keeper_->waits();
+    until == end_of_time ? waits.untimed.push_front(*this) : waits.timed.insert(*this);
+    keeper_->arm(after, until);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void operation::expire_again(hold& held, duration delay) noexcept {
+    const time_point until = later(keeper_->home.now(), delay);
+    lock::hold keeper = keeper_->hold(held.after.me);
+    if (is_pause || !keeper_->is_retired()) return keep_until(held.after, until);
+    keeper.release();
+    finish(held, errc::stopping, {});
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE bool operation::pass_to(worker* me, node& heir) noexcept {
+    hold held(*this, me);
+    if (done()) return true;
+    duration left = forever;
+    {
+        const lock::hold keeper = keeper_->hold(me);
+        if (due != end_of_time) left = due - keeper_->home.now();
+        if (is_listed()) unlist(), held.drop();
+        list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));
+    }
+    keeper_ = nullptr;
+    bool is_kept = false;
+    attempt([&] { is_kept = keep_by(held.after, heir, left); });
+    return is_kept;
+}
+
+COPPICE_INLINE duration operation::time_left(worker* me) const noexcept {
+    if (keeper_ == nullptr) return forever;
+    const lock::hold held = keeper_->hold(me);
+    if (due == end_of_time) return forever;
+    return is_young_ ? due.time_since_epoch() : due - keeper_->home.now();
+}
+
+// Its completion.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::complete(worker* me, errc outcome,
+                                                             std::string_view why,
+                                                             std::uint32_t references) noexcept {
+    hold held(*this, me);
+    if (!done()) finish(held, outcome, why);
+    held.drop(references);
+}
+
+/// Short of memory, the words of its cause are lost and nothing else.
+COPPICE_INLINE void operation::finish(hold& held, errc outcome, std::string_view why) noexcept {
+    if (subject_ != nullptr) leave_subject(held, outcome);
+    if (!why.empty()) [[unlikely]]
+        attempt([&] { cause_ = new std::string(why); });
+    status_ = held.outcome_ = outcome;
+    held.partner_ = std::exchange(partner_, nullptr);
+    if (keeper_ == nullptr) return done_.store(true, std::memory_order_release);
+
+    const lock::hold keeper = keeper_->hold(held.after.me);
+    done_.store(true, std::memory_order_release);
+    if (is_listed()) unlist(), held.drop();
+    keeper_->waits()->work -= is_work ? 1 : 0;
+    if (is_pause) [[unlikely]]
+        list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));
+    keeper_->wait_ended(held.after, *this);
+}
+
+COPPICE_INLINE void operation::expire(worker* me) noexcept {
+    complete(me, needs == need::time ? success : errc::timeout);
+}
+
+/// Each has a reference to the other, until either completes.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::tie_to(worker* me, operation& source) noexcept {
+    source.retain();
+    bool is_done = false;
+    {
+        hold held(*this, me);
+        is_done = done();
+        if (!is_done) partner_ = &source, held.retain();
+    }
+    if (is_done) return source.complete(me, errc::stopping, {}, 1);
+    {
+        const hold held(source, me);
+        if (!source.done()) return void(source.partner_ = this);
+    }
+    partner_ended(me, source.status_);
+    release(me);
+}
+
+// Those who wait for it.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE ref<node> operation::find_subject(worker* me,
+                                                                      bool or_keeper) noexcept {
+    const hold held(*this, me);
+    node* const found = done() ? nullptr : subject_ != nullptr || !or_keeper ? subject_ : keeper_;
+    if (found != nullptr) found->retain(me);
+    return ref<node>::adopt(found);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE wait_edge operation::edge(worker* me) noexcept {
+    hold held(*this, me);
+    if (done() || subject_ == nullptr) return {};
+    const lock::hold subject = subject_->hold(me);
+    const edge_kind its_kind = as_edge();
+    if (its_kind == edge_kind::none || subject_->is_retired()) return {};
+    subject_->retain_held();
+    held.retain();
+    return {ref<node>::adopt(subject_), ref<operation>::adopt(this), its_kind};
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void operation::break_off(worker* me, std::string_view chain,
+                                                          node& /*waiter*/,
+                                                          node& /*before_waiter*/) noexcept {
+    complete(me, errc::deadlock, chain);
+}
+
+COPPICE_INLINE bool operation::needs_visits_from(worker* me, const kernel& waiting) noexcept {
+    if (&shared == &waiting.shared || !waiting.keeps_real_time) return false;
+    const ref<node> found = find_subject(me, true);
+    return found && found->home.needs_visits;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void operation::visit(worker* me) noexcept {
+    if (const ref<node> found = find_subject(me, true)) found->home.receive_visit(me, *this);
+}
+
+/// A wait with a limit has its timer, and one that is open-ended was asked to go on.
+[[COPPICE_COLD]] COPPICE_INLINE void operation::bear_neglect(worker* me,
+                                                             duration how_long) noexcept {
+    if (is_open_ended || needs == need::exit || how_long < std::chrono::seconds{3}) return;
+    hold held(*this, me);
+    if (!done() && time_left(me) == forever) finish(held, errc::timeout, neglected_loop);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::block_until_done() {
+    if (done()) return;
+    if (const ref<node> found = find_subject(nullptr, true)) found->home.block_until(*this);
+}
+
+// Watches.
+
+COPPICE_INLINE void watch::begin(worker* me) noexcept {
+    lock::hold held = subject_->hold(me);
+    const bool is_listed = subject_->add_watch(*this);
+    held.release();
+    if (!is_listed) complete_as_planned(me);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void watch::plan(errc outcome, exit_kind how,
+                                                     std::string_view why) noexcept {
+    planned_ = outcome;
+    assign(reason.emplace(), how, why);
+}
+
+COPPICE_INLINE void watch::leave_subject(hold& held, errc /*outcome*/) noexcept {
+    const lock::hold subject = subject_->hold(held.after.me);
+    if (!thin_list<watch>::is_linked(*this)) return;
+    thin_list<watch>::remove(*this);
+    held.drop();
+}
+
+// Waits for room.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool room_wait::begin(worker* me, node& keeper) noexcept {
+    const bool visits = needs_visits_from(me, keeper.home);
+    hold held(*this, me);
+    if (done()) return true;
+    const duration first = visits && visit_interval < first_look() ? visit_interval : first_look();
+    bool is_kept = false;
+    const bool has_memory = attempt([&] { is_kept = keep_by(held.after, keeper, first); });
+    if (!is_kept) finish(held, has_memory && !is_pause ? errc::stopping : success, {});
+    return has_memory;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::expire(worker* me) noexcept {
+    duration next = look(me);
+    hold held(*this, me);
+    if (done() || keeper_ == nullptr) return;
+    const kernel& home = keeper_->home;
+    const bool visits = subject_->home.needs_visits && &subject_->home != &home && home.keeps_real_time;
+    if (visits && visit_interval < next) next = visit_interval;
+    expire_again(held, next);
+    if (!visits || done()) return;
+    subject_->retain(me);
+    held.follow_up_on(*subject_);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void room_wait::complete_all(worker* me, node& subject,
+                                                                 lock::hold held, line& released,
+                                                                 errc outcome) noexcept {
+    while (room_wait* const first = released.pop_front()) {
+        const bool is_last = released.empty();
+        held.release();
+        first->complete(me, outcome, {}, 1);
+        if (is_last) return;
+        held = subject.hold(me);
+    }
+}
+
+/// A supervisor starts only the child that the cycle waits for. Were its pause ended, all who add
+/// children would gain a turn for each message that the receiver takes.
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::break_off(worker* me, std::string_view chain,
+                                                          node& waiter,
+                                                          node& before_waiter) noexcept {
+    if (!is_pause) return complete(me, errc::deadlock, chain);
+    if (before_waiter.parent != &waiter || before_waiter.is_static_child())
+        return complete(me, success);
+    before_waiter.parent->let_start(me, before_waiter);
+}
+
+COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexcept {
+    const lock::hold subject = subject_->hold(held.after.me);
+    if (!line::is_linked(*this)) return;
+    line::remove(*this);
+    held.drop();
+}
+
+// Proxies.
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool proxy::begin(worker* me, node& actor, operation& source) {
+    source_ = &source;
+    const bool visits = source.needs_visits_from(me, actor.home);
+    if (todo after(me); !keep_by(after, actor, visits ? visit_interval : forever)) return false;
+    tie_to(me, source);
+    return true;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void proxy::expire(worker* me) noexcept {
+    ref<operation> visited;
+    for (spinner patience; !visited; patience.wait()) {
+        hold held(*this, me);
+        if (done()) return;
+        visited = source_->try_retain(me);
+        if (visited) expire_again(held, visit_interval);
+    }
+    visited->visit(me);
+}
+
+}  // namespace coppice::detail

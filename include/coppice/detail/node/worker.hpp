@@ -1,0 +1,209 @@
+// The state of a thread that runs a runtime's jobs, and how code finds that of its own thread.
+#pragma once
+
+#include <coppice/detail/base/blocks.hpp>
+#include <coppice/detail/base/lock.hpp>
+#include <coppice/detail/node/job.hpp>
+#include <coppice/exit_reason.hpp>
+
+#include <atomic>
+#include <cstdint>
+
+namespace coppice::detail {
+
+class kernel;
+class node;
+class timer_stripe;
+class worker;
+
+/// Each shared library may have its own copy of this variable.
+inline worker*& local_worker() noexcept {
+    static thread_local worker* current = nullptr;
+    return current;
+}
+
+/// The part of a runtime that is never freed, so that an operation can outlive its runtime and
+/// count no reference to it. A later runtime uses it again.
+struct alignas(cache_line) domain {
+    static domain& claim();
+    void give_back() noexcept;
+
+    /// The calling thread's worker, of this runtime or another; null outside all of them.
+    [[nodiscard]] worker* this_worker() const noexcept {
+        worker* const local = local_worker();
+        return local != nullptr ? local : makers_worker();
+    }
+
+    solo locks;  ///< It is that of all the runtime's nodes and operations.
+    worker*& (*makers_worker)() noexcept = &local_worker;
+    domain* next_free = nullptr;
+};
+
+enum class worker_role : std::uint8_t {
+    pooled,     ///< The pool's watcher looks at it on each tick.
+    lone,       ///< It is an event loop's or a simulation's, and nobody watches it.
+    dedicated,  ///< It runs one actor only.
+    watcher,    ///< It expires timers, and runs none of users' code.
+};
+
+/// A count that one thread adds to, and any thread reads. Relaxed: it stands alone.
+class tally {
+public:
+    void add(std::uint64_t more = 1) noexcept {
+        count_.store(read() + more, std::memory_order_relaxed);
+    }
+    [[nodiscard]] std::uint64_t read() const noexcept {
+        return count_.load(std::memory_order_relaxed);
+    }
+
+private:
+    std::atomic<std::uint64_t> count_{0};
+};
+
+/// All of it belongs to its own thread, but for its run queue and what is atomic. Throughout the
+/// core, `me` is the worker of the calling thread, or null if that has none.
+class alignas(cache_line) worker final : public lock_user, public link<worker> {
+public:
+    /// It is listed with `of` while it lives. `its_number` picks its stripes.
+    worker(kernel& of, worker_role its_role, std::size_t its_number = 0) noexcept;
+    worker(const worker&) = delete;
+    worker& operator=(const worker&) = delete;
+    ~worker();
+
+    // Its run queue. The lock of that is under a solo of its own, which only a thief ends.
+
+    void push(job& ready, track which) noexcept {
+        const lock::hold held = hold_jobs(this);
+        jobs.push(ready, which);
+    }
+
+    [[nodiscard]] job* pop() noexcept {
+        const lock::hold held = hold_jobs(this);
+        return jobs.pop();
+    }
+
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold_jobs(worker* me) noexcept {
+        return jobs_guard_.take(jobs_solo_, me);
+    }
+
+    /// Makes the lock of its queue cheap again, after a theft.
+    void reclaim_jobs() noexcept;
+
+    /// Whether its turn may take one more message or start.
+    [[nodiscard]] bool may_go_on() const noexcept {
+        return budget > 0 && !is_poked.load(std::memory_order_relaxed);
+    }
+
+    /// See `in_hook`. Release: the watcher reads the actor.
+    void enter_hook(node& of) noexcept { in_hook.store(&of, std::memory_order_release); }
+    void leave_hook() noexcept {
+        if (role != worker_role::pooled || in_hook.load(std::memory_order_relaxed) == nullptr) return;
+        const lock::hold held = hold_jobs(this);
+        in_hook.store(nullptr, std::memory_order_relaxed);
+    }
+
+    // Its solo of the runtime's locks.
+
+    COPPICE_INLINE void seek_solo() noexcept override;
+
+    /// It holds no lock, and is going to sleep or back to its host.
+    void end_solo() noexcept;
+
+    /// SplitMix64, which gives the same numbers with every standard library.
+    [[nodiscard]] std::uint64_t random() noexcept;
+
+    kernel& home;
+    const kernel* const serves;  ///< Its runtime, if that one's jobs may go in its queue.
+    node* actor = nullptr;       ///< Whose turn it is.
+    run_queue jobs;
+    const worker_role role;
+
+    /// Its turn is to end after the running handler. Relaxed: it is a request, and carries no data.
+    std::atomic<bool> is_poked{false};
+
+    std::int32_t turn_budget = 1;  ///< One turn may take so many messages and starts.
+    std::int32_t budget = 0;       ///< This turn has so many left.
+    tally handled;
+    tally restarts;
+    tally turns;
+
+    /// The actor whose start or stop it is running, for the watcher to time. The lock of its run
+    /// queue is held to clear it, so the actor lives while another thread holds that lock.
+    std::atomic<node*> in_hook{nullptr};
+    time_point hook_began = end_of_time;  ///< It is known only if nobody else times the hook.
+    time_point recent_time{};             ///< A pooled one reads the clock once a tick.
+    timer_stripe& timers;
+    const std::size_t number;
+
+    /// Why the actor has failed and then why it ends, and why its stop hook has failed. A turn
+    /// borrows these, so that a crash allocates nothing and an idle actor has no room for text.
+    exit_reason verdict;
+    exit_reason stop_hook_verdict;
+
+    block_cache blocks;
+
+private:
+    lock jobs_guard_;
+    solo jobs_solo_;
+    std::uint32_t patience_ = least_patience;
+    time_point solo_began_ = end_of_time;
+    std::uint64_t random_state_;
+};
+
+/// Makes a worker that of the calling thread, for a scope.
+class worker_scope {
+public:
+    explicit worker_scope(worker& entered) noexcept;
+    worker_scope(const worker_scope&) = delete;
+    worker_scope& operator=(const worker_scope&) = delete;
+    ~worker_scope() { current_ = outer_; }
+
+private:
+    worker*& current_;
+    worker* const outer_;
+};
+
+[[nodiscard, COPPICE_ALWAYS_INLINE]] inline void* take_block(worker* me, block_size size) {
+    return block_cache::take(me != nullptr ? &me->blocks : nullptr, size);
+}
+
+[[COPPICE_ALWAYS_INLINE]] inline void give_block(worker* me, void* block,
+                                                 block_size size) noexcept {
+    block_cache::give(me != nullptr ? &me->blocks : nullptr, block, size);
+}
+
+/// Gives back a block, unless something has been made in it.
+class unused_block {
+public:
+    unused_block(worker* me, block_size size) : me_(me), size_(size), block_(take_block(me, size)) {}
+    unused_block(const unused_block&) = delete;
+    unused_block& operator=(const unused_block&) = delete;
+    ~unused_block() {
+        if (block_ != nullptr) give_block(me_, block_, size_);
+    }
+
+    template <class T, class... Arguments>
+    T& make(Arguments&&... arguments) {
+        T* const made = ::new (block_) T(std::forward<Arguments>(arguments)...);
+        block_ = nullptr;
+        return *made;
+    }
+
+private:
+    worker* me_;
+    block_size size_;
+    void* block_;
+};
+
+template <class T, class... Arguments>
+T& make_in_block(worker* me, Arguments&&... arguments) {
+    return unused_block(me, block_for<T>).template make<T>(std::forward<Arguments>(arguments)...);
+}
+
+template <class T>
+void erase_from_block(worker* me, T& made) noexcept {
+    made.~T();
+    give_block(me, std::addressof(made), block_for<T>);
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,309 @@
+// OTP's rules for a supervisor whose children come and go.
+#pragma once
+
+#include <coppice/detail/node/path.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
+#include <coppice/detail/supervision/dynamic_supervisor.hpp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+// Commands.
+
+COPPICE_INLINE errc dynamic_supervisor_node::check_adoption(const worker* me,
+                                                            bool refuses_if_paused) const noexcept {
+    if (refuses_if_paused && (is_paused() || first_held_ != nullptr)) return errc::full;
+    if (!is_open_ || refuses_children_ || stops_for_good()) return errc::not_running;
+    if (seals_children()) [[unlikely]] {
+        const node* const asker = me != nullptr && &me->home == &home ? me->actor : nullptr;
+        if (asker == nullptr || !asker->is_drain_insider()) return errc::stopping;
+    }
+    return count_ >= rules.max_children ? errc::too_many_children : success;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE dynamic_supervisor_node::adoption
+dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused) noexcept {
+    // A limit, or a significant child, needs a count of all the children.
+    const bool is_counted = rules.max_children != SIZE_MAX || child.spec.significant;
+    const std::uint8_t index = is_counted ? 0 : stripe_of(after.me);
+    const holds held = hold_for(after, index, false);
+    if (!held.whole) {
+        workers_stripe& mine = workers_stripes()[index - 1];
+        ++mine.references;
+        child.retain_held();
+        child.place = take_number(*after.me, mine);
+        child.record.stripe = index;
+        mine.children.push_back(child);
+        start_child(after, child);
+        return {};
+    }
+    if (const errc refusal = check_adoption(after.me, refuses_if_paused); refusal != success)
+        return {refusal};
+    note_user(after.me);
+    retain_held();
+    child.retain_held();
+    ++count_;
+    child.place = take_numbers(1) + 1;
+    first_stripe_.children.push_back(child);
+    if (seals_children()) pass_status(after, child);
+    if (first_held_ == nullptr && is_paused()) first_held_ = &child;
+    if (phase_ == phase::running && first_held_ == nullptr) start_child(after, child);
+    return {.is_held = first_held_ != nullptr};
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after,
+                                                                            node& child,
+                                                                            watch* done) noexcept {
+    const holds held = hold_for(after, child.record.stripe, child.spec.is_supervisor);
+    if (child.is_retired()) {
+        if (done != nullptr) done->plan(errc::not_found, {}, {});
+        return false;
+    }
+    child.record.is_dismissed = true;
+    if (child.record.known == phase::down) {
+        remove(after, child);
+    } else {
+        const lock::hold its = child.hold(after.me);
+        child.record.known = phase::stopping;
+        child.stop(after, true, nullptr);
+    }
+    return watch_child(after.me, child, done);
+}
+
+/// It stays in its list until it has settled, so that the supervisor's own stop waits for that.
+COPPICE_INLINE void dynamic_supervisor_node::remove(todo& after, node& child,
+                                                    const exit_reason* own_exit) noexcept {
+    if (child.record.stripe == 0 && !is_doomed(child)) --count_;
+    const lock::hold held = child.hold(after.me);
+    // This is for a monitor that is set just too late, as one that follows `start_child` may be.
+    if (own_exit != nullptr) child.keep_exit(after.me, *own_exit);
+    child.set_open(after, false);
+    child.retire(after);
+    static_cast<void>(child.promises_to_settle());
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> dynamic_supervisor_node::close_to_children(
+    worker* me) noexcept {
+    const lock::hold held = hold(me);
+    refuses_children_ = true;
+    node* const newest = first_stripe_.children.back();
+    if (newest != nullptr) newest->retain_under_parent(me);
+    return ref<node>::adopt(newest);
+}
+
+// Decisions.
+
+COPPICE_INLINE void dynamic_supervisor_node::decide(todo& after) noexcept {
+    if (phase_ == phase::stopping) {
+        awaited_children_ == 0 ? finish_stop(after) : suspect_itself(after);
+    } else if (phase_ == phase::starting) {
+        finish_start(after);
+        move_sweep(after.me, 0);
+    } else if (phase_ == phase::running) {
+        is_paused() ? suspect(after) : start_held_children(after);
+    }
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::child_ended(todo& after, node& child,
+                                                         const exit_reason& exit) noexcept {
+    const bool is_retried = !child.is_first_start() || child.spec.retry_first_start;
+    const bool has_failed_for_good =
+        exit == exit_kind::declined || (!child.has_started() && !is_retried);
+    const bool is_due = !has_failed_for_good && is_due_restart(child.spec.restart, exit.kind);
+    const holds held = hold_for(after, child.record.stripe, is_due);
+    child.record.known = phase::down;
+    if (child.record.is_dismissed || is_doomed(child) || has_failed_for_good)
+        return remove(after, child);
+    if (is_due) {
+        if (charge(after, child, exit) && !child.spec.backoff.enabled()) start_child(after, child);
+        return;
+    }
+    // Mail may come for a keyed child just as it chooses to stop, until the moment that it closes.
+    if (keys && exit == exit_kind::normal) [[unlikely]] {
+        const lock::hold its = child.hold(after.me);
+        if (child.is_wanted_again(after.me)) {
+            child.record.known = phase::starting;
+            return child.start(after);
+        }
+        child.set_open(after, false);
+    }
+    const bool ends_too = child.spec.significant && ends_with(child, count_ > 1);
+    remove(after, child, &exit);
+    if (ends_too) end_cleanly(after);
+}
+
+COPPICE_INLINE bool dynamic_supervisor_node::child_settled(todo& after, node& child) noexcept {
+    const holds held = hold_for(after, child.record.stripe, false);
+    if (const lock::hold its = child.hold(after.me); !child.confirm_settled()) return false;
+    const bool is_awaited = child.record.is_awaited && child.is_retired();
+    if (child.record.is_settling || is_awaited) [[unlikely]] {
+        count_settled(child);
+        awaited_children_ -= is_awaited ? 1 : 0;
+        if (is_settled()) wake(after);
+    }
+    if (child.is_retired()) unlist(child);
+    return true;
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::backoff_ended(todo& after, node& child) noexcept {
+    const holds held = hold_for(after, child.record.stripe, false);
+    if (child.is_retired() || child.record.known != phase::down) return;
+    is_doomed(child) ? remove(after, child) : start_child(after, child);
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::rested() noexcept {
+    const bool is_at_ease = phase_ == phase::running && is_settled() && !seals_children() &&
+                            !is_paused() && first_held_ == nullptr;
+    is_steady_.store(is_at_ease, std::memory_order_relaxed);
+}
+
+// Pressure.
+
+[[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::hold_starter(
+    worker* me, room_wait& starter) noexcept {
+    const lock::hold held = hold(me);
+    if (first_held_ == nullptr) return false;
+    starter.retain_unshared();
+    starters_.push_back(starter);
+    return true;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::start_held_children(
+    todo& after) noexcept {
+    node* const first = std::exchange(first_held_, nullptr);
+    if (first == nullptr && starters_.empty()) return;
+    released_.splice_back(starters_);
+    if (first != nullptr)
+        is_sweeping_ ? move_sweep(after.me, stripe_count()) : move_sweep(after.me, 0, first);
+    wake(after);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::let_start(worker* me,
+                                                                        node& child) noexcept {
+    todo after(me);
+    const holds held = hold_for(after, child.record.stripe, true);
+    if (phase_ == phase::running && is_unstarted(child)) start_child(after, child);
+    if (is_paused()) suspect(after);
+}
+
+/// The actor that it is paused on may be ending, and joining that very thread.
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::look_in(worker* me,
+                                                                      operation& /*wait*/) noexcept {
+    const ref<node> full = edge_of_pause(me, *this).to;
+    if (!full) return;
+    if (const lock::hold held = full->hold(me); full->now() != phase::stopping) return;
+    todo after(me);
+    const lock::hold held = hold(me);
+    if (phase_ == phase::running) start_held_children(after);
+}
+
+// The sweep.
+
+/// Those that were added while it was down start only once it has, so this finds none to start.
+COPPICE_INLINE void dynamic_supervisor_node::start_children(todo& /*after*/) noexcept {}
+
+/// A child that a worker is adding just now may take a later number than this sees, but it is in
+/// its stripe before the stripe's lock is free.
+COPPICE_INLINE void dynamic_supervisor_node::stop_children(todo& after) noexcept {
+    for (std::size_t index = stripe_count(); index > 0; --index)
+        static_cast<void>(hold_stripe(after.me, index));
+    last_doomed_.store(last_added_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    count_ = 0;
+    first_held_ = nullptr;
+    released_.splice_back(starters_);
+    move_sweep(after.me, stripe_count());
+}
+
+/// Children that wait for it to start are removed if it closes. It opens none, as each is open
+/// until it is removed.
+COPPICE_INLINE void dynamic_supervisor_node::pass_down(todo& after, bool of_openness) noexcept {
+    of_openness && !is_open_ ? stop_children(after) : move_sweep(after.me, stripe_count());
+}
+
+COPPICE_INLINE bool dynamic_supervisor_node::sweep(todo& after) noexcept {
+    for (;; move_sweep(after.me, sweep_stripe_ - 1)) {
+        const lock::hold part = hold_stripe(after.me, sweep_stripe_);
+        while (node* const child = sweep_place_.next) {
+            if (!after.spend()) return false;
+            if (!visit(after, *child)) return true;
+            sweep_place_.next = stripe_at(sweep_stripe_).children.after(*child);
+        }
+        if (sweep_stripe_ == 0) break;
+    }
+    list<bookmark>::remove(sweep_place_);
+    is_sweeping_ = false;
+    return true;
+}
+
+/// Its children stop together, so in a drain only one that has work makes it wait, and return
+/// false. One that is down is awaited as a child that has yet to settle, as it may be closing.
+COPPICE_INLINE bool dynamic_supervisor_node::visit(todo& after, node& child) noexcept {
+    if (is_doomed(child) && !child.is_retired()) {
+        if (child.record.known == phase::down) {
+            remove(after, child);
+        } else if (!stop_child(after, child, true)) {
+            return false;
+        }
+        child.record.is_dismissed = true;
+    }
+    if (is_doomed(child) && phase_ == phase::stopping && !child.record.is_awaited) {
+        child.record.is_awaited = true;
+        ++awaited_children_;
+    }
+    if (!child.is_retired()) {
+        pass_status(after, child);
+    } else if (!is_open_) {
+        const lock::hold held = child.hold(after.me);
+        await_settling(child);
+    }
+    if (is_unstarted(child) && !is_held(child) && phase_ == phase::running)
+        start_child(after, child);
+    return true;
+}
+
+// Questions.
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> dynamic_supervisor_node::awaited_child(
+    worker* me) noexcept {
+    for (std::size_t index = 0; is_settled() && index <= stripe_count(); ++index) {
+        const lock::hold part = hold_stripe(me, index);
+        const list<node>& children = stripe_at(index).children;
+        node* first = children.front();
+        while (first != nullptr && first->is_retired()) first = children.after(*first);
+        if (first == nullptr || !first->record.is_awaited) continue;
+        first->retain_under_parent(me);
+        return ref<node>::adopt(first);
+    }
+    return {};
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> dynamic_supervisor_node::start_blocker(
+    worker* me, const node& child) noexcept {
+    lock::hold held = hold(me);
+    const bool waits_for_this = phase_ != phase::running || (is_held(child) && is_unstarted(child));
+    held.release();
+    return waits_for_this ? ref<node>(*this) : ref<node>();
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE std::uint32_t dynamic_supervisor_node::restarts_of(
+    worker* me, const node& child) noexcept {
+    const std::size_t index = child.record.stripe;
+    const lock::hold held = index == 0 ? hold(me) : hold_stripe(me, index);
+    return child.record.restarts;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::describe(worker* me,
+                                                                       node_info& into) {
+    supervisor_node::describe(me, into);
+    const lock::hold held = hold(me);
+    for (std::size_t index = 0; phase_ == phase::stopping && index <= stripe_count(); ++index) {
+        const lock::hold part = hold_stripe(me, index);
+        const list<node>& children = stripe_at(index).children;
+        const node* child = children.front();
+        while (child != nullptr && is_doomed(*child) && note_wait(into, *child))
+            child = children.after(*child);
+    }
+}
+
+}  // namespace coppice::detail
