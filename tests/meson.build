@@ -32,7 +32,7 @@ unit_sources = []
 foreach name : [
   'alignment', 'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
   'dispatch', 'drain', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
-  'placement', 'pool', 'scale', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
+  'pool', 'scale', 'sharing', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach

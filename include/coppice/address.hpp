@@ -47,14 +47,8 @@ public:
 
     /// Past the mailbox's limit, pauses an actor and blocks a thread.
     template <accepted_message<list> Message>
-    [[COPPICE_FLATTEN]] send_result send(Message&& message) const {
-        if constexpr (urgent_message<Message>) return offer(std::forward<Message>(message), {});
-        using shape = detail::layout<std::remove_cvref_t<Message>>;
-        detail::thread_context* const mine = node_ ? detail::nearby_thread(*node_) : nullptr;
-        void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
-        if (block == nullptr) [[unlikely]]
-            return send_slowly(std::forward<Message>(message));
-        return post(*mine, block, std::forward<Message>(message));
+    send_result send(Message&& message) const {
+        return offer(std::forward<Message>(message), {});
     }
 
     /// The same, but a blocked thread returns `stopping` when `stop` is requested.
@@ -66,22 +60,21 @@ public:
     /// At the mailbox's limit, returns `full`.
     template <accepted_message<list> Message>
     [[nodiscard]] send_result try_send(Message&& message) const {
-        return offer(std::forward<Message>(message), {.refuse_if_full = true});
+        return offer(std::forward<Message>(message), {.refuses_if_full = true});
     }
 
     /// Sends now, and completes exactly once: with the reply, or an error.
     template <accepted_message<list> Message>
     [[nodiscard]] auto ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
-        return ask_as<urgent_message<Message>>(std::forward<Message>(message), timeout.value(),
-                                               false);
+        return ask_as(std::forward<Message>(message), timeout.value(), false);
     }
 
     /// At the mailbox's limit, its outcome is `full` at once. So it never makes a thread wait.
     template <accepted_message<list> Message>
     [[nodiscard]] auto try_ask(Message&& message, any_duration timeout = default_ask_timeout) const
         -> detail::pending_from<reply_t<Message>, Message> {
-        return ask_as<true>(std::forward<Message>(message), timeout.value(), true);
+        return ask_as(std::forward<Message>(message), timeout.value(), true);
     }
 
     /// Passes an ask on. The reply or the error, a refusal too, goes straight to `asker`, under its
@@ -97,18 +90,13 @@ public:
     /// Through an address of one type, it does not wait for deferred mail of the others.
     [[nodiscard]] pending<void> flush(any_duration timeout = default_ask_timeout) const {
         if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
-        detail::ref<detail::request> done = detail::make_ref<detail::valued<void, detail::request>>(
-            *node_, detail::need::reply, timeout.value());
-        done->set_flushed_type(indexes_.size() == 1 ? *indexes_.begin()
-                                                    : node_->vtable.message_count);
-        char nothing{};
-        const send_result sent = node_->vtable.sends->make_offer(
-            *node_,
-            detail::parcel::of(nothing, node_->vtable.message_count, detail::priority::flush),
-            {.ask = done.get(), .timeout = timeout.value()});
+        const detail::message_index all = node_->vtable.message_count;
+        detail::worker* const me = node_->this_worker();
+        auto done = detail::make_operation<detail::request>(me, *node_, detail::need::reply, timeout.value());
+        done->set_flushed_type(indexes_.size() == 1 ? *indexes_.begin() : all);
+        const send_result sent = detail::ask(*node_, me, all, char{}, {.ask = done.get()});
         if (!sent) return detail::backstage::make<pending<void>>(sent.error());
-        return detail::backstage::make<pending<void>>(
-            detail::ref<detail::operation>(std::move(done)));
+        return detail::backstage::make<pending<void>>(std::move(done));
     }
 
     /// How the actor stands just now.
@@ -145,7 +133,8 @@ private:
     friend class keyed_address;
 
     /// `whole` accepts exactly `Messages`, in this order.
-    explicit address(detail::node& whole) noexcept : node_(detail::actor_cell::of(whole)) {
+    explicit address(detail::ref<detail::node> whole) noexcept
+        : node_(detail::ref<detail::actor_cell>::adopt(&detail::actor_cell::of(*whole.detach()))) {
         for (std::size_t at = 0; at < indexes_.size(); ++at) {
             indexes_[at] = static_cast<detail::message_index>(at);
         }
@@ -161,87 +150,45 @@ private:
     }
 
     template <class Message>
-    send_result post(detail::thread_context& mine, void* block, Message&& message) const {
-        detail::post(
-            mine, *node_,
-            detail::seal_in(block, mine, index_of<Message>(), std::forward<Message>(message)));
-        return {};
+    send_result offer(Message&& message, detail::terms how) const {
+        if (!node_) return errc::not_running;
+        how.is_urgent = urgent_message<Message>;
+        return detail::send(*node_, node_->this_worker(), index_of<Message>(),
+                            std::forward<Message>(message), how);
+    }
+
+    /// Leaves the ask in `reply`.
+    template <class Message>
+    send_result begin_ask(Message&& message, duration timeout, bool refuses_if_full,
+                          detail::ref<detail::request_for<reply_t<Message>>>& reply) const {
+        if (!node_) return errc::not_running;
+        detail::worker* const me = node_->this_worker();
+        reply = detail::make_operation<detail::request_for<reply_t<Message>>>(
+            me, *node_, detail::need::reply, timeout);
+        return detail::ask(*node_, me, index_of<Message>(), std::forward<Message>(message),
+                           {.ask = reply.get(), .refuses_if_full = refuses_if_full, .is_urgent = urgent_message<Message>});
     }
 
     template <class Message>
-    [[nodiscard]] auto make_request(duration timeout) const {
-        return detail::make_operation<detail::valued<reply_t<Message>, detail::request>>(
-            *node_->vtable.sends, *node_, detail::need::reply, timeout);
-    }
-
-    /// With `Offers` it is decided under the lock, and not put in the outbox.
-    template <bool Offers, class Message>
     auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
-        if (!node_) return detail::backstage::make<outcome>(errc::not_running);
-        auto reply = make_request<Message>(timeout);
-        const send_result sent =
-            Offers
-                ? offer(std::forward<Message>(message),
-                        {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout})
-                : send_ask(std::forward<Message>(message), *reply, timeout);
+        detail::ref<detail::request_for<reply_t<Message>>> reply;
+        const send_result sent = begin_ask(std::forward<Message>(message), timeout, refuses_if_full, reply);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }
 
-    /// `asker` keeps its ask if the message is refused. With `Offers`, as for `ask_as`.
-    template <bool Offers = false, class Message, class Reply>
+    /// `asker` keeps its ask if the message is refused.
+    template <class Message, class Reply>
     send_result relay(Message&& message, reply_to<Reply>& asker) const {
         static_assert(detail::require<std::is_same_v<Reply, reply_t<Message>>,
                                       rule::a_forwarded_message_must_have_the_askers_reply_type<
                                           std::remove_cvref_t<Message>, Reply>>());
-        if (!asker.ask_)
-            return Offers ? offer(std::forward<Message>(message), {})
-                          : send(std::forward<Message>(message));
-        if (!node_) return errc::not_running;
-        const detail::ref<detail::request> second = asker.ask_->make_relay(*node_);
-        if (!second) return errc::timeout;
+        if (node_ && asker.ask_ && asker.ask_->done()) return errc::timeout;
         const send_result sent = offer(std::forward<Message>(message),
-                                       {.ask = second.get(), .timeout = second->timeout()});
-        if (sent) std::exchange(asker.ask_, {})->hand_over(*second);
+                                       {.ask = asker.ask_.get(), .is_forwarded = asker.is_asked()});
+        if (sent) asker.ask_ = {};
         return sent;
-    }
-
-    template <class Message>
-    send_result send_ask(Message&& message, detail::request& ask, duration timeout) const {
-        using shape = detail::layout<std::remove_cvref_t<Message>>;
-        detail::thread_context* const mine = detail::quick_asker(*node_);
-        void* const block = mine != nullptr ? mine->blocks.take_loose(shape::size_class) : nullptr;
-        if (block == nullptr)
-            return offer(std::forward<Message>(message), {.ask = &ask, .timeout = timeout});
-        detail::envelope& sealed =
-            detail::seal_in(block, *mine, index_of<Message>(), std::forward<Message>(message));
-        node_->vtable.sends->post_ask(*mine, ask, sealed, timeout);
-        return {};
-    }
-
-    /// `send`, where the thread's context or the block takes a call to find.
-    template <class Message>
-    [[COPPICE_NOINLINE]] send_result send_slowly(Message&& message) const {
-        using shape = detail::layout<std::remove_cvref_t<Message>>;
-        detail::thread_context* const mine = node_ ? detail::buffering_thread(*node_) : nullptr;
-        if (mine == nullptr) return offer(std::forward<Message>(message), {});
-        void* const block = node_->vtable.sends->take_block(node_->home, mine->blocks,
-                                                            shape::size_class, shape::size);
-        return post(*mine, block, std::forward<Message>(message));
-    }
-
-    template <class Message>
-    [[COPPICE_NOINLINE]] send_result offer(Message&& message, const detail::terms& how) const {
-        if (!node_) return errc::not_running;
-        if constexpr (std::is_same_v<Message, std::remove_cvref_t<Message>>) {
-            const auto what = detail::parcel::of(
-                message, index_of<Message>(),
-                urgent_message<Message> ? detail::priority::urgent : detail::priority::ordinary);
-            return node_->vtable.sends->make_offer(*node_, what, how);
-        } else {
-            return offer(std::remove_cvref_t<Message>(message), how);
-        }
     }
 
     detail::ref<detail::actor_cell> node_;

@@ -197,16 +197,18 @@ std::array<binding, sizeof...(Given)> bindings_for(Given&... given) noexcept {
 /// for its outline.
 template <class Child, class Outcome, class... Given>
 Outcome add_child(node& parent, const outline* tuned, Given... given) {
-    using top = typename Child::type;
     auto bindings = bindings_for<Child>(given...);
     tree_builder builder(parent, bindings);
     node& made = builder.build(tuned != nullptr ? *tuned : outline_of<Child>);
-    auto started = make_operation<valued<reference_to<top>>>(own_slow_sends, made, need::start);
-    started->value.emplace(backstage::make<reference_to<top>>(made));
-    const errc refusal = builder.hand_over(*started);
-    if (refusal != success) return backstage::make<Outcome>(refusal);
+    if (builder.failure() != nullptr) return backstage::make<Outcome>(*builder.failure());
+    {
+        todo after(builder.me());
+        const errc refusal = builder.hand_over(after);
+        if (refusal != success) return backstage::make<Outcome>(refusal);
+    }
+    first_start begun{ref<node>::adopt(&made)};
     builder.wait_if_held_back();
-    return backstage::make<Outcome>(std::move(started));
+    return backstage::make<Outcome>(std::move(begun));
 }
 
 }  // namespace detail

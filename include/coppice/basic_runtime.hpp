@@ -3,7 +3,7 @@
 
 #include <coppice/detail/base/hide_macros.inc>
 
-#include <coppice/detail/exec/runtimes.hpp>
+#include <coppice/detail/scheduler/runtimes.hpp>
 #include <coppice/detail/typed/tuner.hpp>
 #include <coppice/handle.hpp>
 
@@ -25,7 +25,7 @@ public:
     /// had are stopped again. From any thread, but not from a handler.
     template <supervisor_type Tree, path_arguments... Given>
     [[nodiscard, COPPICE_COLD]] result<handle<Tree>> start(Given&&... given) {
-        if (!detail::may_block(root_->home)) return detail::blocking_refused();
+        if (!detail::may_block(root_->home.shared)) return detail::blocking_refused();
         return request_start<Tree>(std::forward<Given>(given)...).get();
     }
 
@@ -33,7 +33,7 @@ public:
     /// `invalid_override`, and nothing is started.
     template <supervisor_type Tree, path_arguments... Given>
     [[nodiscard]] result<handle<Tree>> start(const overrides& changes, Given&&... given) {
-        if (!detail::may_block(root_->home)) return detail::blocking_refused();
+        if (!detail::may_block(root_->home.shared)) return detail::blocking_refused();
         return request_start<Tree>(changes, std::forward<Given>(given)...).get();
     }
 
@@ -53,7 +53,7 @@ public:
 
     [[nodiscard]] time_point now() const noexcept { return root_->home.now(); }
 
-    /// From any thread. A message counts as handled when its turn ends.
+    /// From any thread. A message counts as handled from when its handler is called.
     [[nodiscard]] statistics stats() const noexcept { return detail::totals_of(*root_); }
 
     /// For tests and drills: ends the present instance of an actor or supervisor as if it had
@@ -103,9 +103,7 @@ private:
 
     template <class Tree>
     [[COPPICE_COLD]] pending<handle<Tree>> refused(errc code, std::string_view why) {
-        auto outcome = detail::make_ref<detail::valued<handle<Tree>>>(*root_, detail::need::start);
-        detail::refuse(*outcome, code, why);
-        return detail::backstage::make<pending<handle<Tree>>>(std::move(outcome));
+        return detail::backstage::make<pending<handle<Tree>>>(error(code, std::string(why)));
     }
 
     static constexpr std::string_view injected = "crashed on purpose";
@@ -117,7 +115,7 @@ private:
 }  // namespace coppice
 
 #if !defined(COPPICE_SEPARATE_COMPILATION)
-#include <coppice/detail/exec/bodies.hpp>
+#include <coppice/detail/scheduler/bodies.hpp>
 #endif
 
 #include <coppice/detail/base/restore_macros.inc>

@@ -6,7 +6,7 @@
 #include <coppice/address.hpp>
 #include <coppice/detail/actor/services.hpp>
 #include <coppice/detail/base/type_name.hpp>
-#include <coppice/detail/control/path.hpp>
+#include <coppice/detail/node/path.hpp>
 #include <coppice/reply_to.hpp>
 #include <coppice/subscription.hpp>
 #include <coppice/task.hpp>
@@ -60,27 +60,27 @@ public:
     [[nodiscard]] time_point now() const noexcept { return actor_.home.now(); }
 
     /// 64 bits that a simulation's seed decides. Not for secrets.
-    [[nodiscard]] std::uint64_t random() const noexcept { return detail::random_for(actor_); }
+    [[nodiscard]] std::uint64_t random() const noexcept { return actor_.home.random(actor_.this_worker()); }
 
     /// The instance crashes, or fails to start, when this handler or hook returns.
     void fail(std::string_view reason) noexcept {
-        actor_.active().fail(actor_.thread(), exit_kind::crashed, reason);
+        actor_.fail(exit_kind::crashed, reason);
     }
 
     /// The instance ends cleanly when this handler or hook returns.
-    void stop() noexcept { actor_.active().quit(actor_.thread()); }
+    void stop() noexcept { actor_.quit(); }
 
     /// In `on_start`: the child counts as stopped (OTP's `ignore`). Elsewhere the same as `stop()`.
     void decline() noexcept {
-        if (actor_.active().reached() != detail::stage::starting) return stop();
-        actor_.active().fail(actor_.thread(), exit_kind::declined, {});
+        if (actor_.reached() != detail::stage::starting) return stop();
+        actor_.fail(exit_kind::declined, {});
     }
 
     /// Tells the observer, in a `stuck` event, that this actor cannot get on with its work.
     void report_stuck(std::string_view why) const noexcept { detail::report_stuck(actor_, why); }
 
     /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
-    [[nodiscard]] std::stop_token stop_token() { return detail::stop_token_of(actor_); }
+    [[nodiscard]] std::stop_token stop_token() { return actor_.stop_token(); }
 
     [[nodiscard]] pending<void> sleep(any_duration delay) {
         return detail::backstage::make<pending<void>>(detail::begin_sleep(actor_, delay.value()));
@@ -92,7 +92,7 @@ public:
         detail::actor_cell* const to = detail::backstage::node_of(in);
         detail::ref<detail::operation> wait;
         const errc known = to != nullptr
-                               ? detail::wait_for_room(*to, detail::backstage::indexes_of(in), wait)
+                               ? detail::wait_for_room(actor_, *to, detail::backstage::indexes_of(in), wait)
                                : errc::not_running;
         if (!wait) return detail::backstage::make<pending<void>>(known);
         return detail::backstage::make<pending<void>>(std::move(wait));
@@ -102,11 +102,11 @@ public:
     template <class T = void>
     [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
         any_duration timeout = forever) {
-        auto wait = detail::make_ref<detail::valued<T, detail::request>>(
-            actor_, detail::need::nothing, timeout.value());
+        auto wait = detail::make_operation<detail::request_for<T>>(
+            actor_.this_worker(), actor_, detail::need::nothing, timeout.value());
+        detail::begin_wait_for_callback(actor_, *wait);
         auto callback = detail::backstage::make<completion<T>>(
             detail::backstage::make<reply_to<T>>(wait.get()));
-        detail::begin_wait_for_callback(*wait, timeout.value());
         return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
     }
 
@@ -116,8 +116,8 @@ public:
         std::vector<result<typename Pending::value_type>> outcomes;
         outcomes.reserve(all.size());
         // However many there are, a stop counts them as one wait.
-        std::uint32_t& refusals = actor_.active().coroutine().refusals;
-        const std::uint32_t before = refusals;
+        std::uint8_t& refusals = actor_.waits()->refusals;
+        const std::uint8_t before = refusals;
         for (Pending& each : all) {
             refusals = before;
             auto outcome = co_await each;
@@ -159,7 +159,7 @@ public:
             make_notice(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
                 return convert(detail::backstage::take(from));
             });
-        piped->begin_pipe(under_way);
+        piped->begin_pipe(actor_.this_worker(), under_way);
         return detail::backstage::make<subscription>(std::move(piped));
     }
 
@@ -218,7 +218,7 @@ public:
     /// The actor's one `T`, which is made at the first call and outlives its restarts.
     template <std::default_initializable T>
     [[nodiscard]] T& kept() {
-        detail::keepsake*& first = actor_.active().keepsakes();
+        detail::keepsake*& first = actor_.own_extras().keepsakes;
         for (detail::keepsake* each = first; each != nullptr; each = each->behind) {
             if (each->type == detail::id_of<T>)
                 return static_cast<detail::kept_value<T>*>(each)->value;
@@ -252,7 +252,7 @@ private:
     template <class... Messages>
     address<Messages...> address_as(messages<Messages...> /*list*/) const {
         if (*actor_.spec.protocol == detail::id_of<messages<Messages...>>) {
-            return detail::backstage::make<address<Messages...>>(actor_);
+            return detail::backstage::make<address<Messages...>>(detail::ref<detail::node>(actor_));
         }
         const std::array<detail::message_index, sizeof...(Messages)> indexes{
             detail::index_in(actor_, detail::id_of<Messages>, detail::type_name<Messages>)...};
@@ -274,20 +274,20 @@ private:
 
     template <class Actor, class Make>
     detail::ref<detail::notice> make_notice(Actor* /*me*/, Make make) {
-        return detail::make_ref<detail::notice_from<Actor, Make>>(actor_, std::move(make));
+        return detail::make_operation<detail::notice_from<Actor, Make>>(actor_.this_worker(), actor_, std::move(make));
     }
 
     template <class Actor, class Make>
     subscription set_timer(Actor* me, duration delay, duration period, Make make) {
         detail::ref<detail::notice> timer = make_notice(me, std::move(make));
-        timer->begin_timer(delay, period);
+        timer->begin_timer(actor_.this_worker(), delay, period);
         return detail::backstage::make<subscription>(std::move(timer));
     }
 
     static pending<exit_reason> exit_of(detail::node* peer) {
         if (peer == nullptr)
             return detail::backstage::make<pending<exit_reason>>(errc::not_running);
-        return detail::backstage::make<pending<exit_reason>>(detail::begin_monitor(*peer));
+        return detail::backstage::make<pending<exit_reason>>(detail::begin_watch(*peer, detail::need::exit));
     }
 
     detail::actor_cell& actor_;

@@ -69,7 +69,7 @@ struct statistics {
     std::uint64_t handled = 0;
     std::uint64_t undelivered = 0;
     std::uint64_t restarts = 0;
-    std::size_t shards = 1;  ///< Over how many threads a pool has spread its routing just now.
+    std::size_t shards = 1;  ///< How many of a pool's workers share the load just now.
 };
 
 }  // namespace coppice

@@ -51,7 +51,7 @@ public:
 }  // namespace coppice
 
 #if !defined(COPPICE_SEPARATE_COMPILATION)
-#include <coppice/detail/exec/event_loop.ipp>
+#include <coppice/detail/scheduler/event_loop.ipp>
 #endif
 
 #include <coppice/detail/base/restore_macros.inc>

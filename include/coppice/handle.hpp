@@ -5,9 +5,8 @@
 
 #include <coppice/arguments.hpp>
 #include <coppice/context.hpp>
-#include <coppice/detail/actor/caller.hpp>
-#include <coppice/detail/control/commands.hpp>
-#include <coppice/detail/control/inspection.hpp>
+#include <coppice/detail/supervision/commands.hpp>
+#include <coppice/detail/supervision/inspection.hpp>
 #include <coppice/node_info.hpp>
 
 #include <cstddef>
@@ -31,7 +30,12 @@ public:
     }
 
     /// Stops it, and returns once every actor in it is destroyed. Queued messages are not handled.
-    result<exit_reason> stop() const { return reason_after(request_stop()); }
+    result<exit_reason> stop() const {
+        if (!node_) return errc::not_running;
+        if (!detail::may_block(node_->home.shared)) return detail::blocking_refused();
+        if (const result<void> stopped = request_stop().get(); !stopped) return stopped.error();
+        return detail::last_reason(*node_);
+    }
 
     /// Returns why it ended, once it has. For a supervisor that restarts, that is its next end.
     result<exit_reason> wait() const { return wait_for(forever); }
@@ -52,7 +56,7 @@ public:
     /// if it ended first.
     result<void> drain(any_duration limit) const {
         if (!node_) return errc::not_running;
-        if (!detail::may_block(node_->home)) return detail::blocking_refused();
+        if (!detail::may_block(node_->home.shared)) return detail::blocking_refused();
         return request_drain(limit).get();
     }
 
@@ -60,8 +64,7 @@ public:
     /// is stopped before the outcome comes.
     pending<void> request_drain(any_duration limit) const {
         if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
-        return outcome_of(
-            detail::begin_drain(*node_, limit.value(), detail::caller(node_->home).local_actor()));
+        return outcome_of(detail::begin_drain(*node_, limit.value()));
     }
 
     /// Its children in start order, less those that it has forgotten. It never waits for a handler.
@@ -85,15 +88,10 @@ public:
 
 protected:
     supervisor_handle() noexcept = default;
-    explicit supervisor_handle(detail::node& supervisor) noexcept : node_(supervisor) {}
+    explicit supervisor_handle(detail::ref<detail::node> supervisor) noexcept : node_(std::move(supervisor)) {}
 
     static pending<void> outcome_of(detail::ref<detail::operation> command) noexcept {
         return detail::backstage::make<pending<void>>(std::move(command));
-    }
-
-    result<exit_reason> reason_after(pending<void> end) const {
-        if (const result<void> ended = end.get(); !ended) return ended.error();
-        return detail::last_reason(*node_);
     }
 
     /// Gives `command` for one of the static descendants that `steps` lead to.
@@ -103,7 +101,7 @@ protected:
         if (replica >= detail::count_on(*node_, steps)) {
             return detail::backstage::make<pending<void>>(errc::not_found);
         }
-        return outcome_of(command(*detail::node_on(*node_, steps, replica).revive()));
+        return outcome_of(command(*detail::ref<detail::node>(detail::node_on(*node_, steps, replica))));
     }
 
     friend detail::backstage;
@@ -177,7 +175,7 @@ public:
     template <node_reference Child, dynamic_supervisor_type = Supervisor>
     pending<void> terminate_child(const Child& which) const {
         detail::node* const child = detail::backstage::node_of(which);
-        if (!node_ || child == nullptr || !child->is_child_of(*node_)) {
+        if (!node_ || child == nullptr || child->parent != node_.get()) {
             return detail::backstage::make<pending<void>>(errc::not_found);
         }
         return outcome_of(detail::terminate_child(*child));
@@ -188,16 +186,16 @@ public:
     [[nodiscard]] std::vector<child_reference<Self>> children() const {
         std::vector<child_reference<Self>> all;
         if (!node_) return all;
-        const std::vector<detail::ref<detail::node>> found = detail::children_of(*node_);
+        std::vector<detail::ref<detail::node>> found = detail::children_of(*node_);
         all.reserve(found.size());
-        for (const auto& child : found)
-            all.push_back(detail::backstage::make<child_reference<Self>>(*child));
+        for (auto& child : found)
+            all.push_back(detail::backstage::make<child_reference<Self>>(std::move(child)));
         return all;
     }
 
 private:
     friend detail::backstage;
-    explicit handle(detail::node& supervisor) noexcept : supervisor_handle(supervisor) {}
+    explicit handle(detail::ref<detail::node> supervisor) noexcept : supervisor_handle(std::move(supervisor)) {}
 };
 
 }  // namespace coppice

@@ -3,7 +3,7 @@
 
 #include <coppice/detail/base/hide_macros.inc>
 
-#include <coppice/detail/typed/key_table.hpp>
+#include <coppice/detail/actor/key_table.hpp>
 #include <coppice/handle.hpp>
 
 #include <concepts>
@@ -24,7 +24,7 @@ template <hashable Key>
 struct keyed {
     static constexpr detail::topic about = detail::topic::key;
     static constexpr void apply(detail::child_spec& spec) noexcept {
-        spec.make_key_table = &detail::key_table<Key>::make;
+        spec.make_key_table = &detail::key_table::make;
     }
 };
 
@@ -48,6 +48,18 @@ using key_of = decltype(key_in(static_cast<const child_at<Supervisor, 0>*>(nullp
 template <class Supervisor>
 concept has_keyed_children =
     dynamic_supervisor_type<Supervisor> && requires { typename key_of<Supervisor>; };
+
+template <class Key>
+struct key_entry final : key_table::entry {
+    key_entry(key_table& in, std::size_t its_hash, actor_cell& its_child, const Key& its_key)
+        : entry(in, its_hash, its_child), key(its_key) {}
+
+    static const Key& of(const actor_cell& child) noexcept {
+        return static_cast<const key_entry*>(child.extras()->key)->key;
+    }
+
+    Key key;
+};
 
 }  // namespace detail
 
@@ -93,7 +105,7 @@ public:
     template <accepted_message<list> Message, class Reply>
     send_result forward(Message&& message, reply_to<Reply> asker) const {
         const send_result sent = deliver([&](const target& to) {
-            return to.template relay<true>(std::forward<Message>(message), asker);
+            return to.relay(std::forward<Message>(message), asker);
         });
         if (!sent) asker.fail(sent.error());
         return sent;
@@ -130,51 +142,67 @@ private:
     template <class Message>
     auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
-        detail::ref<detail::valued<reply_t<Message>, detail::request>> reply;
+        detail::ref<detail::request_for<reply_t<Message>>> reply;
         const send_result sent = deliver(
             [&](const target& to) {
-                reply = to.template make_request<Message>(timeout);
-                return to.offer(
-                    std::forward<Message>(message),
-                    {.refuse_if_full = refuses_if_full, .ask = reply.get(), .timeout = timeout});
+                return to.begin_ask(std::forward<Message>(message), timeout, refuses_if_full, reply);
             },
             refuses_if_full);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }
 
-    /// `offer` is decided under the lock, so a child that has ended refuses the message, and leaves
-    /// it for the next. One that never gets through its start would do so for ever.
+    /// A child that has ended refuses the message, and leaves it for the next. One that never gets
+    /// through its start would do so for ever.
     template <class Offer>
     send_result deliver(Offer offer, bool refuses_if_full = false) const {
         constexpr int most_starts = 3;
         detail::node* const parent = detail::backstage::node_of(parent_);
         if (parent == nullptr) return errc::not_running;
-        auto& table = detail::key_table<key_type>::of(*parent);
-        detail::ref<detail::node> ended;
+        const std::size_t hash = std::hash<key_type>{}(key_);
+        target refuser;
         for (int starts = 0; starts < most_starts;) {
-            detail::ref<detail::node> child = table.find(key_, ended.get());
+            detail::key_table::search on{hash};
+            detail::ref<detail::node> child = look_up(*parent, on);
             if (!child) {
+                const errc refusal = start(*parent, on, refuses_if_full, child);
+                if (refusal == errc::running) continue;
+                if (refusal != detail::success) return refusal;
                 ++starts;
-                if (const errc why = start(*parent, child, ended.get(), refuses_if_full); !child)
-                    return why;
             }
-            const send_result sent = offer(detail::backstage::make<target>(*child));
-            if (sent != errc::not_running) return sent;
-            ended = std::move(child);
+            auto found = detail::backstage::make<target>(std::move(child));
+            const send_result sent = offer(found);
+            if (sent != errc::not_running || found == refuser) return sent;
+            refuser = std::move(found);
         }
         return errc::not_running;
     }
 
-    errc start(detail::node& parent, detail::ref<detail::node>& child, const detail::node* ended,
-               bool refuses_if_full) const {
+    detail::ref<detail::node> look_up(detail::node& parent, detail::key_table::search& on) const {
+        for (;;) {
+            auto child = detail::key_table::of(parent).find(parent.this_worker(), parent, on);
+            if (!child || detail::key_entry<key_type>::of(*child) == key_) return child;
+        }
+    }
+
+    /// Returns `errc::running` if another caller may have been quicker.
+    [[COPPICE_NOINLINE]] errc start(detail::node& parent, const detail::key_table::search& on,
+                                    bool refuses_if_full, detail::ref<detail::node>& child) const {
         auto values = std::apply(
             [this](const Arguments&... each) { return args<"">(key_, each...); }, given_);
         auto bindings = detail::bindings_for<declared>(values);
         detail::tree_builder builder(parent, bindings);
-        detail::node& made = builder.build(detail::outline_of<declared>);
-        return detail::key_table<key_type>::of(parent).add(key_, builder, made, ended,
-                                                           refuses_if_full, child);
+        detail::actor_cell& made = detail::actor_cell::of(builder.build(detail::outline_of<declared>));
+        if (builder.failure() != nullptr) return errc::start_failed;
+        detail::key_table& table = detail::key_table::of(parent);
+        detail::child_key*& owned = made.need_extras(builder.me()).key;
+        auto* const entry = new detail::key_entry<key_type>(table, on.hash, made, key_);
+        owned = entry;
+        if (const errc refusal = table.add(builder, *entry, on, refuses_if_full); refusal != detail::success)
+            return refusal;
+        child = detail::ref<detail::node>::adopt(&made);
+        builder.wait_if_held_back();
+        return detail::success;
     }
 
     handle<Supervisor> parent_;

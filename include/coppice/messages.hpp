@@ -66,8 +66,8 @@ struct backstage {
     }
 
     template <class Face>
-    static auto* operation_of(const Face& face) noexcept {
-        return face.operation_.get();
+    static auto* operation_of(Face& face) {
+        return face.under_way();
     }
 
     template <class Face>

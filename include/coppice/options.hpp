@@ -3,8 +3,8 @@
 
 #include <coppice/detail/base/hide_macros.inc>
 
-#include <coppice/detail/control/restart_rules.hpp>
-#include <coppice/detail/control/spec.hpp>
+#include <coppice/detail/node/spec.hpp>
+#include <coppice/detail/supervision/restart_rules.hpp>
 #include <coppice/rules.hpp>
 #include <coppice/time.hpp>
 

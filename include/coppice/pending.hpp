@@ -3,8 +3,7 @@
 
 #include <coppice/detail/base/hide_macros.inc>
 
-#include <coppice/detail/actor/continuation.hpp>
-#include <coppice/detail/control/kernel.hpp>
+#include <coppice/detail/node/callback.hpp>
 #include <coppice/messages.hpp>
 #include <coppice/result.hpp>
 
@@ -15,10 +14,20 @@
 
 namespace coppice {
 
+template <class Supervisor>
+class handle;
+
 namespace detail {
 
+template <class T>
+inline constexpr bool names_node = false;
+template <class... Messages>
+inline constexpr bool names_node<address<Messages...>> = true;
+template <class Supervisor>
+inline constexpr bool names_node<handle<Supervisor>> = true;
+
 /// False if the calling thread is in a handler, a hook or anything else that takes turns.
-inline bool may_block(const kernel& home) noexcept { return home.this_thread() == nullptr; }
+inline bool may_block(const domain& of) noexcept { return of.this_worker() == nullptr; }
 
 [[COPPICE_NOINLINE, COPPICE_COLD]] inline error blocking_refused() {
     return {errc::deadlock, "a handler must not block on get(), wait() or start(); co_await"};
@@ -29,8 +38,25 @@ inline bool may_block(const kernel& home) noexcept { return home.this_thread() =
     if (source == nullptr) return known;
     // Its other runtime may have yet to hear of the stop.
     if (!source->done()) return errc::stopping;
-    return {source->status(), source->cause()};
+    return {source->status(), std::string(source->cause())};
 }
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] inline ref<operation> failed_operation(const error& cause) {
+    ref<operation> made = make_operation<operation>(nullptr, no_runtime, need::nothing);
+    made->complete(nullptr, cause.code(), cause.cause());
+    return made;
+}
+
+/// The first start of a dynamic child or a tree. It needs no operation until someone waits for it.
+struct first_start {
+    [[nodiscard]] bool has_outcome() const noexcept {
+        const lock::hold held = child->hold(child->this_worker());
+        return child->first_outcome().has_value();
+    }
+
+    ref<node> child;
+};
+struct no_start {};
 
 }  // namespace detail
 
@@ -47,14 +73,17 @@ public:
 
     /// Whether `get()` would return without waiting.
     [[nodiscard]] bool ready() const noexcept {
-        return !operation_ || (operation_->done() && operation_->catch_up());
+        if constexpr (detail::names_node<T>) {
+            if (start_.child && !operation_) return start_.has_outcome();
+        }
+        return !operation_ || operation_->done();
     }
 
     /// Waits for the outcome; in a simulation or on an event loop's thread, by running it. Inside a
     /// handler it is the error `deadlock`.
     result<T> get() {
-        if (operation_) {
-            if (!detail::may_block(operation_->home())) return detail::blocking_refused();
+        if (under_way() != nullptr) {
+            if (!detail::may_block(operation_->shared)) return detail::blocking_refused();
             operation_->block_until_done();
         }
         return take();
@@ -62,36 +91,61 @@ public:
 
     /// Calls `callback` exactly once with the outcome, at the latest while the runtime ends. If the
     /// outcome is there already that is on this thread, and otherwise on one that runs the
-    /// runtime's handlers. It must not throw, and should not block.
+    /// runtime's handlers. Deep inside other callbacks, it is called when the outermost has
+    /// returned. It must not throw, and should not block.
     template <std::invocable<result<T>> Callback>
     void then(Callback callback) {
-        if (ready()) return static_cast<void>(std::move(callback)(take()));
-        detail::operation& source = *operation_;
+        detail::operation* const source = under_way();
+        if (ready() && detail::callback::nested::has_room()) {
+            const detail::callback::nested inside;
+            return static_cast<void>(std::move(callback)(take()));
+        }
         auto deliver = [outcome = std::move(*this), told = std::move(callback)]() mutable {
             std::move(told)(outcome.take());
         };
-        detail::make_ref<detail::continuation<decltype(deliver)>>(*source.subject,
-                                                                  std::move(deliver))
-            ->tie_to(source);
+        detail::domain& of = source != nullptr ? source->shared : detail::no_runtime;
+        detail::worker* const me = of.this_worker();
+        detail::callback& later =
+            *detail::make_operation<detail::callback_to<decltype(deliver)>>(me, of, std::move(deliver)).detach();
+        source != nullptr ? later.begin(me, *source) : later.call_soon(me);
     }
 
 protected:
     friend detail::backstage;
 
-    template <class Kind>
-        requires(!std::is_void_v<T>)
-    explicit pending(detail::ref<detail::valued<T, Kind>> under_way) noexcept
-        : value_(&under_way->value), operation_(std::move(under_way)) {}
-    explicit pending(detail::ref<detail::operation> under_way) noexcept
-        requires std::is_void_v<T>
-        : operation_(std::move(under_way)) {}
+    template <std::derived_from<detail::operation> Kind>
+    explicit pending(detail::ref<Kind> source) noexcept {
+        if constexpr (std::is_same_v<Kind, detail::watch> && !std::is_void_v<T>) {
+            value_ = &source->reason;
+        } else if constexpr (!std::is_void_v<T>) {
+            value_ = &source->value;
+        }
+        operation_ = std::move(source);
+    }
+    explicit pending(detail::first_start begun) noexcept
+        requires detail::names_node<T>
+        : start_(std::move(begun)) {}
     explicit pending(errc known) noexcept : known_(known) {}
+    explicit pending(const error& cause) : operation_(detail::failed_operation(cause)) {}
 
 private:
+    /// Null if the outcome was known from the start. It comes before `take`.
+    detail::operation* under_way() {
+        if constexpr (detail::names_node<T>) {
+            if (start_.child && !operation_)
+                operation_ = detail::begin_watch(*start_.child, detail::need::start);
+        }
+        return operation_.get();
+    }
+
     result<T> take() {
         const detail::ref<detail::operation> source = std::move(operation_);
         const bool has_value = source ? source->done() && source->status() == detail::success
                                       : std::is_void_v<T> && known_ == detail::success;
+        if constexpr (detail::names_node<T>) {
+            if (detail::ref<detail::node> child = std::move(start_.child); child && has_value)
+                return detail::backstage::make<T>(std::move(child));
+        }
         if (!has_value) return detail::failure_of(source.get(), known_);
         if constexpr (std::is_void_v<T>) {
             return {};
@@ -100,9 +154,11 @@ private:
         }
     }
 
-    std::conditional_t<std::is_void_v<T>, void, std::optional<T>>* value_ =
-        nullptr;  // It lies in the operation.
+    // The value lies in the operation.
+    std::conditional_t<std::is_void_v<T>, void, std::optional<T>>* value_ = nullptr;
     detail::ref<detail::operation> operation_;
+    [[COPPICE_NO_UNIQUE_ADDRESS]]
+    std::conditional_t<detail::names_node<T>, detail::first_start, detail::no_start> start_;
     errc known_ = errc::no_reply;
 };
 

@@ -33,7 +33,7 @@ public:
         return *this;
     }
     ~reply_to() {
-        if (ask_ && !ask_->done()) ask_->drop_reply();
+        if (ask_) ask_.detach()->drop_reply();
     }
 
     /// False if the message came by `send`, and once this has been used.
@@ -41,7 +41,7 @@ public:
 
     /// Whether someone still waits for the answer.
     [[nodiscard]] bool wanted() const noexcept {
-        return ask_ && !ask_->done() && !ask_->origin().done();
+        return ask_ && !ask_->done();
     }
 
     /// A second or late answer is dropped.
@@ -49,20 +49,17 @@ public:
         requires value_for<T, Value...>
     void send(Value&&... value) {
         if (!wanted()) return;
-        if constexpr (!std::is_void_v<T>) {
-            detail::downcast<detail::valued<T, detail::request>>(ask_->origin())
-                .value.emplace(std::forward<Value>(value)...);
-        }
-        const detail::ref<detail::request> answered = std::move(ask_);
-        answered->answer();
+        if constexpr (!std::is_void_v<T>)
+            static_cast<detail::request_for<T>&>(*ask_).value.emplace(std::forward<Value>(value)...);
+        end_with(detail::success, {});
     }
 
     /// Gives the asker the error `failed`, and crashes nobody.
-    void fail(std::string_view reason) noexcept { fail_with(errc::failed, reason); }
+    void fail(std::string_view reason) noexcept { end_with(errc::failed, reason); }
 
     /// Gives the asker an error that came from elsewhere.
     void fail(const error& cause) noexcept {
-        fail_with(cause == detail::success ? errc::failed : cause.code(), cause.cause());
+        end_with(cause == detail::success ? errc::failed : cause.code(), cause.cause());
     }
 
 private:
@@ -71,15 +68,13 @@ private:
     template <class...>
     friend class address;
 
-    void fail_with(errc code, std::string_view why) noexcept {
-        if (const detail::ref<detail::request> failed = std::move(ask_)) failed->fail(code, why);
+    void end_with(errc outcome, std::string_view why) noexcept {
+        if (detail::request* const ask = ask_.detach())
+            ask->complete(ask->shared.this_worker(), outcome, why, 1);
     }
 
-    explicit reply_to(detail::request* ask) noexcept {
-        if (ask == nullptr) return;
-        ask_ = detail::ref<detail::request>(*ask);
-        ask->defer();
-    }
+    /// It takes over a reference to `ask`, which may be null.
+    explicit reply_to(detail::request* ask) noexcept : ask_(detail::ref<detail::request>::adopt(ask)) {}
 
     detail::ref<detail::request> ask_;
 };

@@ -15,17 +15,17 @@
 namespace coppice {
 
 struct runtime_options {
-    /// The most threads that run handlers. With 0 there is one per core, at least two, and up to
-    /// 256 more while all of those are blocked.
+    /// The most threads that run handlers. With 0 there is one for each processor that the process
+    /// may use, at least two, and up to 256 more while all of those are waiting in handlers.
     std::size_t threads = 0;
     /// Null for silence.
     std::shared_ptr<coppice::observer> observer = default_observer();
-    /// For tests. From 2 up, the pool splits into up to so many shards whether or not that pays,
-    /// and moves actors among them at random.
+    /// For tests. From 2 up, so many workers share the load whether or not that pays, and actors
+    /// move among them at random.
     std::size_t forced_shards = 0;
 };
 
-/// Besides its workers it has one thread each for timers, stop callbacks and the observer, and all
+/// Besides its workers it has one thread for timers and one for the observer, and all
 /// of them sleep when there is nothing to do. If its threads cannot be made, `start` fails.
 class runtime : public basic_runtime {
 public:
@@ -39,7 +39,7 @@ public:
 }  // namespace coppice
 
 #if !defined(COPPICE_SEPARATE_COMPILATION)
-#include <coppice/detail/exec/pool.ipp>
+#include <coppice/detail/scheduler/pool.ipp>
 #endif
 
 #include <coppice/detail/base/restore_macros.inc>

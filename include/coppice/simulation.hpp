@@ -73,7 +73,7 @@ template <std::predicate<simulation&> Test>
 }  // namespace coppice
 
 #if !defined(COPPICE_SEPARATE_COMPILATION)
-#include <coppice/detail/exec/simulation.ipp>
+#include <coppice/detail/scheduler/simulation.ipp>
 #endif
 
 #include <coppice/detail/base/restore_macros.inc>

@@ -8,10 +8,10 @@
     "<coppice/src.hpp> is for separate compilation: define COPPICE_SEPARATE_COMPILATION in every file"
 #endif
 
-#include <coppice/detail/exec/bodies.hpp>
-#include <coppice/detail/exec/event_loop.ipp>
-#include <coppice/detail/exec/pool.ipp>
-#include <coppice/detail/exec/simulation.ipp>
+#include <coppice/detail/scheduler/bodies.hpp>
+#include <coppice/detail/scheduler/event_loop.ipp>
+#include <coppice/detail/scheduler/pool.ipp>
+#include <coppice/detail/scheduler/simulation.ipp>
 #include <coppice/log_observer.ipp>
 
 // NOLINTNEXTLINE(misc-definitions-in-headers): exactly one file includes this.

@@ -29,8 +29,7 @@ public:
     /// From one of that instance's handlers: the message is never handled, even if already queued.
     /// A task is destroyed where it waits.
     void cancel() noexcept {
-        const detail::ref<detail::notice> cancelled = std::move(notice_);
-        if (cancelled) cancelled->cancel();
+        if (notice_) notice_.detach()->cancel();
     }
 
 private:
@@ -53,7 +52,7 @@ message_index own_index(const actor_cell& actor) {
 
 /// A notice whose message is what `Make` returns.
 template <class Actor, class Make>
-class notice_from final : public notice {
+class notice_from : public notice {
     static_assert(require<accepted_message<std::invoke_result_t<Make&>, typename Actor::messages>,
                           rule::the_actor_must_list_the_message_that_it_arranges_for_itself<
                               Actor, std::invoke_result_t<Make&>>>());
@@ -63,13 +62,10 @@ public:
         : notice(of, own_index<Actor, std::remove_cvref_t<std::invoke_result_t<Make&>>>(of)),
           make_(std::move(make)) {}
 
-    envelope* make_message() override {
+    bool make_message(worker& me, letter& into) override {
         auto message = make_();
-        using shape = layout<decltype(message)>;
-        thread_context& on = owner().thread();
-        void* const block =
-            owner().vtable.sends->take_block(home(), on.blocks, shape::size_class, shape::size);
-        return &seal_in(block, on, type(), std::move(message));
+        into.copy_from(layout<decltype(message)>::seal(&me, type(), std::move(message)));
+        return true;
     }
 
 private:

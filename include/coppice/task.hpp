@@ -32,13 +32,19 @@ class task_awaiter;
 /// No coroutine resumes another: each names the next, and the actor's turn resumes that.
 class promise_base {
 public:
+    // NOLINTNEXTLINE(misc-new-delete-overloads): a frame is always freed with its size.
+    static void* operator new(std::size_t size) { return take_block(local_worker(), block_size(size)); }
+    static void operator delete(void* block, std::size_t size) noexcept {
+        give_block(local_worker(), block, block_size(size));
+    }
+
     [[nodiscard]] std::suspend_always final_suspend() const noexcept {
-        actor->active().coroutine().next = caller;
+        actor->waits()->next = caller;
         return {};
     }
 
     void unhandled_exception() const noexcept {
-        actor->active().coroutine().thrown = std::current_exception();
+        actor->waits()->thrown = std::current_exception();
     }
 
     template <class Awaited>
@@ -117,7 +123,7 @@ public:
         : caller_(caller), awaited_(awaited) {}
 
     bool await_suspend(std::coroutine_handle<> /*caller*/) {
-        return detail::await(*caller_.actor, caller_.self, backstage::operation_of(awaited_));
+        return caller_.actor->await(caller_.self, backstage::operation_of(awaited_));
     }
     result<T> await_resume() { return backstage::take(awaited_); }
 
@@ -135,11 +141,11 @@ public:
     void await_suspend(std::coroutine_handle<> /*caller*/) const noexcept {
         callee_.actor = caller_.actor;
         callee_.caller = caller_.self;
-        caller_.actor->active().coroutine().next = callee_.self;
+        caller_.actor->waits()->next = callee_.self;
     }
 
     T await_resume() const {
-        std::exception_ptr& thrown = caller_.actor->active().coroutine().thrown;
+        std::exception_ptr& thrown = caller_.actor->waits()->thrown;
         if (thrown) std::rethrow_exception(std::exchange(thrown, {}));
         if constexpr (!std::is_void_v<T>) return std::move(*callee_.value);
     }
@@ -163,10 +169,10 @@ ref<notice> launch_in_background(actor_cell& actor, task<T> body, std::size_t mo
 /// Runs `body` as the handler or hook of `actor`.
 template <class T>
 void launch(actor_cell& actor, task<T> body) {
-    actor.active().coroutine();
+    actor.own_waits();
     promise_base& begun = *backstage::take(body);
     begun.actor = &actor;
-    actor.active().launch(actor.thread(), begun.self);
+    actor.launch(begun.self);
 }
 
 }  // namespace detail

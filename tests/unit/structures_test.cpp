@@ -1,6 +1,7 @@
 // The core's data structures, against plain models.
-#include <coppice/detail/base/index_set.hpp>
-#include <coppice/detail/base/restart_window.hpp>
+#include <coppice/detail/base/deadline_heap.hpp>
+#include <coppice/detail/supervision/index_set.hpp>
+#include <coppice/detail/supervision/restart_window.hpp>
 
 #include <deque>
 #include <random>
@@ -10,27 +11,28 @@
 
 namespace test::structures {
 
-struct numbered final : cp::detail::heap_entry {
+struct numbered final : cp::detail::deadline_entry {
     std::size_t number = 0;
 };
 
-TEST_CASE("the timer heap expires in order of deadline, then of arming, whatever is disarmed") {
+TEST_CASE("the deadline heap expires in order of deadline, then of arming, whatever is disarmed") {
     std::mt19937_64 random(1);
     std::vector<std::size_t> expired;
     std::vector<numbered> timers(200);
     for (std::size_t at = 0; at < timers.size(); ++at) timers[at].number = at;
-    cp::detail::timer_heap heap;
+    cp::detail::deadline_heap heap;
     std::multimap<cp::time_point, std::size_t> model;
     cp::time_point now;
     for (int step = 0; step < 20'000; ++step) {
         const auto picked = static_cast<std::size_t>(random() % timers.size());
         std::erase_if(model, [&](const auto& entry) { return entry.second == picked; });
-        if (random() % 3 == 0) {
-            heap.disarm(timers[picked]);
-        } else {
-            const cp::time_point due = now + cp::duration(random() % 50);
-            heap.arm(timers[picked], due);
-            model.emplace(due, picked);
+        numbered& timer = timers[picked];
+        if (timer.is_listed()) timer.unlist();
+        if (random() % 3 != 0) {
+            timer.due = now + cp::duration(random() % 50);
+            timer.order = UINT32_MAX - 10'000 + static_cast<std::uint32_t>(step);
+            heap.insert(timer);
+            model.emplace(timer.due, picked);
         }
         if (random() % 8 != 0) continue;
         now += 1ns;
@@ -40,7 +42,7 @@ TEST_CASE("the timer heap expires in order of deadline, then of arming, whatever
         }
         while (heap.earliest() <= now) {
             expired.push_back(static_cast<numbered*>(heap.first())->number);
-            heap.disarm(*heap.first());
+            heap.first()->unlist();
         }
         REQUIRE(std::exchange(expired, {}) == expected);
     }

@@ -113,6 +113,9 @@ private:
     message_index flushed_type_ = 0;
 };
 
+template <class Reply>
+using request_for = typename with_value<Reply, request>::type;
+
 /// Whether `it` is neither a notice, nor an ask that has been withdrawn. Its actor's lock is held.
 inline bool holds_message(const letter& it) noexcept {
     if (it.kind() == mail::ask) return !it.pointer<request>()->is_withdrawn();

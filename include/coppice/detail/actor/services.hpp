@@ -20,7 +20,4 @@ ref<operation> begin_sleep(actor_cell& actor, duration delay);
 /// Has `wait` end with this instance or at its timeout, and adds the reference of its callback.
 void begin_wait_for_callback(actor_cell& actor, request& wait);
 
-/// Completes with the reason of the next exit of `peer`.
-ref<watch> begin_monitor(node& peer);
-
 }  // namespace coppice::detail

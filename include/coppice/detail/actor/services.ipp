@@ -1,4 +1,4 @@
-// Sleeps, completions and monitors.
+// Sleeps, completions and reports.
 #pragma once
 
 #include <coppice/detail/actor/services.hpp>
@@ -44,13 +44,6 @@ COPPICE_INLINE void begin_wait_for_callback(actor_cell& actor, request& wait) {
     if (refusal == success) return;
     wait.retain_unshared();
     wait.complete(me, refusal);
-}
-
-COPPICE_INLINE ref<watch> begin_monitor(node& peer) {
-    worker* const me = peer.this_worker();
-    ref<watch> exit = make_operation<watch>(me, peer, need::exit);
-    exit->begin(me);
-    return exit;
 }
 
 }  // namespace coppice::detail

@@ -55,7 +55,7 @@ private:
     friend class lock;
 
     /// Neither is null, which stands for any thread that is no `lock_user`.
-    [[nodiscard]] const void* nobody() const noexcept { return &soloist_; }
+    [[nodiscard]] constexpr const void* nobody() const noexcept { return &soloist_; }
     [[nodiscard]] const void* ending() const noexcept { return &claimant_; }
 
     void end_unless_by(const lock_user* thread) noexcept;

@@ -280,6 +280,9 @@ private:
     errc planned_ = success;
 };
 
+/// Makes a watch, and begins it.
+ref<watch> begin_watch(node& watched, need what);
+
 struct line_tag;
 
 /// It waits in its subject's line: for room in a mailbox, or for a supervisor that is paused.

@@ -227,6 +227,13 @@ COPPICE_INLINE bool operation::needs_visits_from(worker* me, const kernel& waiti
 
 // Watches.
 
+[[COPPICE_NOINLINE]] COPPICE_INLINE ref<watch> begin_watch(node& watched, need what) {
+    worker* const me = watched.this_worker();
+    ref<watch> made = make_operation<watch>(me, watched, what);
+    made->begin(me);
+    return made;
+}
+
 COPPICE_INLINE void watch::begin(worker* me) noexcept {
     lock::hold held = subject_->hold(me);
     const bool is_listed = subject_->add_watch(*this);

@@ -125,7 +125,7 @@ public:
     std::int32_t budget = 0;       ///< This turn has so many left.
     tally handled;
     tally restarts;
-    tally turns;
+    tally steps;  ///< Of all its budgets, and one for each other job.
 
     /// The actor whose start or stop it is running, for the watcher to time. The lock of its run
     /// queue is held to clear it, so the actor lives while another thread holds that lock.

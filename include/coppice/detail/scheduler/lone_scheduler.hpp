@@ -19,7 +19,7 @@ public:
     /// The command may have stopped the actor whose turn is running. That may be blocked until its
     /// token fires, and nobody else is there to fire it.
     [[COPPICE_COLD]] void after_command(worker* me) noexcept final {
-        const ref<node> running = running_actor_of_worker(me);
+        const ref<node> running = actor_in_hook(me, worker_);
         if (!running) return;
         actor_cell& actor = actor_cell::of(*running);
         lock::hold held = actor.hold(me);
@@ -91,18 +91,6 @@ protected:
     }
 
     worker worker_{*this, worker_role::lone};  // Its `in_hook` is the actor of any turn.
-
-private:
-    [[nodiscard]] ref<node> running_actor_of_worker(worker* me) noexcept {
-        for (spinner patience; worker_.in_hook.load(std::memory_order_relaxed) != nullptr;
-             patience.wait()) {
-            const lock::hold held = worker_.hold_jobs(me);
-            node* const running = worker_.in_hook.load(std::memory_order_acquire);
-            const lock::hold its = running != nullptr ? running->try_hold(me) : lock::hold();
-            if (its) return running->retain_held(), ref<node>::adopt(running);
-        }
-        return {};
-    }
 };
 
 }  // namespace coppice::detail

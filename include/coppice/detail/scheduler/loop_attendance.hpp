@@ -43,12 +43,12 @@ private:
     /// A thread whose thread-locals are gone, as after `main`, has an empty mark.
     static thread_mark mark_of_this_thread() noexcept {
         static thread_local bool is_gone = false;
-        struct life {
-            ~life() { is_gone = true; }
+        struct span {
+            ~span() { is_gone = true; }
             std::shared_ptr<const char> mark = std::make_shared<char>();
         };
         if (is_gone) return {};
-        static thread_local const life own;
+        static thread_local const span own;
         return own.mark;
     }
 

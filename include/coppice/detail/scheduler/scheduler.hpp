@@ -40,6 +40,12 @@ public:
     /// How many workers share the load just now.
     [[nodiscard]] virtual std::size_t sharing_workers() const noexcept { return 1; }
 
+    /// Relaxed: it changes under the lock, and a thread that reads it with none looks again soon.
+    [[nodiscard]] life stage() const noexcept { return life_.load(std::memory_order_relaxed); }
+
+    /// Runs one job on the calling thread, out of line.
+    static void run_job(worker& me, job& next) noexcept;
+
     void shut_down() noexcept;
 
 protected:
@@ -59,11 +65,8 @@ protected:
     /// more turns.
     virtual void abandon() noexcept = 0;
 
-    /// Relaxed: it changes under the lock, and a thread that reads it with none looks again soon.
-    [[nodiscard]] life stage() const noexcept { return life_.load(std::memory_order_relaxed); }
-
-    /// Runs one job on the calling thread, out of line.
-    static void run_job(worker& me, job& next) noexcept;
+    /// The `in_hook` of another thread's worker, or null.
+    [[nodiscard]] static ref<node> actor_in_hook(worker* me, worker& other) noexcept;
 
     [[nodiscard]] bool has_reviews() const noexcept;
     [[nodiscard]] time_point earliest_timer() const noexcept;

@@ -32,6 +32,17 @@ COPPICE_INLINE void scheduler::inject(job& ready, track which) noexcept {
     injected(std::move(held), is_stop_request);
 }
 
+/// A node's lock comes before a run queue's, so this only tries it.
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> scheduler::actor_in_hook(worker* me, worker& other) noexcept {
+    for (spinner patience; other.in_hook.load(std::memory_order_relaxed) != nullptr; patience.wait()) {
+        const lock::hold held = other.hold_jobs(me);
+        node* const running = other.in_hook.load(std::memory_order_acquire);
+        const lock::hold its = running != nullptr ? running->try_hold(me) : lock::hold();
+        if (its) return running->retain_held(), ref<node>::adopt(running);
+    }
+    return {};
+}
+
 COPPICE_INLINE bool scheduler::has_reviews() const noexcept {
     bool has = false;
     for (const timer_stripe& each : timers()) has |= each.has_reviews();

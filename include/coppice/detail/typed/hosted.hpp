@@ -4,9 +4,8 @@
 
 #include <coppice/context.hpp>
 #include <coppice/detail/actor/actor_cell.hpp>
-#include <coppice/detail/actor/notice.hpp>
+#include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/base/type_id.hpp>
-#include <coppice/detail/shard/bundle.hpp>
 #include <coppice/detail/typed/dispatch.hpp>
 #include <coppice/rules.hpp>
 
@@ -157,7 +156,7 @@ private:
         if constexpr (std::is_void_v<decltype(call(reason))>) {
             call(reason);
         } else {
-            exit_reason& kept = cell().active().coroutine().reason;
+            exit_reason& kept = cell().own_extras().stop_reason;
             assign(kept, reason.kind, reason.text);
             detail::launch(cell(), call(kept));
         }
@@ -189,24 +188,24 @@ private:
     }
 
     template <class Message>
-    static void handle(actor_cell& untyped, envelope& sealed) {
+    static void handle(actor_cell& untyped, void* place, request* ask) {
         hosted& me = of(untyped);
-        Message& message = layout<Message>::open(sealed);
+        Message& message = *std::launder(static_cast<Message*>(place));
         using reply = reply_t<Message>;
         using choice = handler_choice<Actor, Message>;
         if constexpr (!can_handle<Message>()) {
         } else if constexpr (choice::takes_reply_to) {
             me.template answer<Message, void>(
-                sealed, [&] { return me.call(message, defer<reply>(sealed)); });
+                ask, [&] { return me.call(message, backstage::make<reply_to<reply>>(ask)); });
         } else {
             me.template answer<Message, reply>(
-                sealed, [&]() -> decltype(auto) { return me.call(message); });
+                ask, [&]() -> decltype(auto) { return me.call(message); });
         }
     }
 
     /// A flush has the same entry, and needs nothing done.
-    static void call_drain_hook(actor_cell& cell, envelope& empty) {
-        if (empty.kind == mail::ask) return;
+    static void call_drain_hook(actor_cell& cell, void* /*nothing*/, request* flush) {
+        if (flush != nullptr) return;
         hosted& me = of(cell);
         if constexpr (drains_with<Actor, context&>) {
             me.run_hook([&] { return me.self().on_drain(me.context_); });
@@ -219,18 +218,9 @@ private:
         }
     }
 
-    static request* ask_in(const envelope& sealed) noexcept {
-        return sealed.kind == mail::ask ? &downcast<request>(*sealed.attachment) : nullptr;
-    }
-
-    template <class Reply>
-    static reply_to<Reply> defer(const envelope& sealed) noexcept {
-        return backstage::make<reply_to<Reply>>(ask_in(sealed));
-    }
-
     /// Calls the handler, and stores what it returns if the message was asked.
     template <class Message, class Reply, class Handler>
-    void answer(envelope& sealed, Handler handler) {
+    void answer([[maybe_unused]] request* ask, Handler handler) {
         using returned = decltype(handler());
         if constexpr (!enforce<std::is_convertible_v<typename outcome_of<returned>::type, Reply>,
                                rule::the_handler_must_return_the_messages_reply_type<Actor,
@@ -238,16 +228,16 @@ private:
         } else if constexpr (std::is_void_v<Reply>) {
             run_hook(handler);
         } else if constexpr (is_task<returned>) {
-            detail::launch(cell(), store_when_done<Reply>(handler(), ask_in(sealed)));
+            detail::launch(cell(), store_when_done<Reply>(handler(), ask));
         } else {
-            store<Reply>(handler(), ask_in(sealed));
+            store<Reply>(handler(), ask);
         }
     }
 
     template <class Reply, class Value>
     static void store(Value&& value, request* ask) {
         if (ask == nullptr) return;
-        downcast<valued<Reply, request>>(ask->origin()).value.emplace(std::forward<Value>(value));
+        static_cast<request_for<Reply>&>(*ask).value.emplace(std::forward<Value>(value));
     }
 
     /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
@@ -264,6 +254,12 @@ private:
     friend struct handlers;
 };
 
+template <class Message>
+consteval decltype(message_entry::erase_box) box_eraser() {
+    if constexpr (!layout<Message>::is_in_place) return &layout<Message>::erase_box;
+    return nullptr;
+}
+
 /// It is apart from `hosted`, so that the name of each function there does not list every message.
 template <class Actor, class... Messages>
 struct handlers<Actor, coppice::messages<Messages...>> {
@@ -271,9 +267,9 @@ struct handlers<Actor, coppice::messages<Messages...>> {
                   "coppice: an actor may accept at most 250 types of message");
 
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&hosted<Actor>::template handle<Messages>, type_name<Messages>, &id_of<Messages>,
-          words_of<Messages>, urgent_message<Messages>}...,
-         {&hosted<Actor>::call_drain_hook, "on_drain", nullptr, 0, false}}};
+        {{&hosted<Actor>::template handle<Messages>, box_eraser<Messages>(), type_name<Messages>, &id_of<Messages>,
+          urgent_message<Messages>, handler_choice<Actor, Messages>::takes_reply_to}...,
+         {&hosted<Actor>::call_drain_hook, nullptr, "on_drain", nullptr, false, false}}};
 };
 
 // Members that an aggregate actor initialises itself need no argument.
@@ -302,12 +298,6 @@ COPPICE_END_PARTIAL_AGGREGATES
 
 template <class Actor>
 concept stays_open_in_drain = static_cast<bool>(Actor::open_in_drain);
-
-template <class Actor>
-consteval decltype(actor_vtable::queue_drain_hook) drain_queuer() {
-    if constexpr (drains_with<Actor> || drains_with<Actor, context&>) return &queue_drain_hook;
-    return nullptr;
-}
 
 template <class Actor>
 consteval decltype(actor_vtable::make_sorter) sorter_maker() {
@@ -361,6 +351,7 @@ public:
         .messages = handlers<Actor>::table.data(),
         .message_count = handlers<Actor>::table.size() - 1,
         .is_open_in_drain = stays_open_in_drain<Actor>,
+        .has_drain_hook = drains_with<Actor> || drains_with<Actor, context&>,
         .size = has_arguments ? arguments::end : host::end,
         .alignment = alignof(Actor) > alignof(kept) ? alignof(Actor) : alignof(kept),
         .prepare = &prepare,
@@ -369,8 +360,7 @@ public:
         .call_stop_hook = &hosted<Actor>::call_stop_hook,
         .destruct = &hosted<Actor>::destruct,
         .drop_arguments = &drop_arguments,
-        .sends = &own_slow_sends,
-        .queue_drain_hook = drain_queuer<Actor>(),
+        .admit = &admit,
         .make_sorter = sorter_maker<Actor>()};
 };
 

@@ -103,7 +103,7 @@ constexpr bool fans_out(std::span<const route_step> steps) noexcept {
 template <class Type, bool Many>
 auto references_on(node& from, std::span<const route_step> steps) {
     const auto reference = [&](std::size_t which) {
-        return backstage::make<reference_to<Type>>(*node_on(from, steps, which).revive());
+        return backstage::make<reference_to<Type>>(ref<node>(node_on(from, steps, which)));
     };
     if constexpr (Many) {
         replica_list<reference_to<Type>> all;
