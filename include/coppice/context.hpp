@@ -5,6 +5,7 @@
 
 #include <coppice/address.hpp>
 #include <coppice/detail/actor/services.hpp>
+#include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/base/type_name.hpp>
 #include <coppice/detail/node/path.hpp>
 #include <coppice/reply_to.hpp>

@@ -165,9 +165,9 @@ private:
             detail::key_table::search on{hash};
             detail::ref<detail::node> child = look_up(*parent, on);
             if (!child) {
-                const errc refusal = start(*parent, on, refuses_if_full, child);
-                if (refusal == errc::running) continue;
-                if (refusal != detail::success) return refusal;
+                const errc why_not = start(*parent, on, refuses_if_full, child);
+                if (why_not == errc::running) continue;
+                if (why_not != detail::success) return why_not;
                 ++starts;
             }
             auto found = detail::backstage::make<target>(std::move(child));
@@ -198,8 +198,8 @@ private:
         detail::child_key*& owned = made.need_extras(builder.me()).key;
         auto* const entry = new detail::key_entry<key_type>(table, on.hash, made, key_);
         owned = entry;
-        if (const errc refusal = table.add(builder, *entry, on, refuses_if_full); refusal != detail::success)
-            return refusal;
+        if (const errc why_not = table.add(builder, *entry, on, refuses_if_full); why_not != detail::success)
+            return why_not;
         child = detail::ref<detail::node>::adopt(&made);
         builder.wait_if_held_back();
         return detail::success;
