@@ -11,23 +11,14 @@
 #include <string_view>
 #include <vector>
 
-#include "savina/rules.hpp"
 #include "workloads.hpp"
 
 namespace {
 
-struct workload {
-    const char* name;
-    double (*run)(std::size_t threads);
-    const char* unit = "ns_per_op";
-};
+using bench::warmed;
+using bench::workload;
 
-template <double (*Run)(std::size_t)>
-double warmed(std::size_t threads) {
-    return savina::warmed([threads] { return Run(threads); });
-}
-
-constexpr std::array workloads{
+constexpr std::array basic_workloads{
     workload{"restart_storm", bench::restart_storm},
     workload{"restart_storm_throw", bench::restart_storm_throw},
     workload{"sup_sup_churn", bench::sup_sup_churn},
@@ -68,6 +59,13 @@ constexpr std::array workloads{
     workload{"pipeline_rss_10m", bench::pipeline_rss_10m, "peak_kib"},
 };
 
+std::vector<workload> workloads() {
+    std::vector<workload> all(basic_workloads.begin(), basic_workloads.end());
+    for (const auto more : {bench::service_workloads(), bench::cliff_workloads()})
+        all.insert(all.end(), more.begin(), more.end());
+    return all;
+}
+
 /// No run inherits the heap, or the peak memory, of another.
 template <class Figures>
 std::vector<Figures> repeat(Figures (*run)(std::size_t), long threads, long times) {
@@ -102,7 +100,7 @@ void print(const char* unit, const std::vector<Figures>& all, Field field, bool 
 /// Returns how many there were.
 int run_matching(std::string_view wanted, long threads, long times) {
     int matches = 0;
-    for (const workload& each : workloads) {
+    for (const workload& each : workloads()) {
         if (wanted != each.name && wanted != "all") continue;
         const auto all = repeat(each.run, threads, times);
         std::printf("%s threads=%ld", each.name, threads);
@@ -111,7 +109,7 @@ int run_matching(std::string_view wanted, long threads, long times) {
         ++matches;
     }
     for (const bench::storm_variant& each : bench::storm_variants()) {
-        if (wanted != each.name && wanted != "all" && wanted != "storms") continue;
+        if (wanted != each.name && wanted != "all" && wanted != "variants") continue;
         using figures = bench::storm_figures;
         const auto all = repeat(each.run, threads, times);
         std::printf("%s threads=%ld", each.name, threads);
@@ -139,9 +137,9 @@ int main(int argc, char** argv) {
     const long threads = argc == 3 || argc == 4 ? count_in(argv[2]) : 0;
     const long times = argc == 4 ? count_in(argv[3]) : 1;
     if (threads > 0 && times > 0 && run_matching(argv[1], threads, times) > 0) return 0;
-    std::fputs("usage: bench WORKLOAD|storms|all THREADS [REPETITIONS]\nworkloads:", stderr);
-    for (const workload& each : workloads) std::fprintf(stderr, " %s", each.name);
-    std::fputs("\nstorms:", stderr);
+    std::fputs("usage: bench WORKLOAD|variants|all THREADS [REPETITIONS]\nworkloads:", stderr);
+    for (const workload& each : workloads()) std::fprintf(stderr, " %s", each.name);
+    std::fputs("\nvariants of the storm:", stderr);
     for (const auto& each : bench::storm_variants()) std::fprintf(stderr, " %s", each.name);
     std::fputs("\n", stderr);
     return 2;

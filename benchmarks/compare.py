@@ -22,7 +22,10 @@ CORES = ["pairs", "pairs_work", "big_work", "ask_pairs_work", "pipeline_work", "
 SCALING = ["many_pairs_work", "many_big_work", "ask_pairs_work", "parallel"]
 OWN = ["restart_storm", "restart_storm_throw", "sup_sup_churn", "spawn", "idle_rss", "fan_in", "external",
        "ask_loop", "parallel", "shovel"]
-GROUPS = {"savina": SAVINA, "own": OWN, "cores": CORES, "scaling": SCALING}
+SERVICES = [shape + kind for shape in ("sessions", "per_request", "storms", "routed")
+            for kind in ("", "_work", "_text", "_outside")]
+CLIFFS = ["rally", "rally_with_past", "bursts", "bursts_try_send", "external_ask", "trickle", "trickle_floor"]
+GROUPS = {"savina": SAVINA, "own": OWN, "services": SERVICES, "cliffs": CLIFFS, "cores": CORES, "scaling": SCALING}
 WORKLOADS = [*dict.fromkeys(sum(GROUPS.values(), []))]
 IN_OTP = {*SHARED, "sup_sup_churn"} - {"external"}  # Its `external` sends from inside the VM.
 IN_SUITE = {*SAVINA, *CORES, "restart_storm", "fan_in", "idle_rss"} - {"big_work_restarts"}
@@ -131,7 +134,7 @@ def main():
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("bench", help=argparse.SUPPRESS)
     parser.add_argument("--only", nargs="+", choices=[*GROUPS, *WORKLOADS, "compile"], metavar="WORKLOAD",
-                        default=["savina", "own", "cores", "compile"], help="of: %(choices)s")
+                        default=["savina", "own", "services", "cliffs", "cores", "compile"], help="of: %(choices)s")
     parser.add_argument("--threads", nargs="+", type=int,
                         help="by default 1 and 2, or for `scaling` the powers of two up to the number of cores")
     parser.add_argument("--repetitions", type=int, choices=range(1, 100), default=5, metavar="N")

@@ -4,7 +4,23 @@
 #include <cstddef>
 #include <span>
 
+#include "savina/rules.hpp"
+
 namespace bench {
+
+struct workload {
+    const char* name;
+    double (*run)(std::size_t threads);
+    const char* unit = "ns_per_op";
+};
+
+template <double (*Run)(std::size_t)>
+double warmed(std::size_t threads) {
+    return savina::warmed([threads] { return Run(threads); });
+}
+
+std::span<const workload> service_workloads();
+std::span<const workload> cliff_workloads();
 
 double restart_storm(std::size_t threads);
 double restart_storm_throw(std::size_t threads);

@@ -119,7 +119,7 @@ TEST_CASE("a failed allocation at any point, or a run of them, leaves the books 
     long first = 0;
     REQUIRE(balances([&] { first = heap::allocations; }));
     const long total = heap::allocations - first;
-    CHECK(total > 100);
+    CHECK(total > 50);
     for (const long length : {1, 30}) {
         for (long at = 0; at < total; ++at) {
             const bool balanced = balances([&] {

@@ -146,7 +146,7 @@ private:
         if (to_.box.depth() == limit_ + 1 && extras != nullptr)
             extras->reported_depth = extras->depth_at_release = extras->largest_burst = 0;
         const std::int64_t too_many = excess();
-        if (too_many <= 0) return {};
+        if (too_many <= 0 || has_waited_) return {};
         if (sender_ != nullptr) {
             sender_->has_pressed_ = true;
             if (sender_ == &to_) {
@@ -159,7 +159,7 @@ private:
                 if (!extend_pause()) begin_pause();
                 return {};
             }
-        } else if (has_waited_ || is_blocked(after_.me, to_.home, too_many - 1)) {
+        } else if (is_blocked(after_.me, to_.home, too_many - 1)) {
             return {};
         }
         to_.note_overrun(after_);

@@ -25,7 +25,8 @@ inline std::optional<step> actor_cell::next_step_in_life(todo& after) noexcept {
     if (stage_ == stage::destroyed) return finish_instance(after), step::report_end;
     if (stage_ == stage::stopping) return step::destroy;
     if (stage_ == stage::absent && phase_ == phase::starting && !has_failed_) {
-        if (!after.me->may_go_on()) return step::yield;
+        // After a start that has failed, others have their turns before the next.
+        if (std::exchange(after.me->has_failed_start, false) || !after.me->may_go_on()) return step::yield;
         return start_clock(after), step::start;
     }
     if (stage_ == stage::starting && !has_failed_) {
@@ -114,6 +115,7 @@ inline void actor_cell::finish_instance(todo& after) noexcept {
     check_deadline(after);
     stage_ = stage::absent;
     has_failed_ = quits_ = false;
+    after.me->has_failed_start = !has_started_;
     ++generation_;
     if (box.has_first || !box.batch.empty()) box.put_back(after.me);
     const bool is_at_ceiling = is_at_ceiling_;

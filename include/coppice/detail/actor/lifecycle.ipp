@@ -93,7 +93,7 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
 COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcept {
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
     reconsider(after);
-    if (is_paused() && !is_scheduled()) [[unlikely]]
+    if (is_paused() && (!is_scheduled() || has_own_thread)) [[unlikely]]
         suspect(after);
 }
 

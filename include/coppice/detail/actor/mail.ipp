@@ -112,7 +112,7 @@ COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
         box.count_taken(count);
         count_lost(after.me, count, why, true);
     }
-    discards_ = why;
+    if (!discards_) discards_ = why;
     has_chores_ = true;
     wake(after);
 }

@@ -123,6 +123,7 @@ public:
 
     std::int32_t turn_budget = 1;  ///< One turn may take so many messages and starts.
     std::int32_t budget = 0;       ///< This turn has so many left.
+    bool has_failed_start = false;
     tally handled;
     tally restarts;
     tally steps;  ///< Of all its budgets, and one for each other job.

@@ -78,20 +78,20 @@ COPPICE_INLINE void static_supervisor::decide_if_settled(todo& after) noexcept {
 /// have closed a cycle. Otherwise it is a suspect itself when it comes to wait.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void static_supervisor::go_on_waiting(todo& after,
                                                                           node& child) noexcept {
-    lock::hold held = child.hold(after.me);
+    const lock::hold held = child.hold(after.me);
     const bool is_waiting = !child.is_scheduled() && child.now() != phase::running;
-    held.release();
-    if (is_waiting) suspect_itself(after);
+    if (is_waiting && attempt([&] { child.need_waits(after.me); })) child.suspect(after);
 }
 
 COPPICE_INLINE void static_supervisor::child_started(todo& after, node& child) noexcept {
     const lock::hold held = hold(after.me);
     catch_up(after);
+    if (phase_ == phase::starting && waits() != nullptr) enforce_deadline(after);
     if (child.record.known == phase::starting) child.record.known = phase::running;
     slot& its = slots_[child.position()];
     its.is_commanded = false;
     if (!its.is_due) to_start_.erase(child.position());
-    if (phase_ == phase::starting || !to_start_.empty()) decide_if_settled(after);
+    if (phase_ != phase::running || !to_start_.empty()) decide_if_settled(after);
 }
 
 COPPICE_INLINE void static_supervisor::child_ended(todo& after, node& child,

@@ -21,6 +21,7 @@ namespace coppice::detail {
 // Its own life.
 
 COPPICE_INLINE void supervisor_node::start(todo& after) noexcept {
+    pacer_ = {};
     begin_start();
     if (spec.start_timeout != forever) arm_deadline(after);
     window_.clear();
@@ -97,7 +98,6 @@ COPPICE_INLINE void supervisor_node::stop(todo& after, bool for_good, drain_stat
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::finish_stop(todo& after) noexcept {
     if (drain_) drain_->has_ended = drain_->is_stopping;
-    pacer_ = {};
     announce_end(after, reason_);
     owes_news_of_end_ = true;
     wake(after);
@@ -142,6 +142,8 @@ COPPICE_INLINE supervisor_node::errand supervisor_node::next_errand(todo& after)
     if (is_settled()) decide(after);
     if (owes_news_of_start_) return owes_news_of_start_ = false, errand::report_start;
     if (owes_news_of_end_) return owes_news_of_end_ = false, errand::report_end;
+    // Until its supervisor has heard of its end, it counts as idle by having a pacer.
+    if (pacer_ && phase_ == phase::down) pacer_ = {}, review_idleness();
     if (drain_ && is_settled() && tend_drain(after)) return errand::request_stop;
     if (has_chores_ && is_settled()) return has_chores_ = false, errand::settle;
     return is_woken_ ? errand::again : errand::none;
