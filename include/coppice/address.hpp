@@ -54,7 +54,7 @@ public:
     /// The same, but a blocked thread returns `stopping` when `stop` is requested.
     template <accepted_message<list> Message>
     send_result send(Message&& message, const std::stop_token& stop) const {
-        return offer(std::forward<Message>(message), {.stop = &stop});
+        return offer(std::forward<Message>(message), {}, nullptr, &stop);
     }
 
     /// At the mailbox's limit, returns `full`.
@@ -94,7 +94,7 @@ public:
         detail::worker* const me = node_->this_worker();
         auto done = detail::make_operation<detail::request>(me, *node_, detail::need::reply, timeout.value());
         done->set_flushed_type(indexes_.size() == 1 ? *indexes_.begin() : all);
-        const send_result sent = detail::ask(*node_, me, all, char{}, {.ask = done.get()});
+        const send_result sent = detail::ask(*node_, me, all, char{}, {}, *done);
         if (!sent) return detail::backstage::make<pending<void>>(sent.error());
         return detail::backstage::make<pending<void>>(std::move(done));
     }
@@ -150,11 +150,12 @@ private:
     }
 
     template <class Message>
-    send_result offer(Message&& message, detail::terms how) const {
+    [[COPPICE_ALWAYS_INLINE]] send_result offer(Message&& message, detail::terms how, detail::request* ask = nullptr,
+                      const std::stop_token* stop = nullptr) const {
         if (!node_) return errc::not_running;
         how.is_urgent = urgent_message<Message>;
         return detail::send(*node_, node_->this_worker(), index_of<Message>(),
-                            std::forward<Message>(message), how);
+                            std::forward<Message>(message), how, ask, stop);
     }
 
     /// Leaves the ask in `reply`.
@@ -166,7 +167,7 @@ private:
         reply = detail::make_operation<detail::request_for<reply_t<Message>>>(
             me, *node_, detail::need::reply, timeout);
         return detail::ask(*node_, me, index_of<Message>(), std::forward<Message>(message),
-                           {.ask = reply.get(), .refuses_if_full = refuses_if_full, .is_urgent = urgent_message<Message>});
+                           {.refuses_if_full = refuses_if_full, .is_urgent = urgent_message<Message>}, *reply);
     }
 
     template <class Message>
@@ -186,7 +187,7 @@ private:
                                           std::remove_cvref_t<Message>, Reply>>());
         if (node_ && asker.ask_ && asker.ask_->done()) return errc::timeout;
         const send_result sent = offer(std::forward<Message>(message),
-                                       {.ask = asker.ask_.get(), .is_forwarded = asker.is_asked()});
+                                       {.is_forwarded = asker.is_asked()}, asker.ask_.get());
         if (sent) asker.ask_ = {};
         return sent;
     }

@@ -17,6 +17,14 @@ namespace coppice::detail {
 
 class notice;
 
+/// How a message is sent. It fits in a register.
+struct terms {
+    bool refuses_if_full = false;
+    bool is_urgent = false;
+    bool is_forwarded = false;
+    bool is_reserved = false;  ///< It was accepted before it was moved.
+};
+
 /// What an actor is doing is the index of a message, or one of these.
 using activity_index = std::uint16_t;
 enum hook : activity_index {
@@ -29,22 +37,13 @@ enum hook : activity_index {
 };
 
 /// How far the instance's own code has got. The node's `phase` is how far its supervisor has.
-enum class stage : std::uint8_t { absent, starting, serving, stopping, destroyed };
+enum class stage : std::uint8_t { absent, starting, serving, stopping };
 
-/// What a turn does next. `actor_cell::next_step` chooses it under the lock, and
-/// `actor_cell::take_step` takes it with none.
+/// What a turn does next. It chooses under the lock, and takes the step with none.
 enum class step : std::uint8_t {
-    work,          ///< Resumes its coroutine, or handles its batch.
-    work_on_one,   ///< Handles the letter that its sorter has picked.
-    start,         ///< Constructs an instance, and calls its start hook.
-    report_start,  ///< Tells its supervisor.
-    cancel,        ///< Ends the waits of a coroutine that is to stop.
-    stop,          ///< Calls the stop hook.
-    abandon,       ///< Destroys a stop hook that is still suspended at its deadline.
-    destroy,       ///< Destroys the instance.
-    report_end,    ///< Tells its supervisor.
-    tidy,          ///< Does its chores.
-    release,       ///< Lets go those in line for whom there is room.
+    work,         ///< Resumes its coroutine, or handles its batch.
+    work_on_one,  ///< Handles the letter that its sorter has picked.
+    release,      ///< Lets go those in line for whom there is room.
 
     // With these the turn is over.
     yield,   ///< It goes to the end of the run queue.
@@ -80,14 +79,15 @@ public:
     /// Makes them if need be, under its lock or before anyone else can reach it. It may throw.
     actor_extras& need_extras(worker* me) { return extras() != nullptr ? *extras() : add_extras(me); }
 
-    // Sending to it. The bodies are in sending.ipp.
+    // Sending to it. The bodies are in sending.hpp and sending.ipp.
 
     /// It may throw, and then has done nothing.
-    send_result post(worker* me, const letter& mail, const terms& how);
+    template <mail Kind, class... Words>
+    send_result post(worker* me, message_index type, terms how, Words... words);
 
     /// Decides on a message that is yet to be moved, and keeps a place for it. `post` or
     /// `unreserve` must follow an acceptance.
-    send_result reserve(worker* me, message_index type, const terms& how);
+    send_result reserve(worker* me, message_index type, terms how, request* ask, const std::stop_token* stop);
     void unreserve(worker* me) noexcept;
 
     // Its mail, under its lock. The bodies are in mail.ipp.
@@ -234,7 +234,8 @@ private:
     COPPICE_INLINE void keep_exit_text(worker* me, std::string_view text) noexcept override;
     COPPICE_INLINE void reviewed(worker* me) noexcept override;
 
-    [[nodiscard]] bool needs_admission(const worker* me, const terms& how) const noexcept;
+    [[nodiscard]] bool needs_admission(const worker* me, terms how) const noexcept;
+    [[nodiscard]] bool extend_last_pause(const worker* me, terms how) noexcept;
     actor_extras& add_extras(worker* me);
     actor_waits& add_own_waits();
     void set_activity(activity_index to) noexcept { activity_.store(to, std::memory_order_relaxed); }
@@ -244,11 +245,14 @@ private:
     }
 
     // The choice of a step, under the lock.
-    [[nodiscard]] step choose_step(worker& me, bool& may_refill) noexcept;
-    [[nodiscard]] step next_step(todo& after, bool& may_refill) noexcept;
-    [[nodiscard]] std::optional<step> next_step_in_life(todo& after) noexcept;
-    [[nodiscard]] step next_step_when_suspended(todo& after) noexcept;
+    [[nodiscard]] bool go_on_alerted(worker& me, lock::hold given, bool& may_refill) noexcept;
     [[nodiscard]] step next_step_in_mail(const worker& me, bool& may_refill) noexcept;
+    [[nodiscard]] step next_step_when_running(todo& after, bool& may_refill) noexcept;
+    [[nodiscard]] bool live(todo& after, lock::hold& held, step& next) noexcept;
+    [[nodiscard]] bool tend_suspended_hook(todo& after, lock::hold& held, step& next) noexcept;
+    template <class Code>
+    void without_lock(todo& after, lock::hold& held, Code code) noexcept;
+    void rest(todo& after, step last) noexcept;
     void start_clock(todo& after) noexcept;
     void check_deadline(todo& after) noexcept;
     void begin_stop(todo& after) noexcept;
@@ -259,7 +263,6 @@ private:
     // The steps, with no lock.
     template <class Code>
     void run_users_code(activity_index doing, Code code) noexcept;
-    void take_step(worker& me, step next) noexcept;
     void work(worker& me) noexcept;
     void work_on_one(worker& me) noexcept;
     void handle_slot(worker& me) noexcept;
@@ -275,6 +278,9 @@ private:
     [[nodiscard]] bool is_refusing() const noexcept;
     [[nodiscard]] bool refuse_wait(operation* wait) noexcept;
     void end_waits_and_fire_token(worker& me) noexcept;
+    void start_instance(worker& me) noexcept;
+    void stop_instance(worker& me) noexcept;
+    void report_stop_hook(worker& me) noexcept;
     void destroy_instance(worker& me) noexcept;
     void fire_stop_token() const noexcept;
     void tidy(worker& me) noexcept;

@@ -13,13 +13,13 @@ namespace coppice::detail {
 class actor_cell;
 class request;
 class sorter;
-struct terms;
+struct application;
 struct type_id;
 
 /// How one type of message is handled, and what it is called.
 struct message_entry {
-    /// `ask` is null if the message came by `send`.
-    void (*handle)(actor_cell&, void* message, request* ask);
+    /// The message is in the slot. `ask` is null if it came by `send`.
+    void (*handle)(actor_cell&, request* ask);
     void (*erase_box)(worker*, void* box) noexcept;
     std::string_view type;
     const type_id* id;
@@ -42,13 +42,12 @@ struct actor_vtable {
     void (*prepare)(actor_cell&) noexcept;  ///< Makes that space ready, with no instance in it.
     void (*construct)(actor_cell&);
     void (*call_start_hook)(actor_cell&);
-    void (*call_stop_hook)(actor_cell&, const exit_reason&);
+    void (*call_stop_hook)(actor_cell&, const exit_reason&);  ///< It is null if there is none.
     void (*destruct)(actor_cell&) noexcept;
     void (*drop_arguments)(actor_cell&) noexcept;
 
     /// Senders find it here, so that a file which only sends does not compile the core.
-    send_result (*admit)(actor_cell&, worker*, lock::hold&, message_index, const letter*,
-                         const terms&);
+    send_result (*admit)(actor_cell&, worker*, lock::hold, const application&);
 
     /// It is null without an urgent message, so that a program with none does not compile it.
     sorter* (*make_sorter)(actor_cell&);

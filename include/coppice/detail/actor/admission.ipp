@@ -13,15 +13,16 @@ namespace coppice::detail {
 /// One attempt to hand a message to an actor. It holds that actor's lock.
 class admission {
 public:
-    admission(actor_cell& to, worker* me, lock::hold& held, message_index type,
-              const terms& how) noexcept
+    admission(actor_cell& to, worker* me, lock::hold& held, const application& wanted) noexcept
         : after_(me),
           held_(std::move(held)),
           to_(to),
           sender_(running_actor(me)),
-          how_(how),
+          how_(wanted.how),
+          ask_(wanted.ask),
+          stop_(wanted.stop),
           limit_(to.spec.mailbox_limit),
-          type_(type) {}
+          type_(wanted.mail.type) {}
 
     /// Returns once the message may come in, or with why it may not.
     [[nodiscard]] errc wait_for_leave() {
@@ -48,7 +49,7 @@ public:
             deliver_own(mail);
         }
         to_.box.count_put(how_.is_reserved);
-        if (how_.ask != nullptr) note_ask();
+        if (ask_ != nullptr) note_ask();
         renew_room();
         to_.review_idleness();
         if (to_.box.depth() <= limit_) return {};
@@ -68,8 +69,8 @@ private:
 
     /// An ask holds back its sender no longer than its own timeout.
     [[nodiscard]] time_point give_up_at() const noexcept {
-        if (how_.ask == nullptr || how_.ask->is_open_ended) return end_of_time;
-        return later(to_.home.now(), how_.ask->timeout());
+        if (ask_ == nullptr || ask_->is_open_ended) return end_of_time;
+        return later(to_.home.now(), ask_->timeout());
     }
 
     [[nodiscard]] errc check() const noexcept {
@@ -87,7 +88,7 @@ private:
     [[nodiscard]] bool must_wait() const noexcept {
         const worker* const me = after_.me;
         if ((me != nullptr && me->role != worker_role::dedicated) || sender_ == &to_) return false;
-        const std::int64_t too_many = excess() - (how_.ask != nullptr ? slack_for_asks : 0);
+        const std::int64_t too_many = excess() - (ask_ != nullptr ? slack_for_asks : 0);
         return too_many >= 0 && is_blocked(me, to_.home, too_many);
     }
 
@@ -100,7 +101,7 @@ private:
             const lock::hold held = std::move(held_);
             wait = mailbox_wait::join_line(before_waiting, to_, type_, sender_, give_up_at());
         }
-        const errc outcome = block_on(after_.me, to_, *wait, how_.stop);
+        const errc outcome = block_on(after_.me, to_, *wait, stop_);
         wait = {};
         held_ = to_.hold(after_.me);
         return outcome;
@@ -125,7 +126,7 @@ private:
     }
 
     [[COPPICE_NOINLINE]] void note_ask() noexcept {
-        how_.ask->note_queued(to_.box);
+        ask_->note_queued(to_.box);
         if (how_.is_forwarded && !to_.is_scheduled() && to_.waits() != nullptr) to_.suspect(after_);
         if (to_.extras() != nullptr && to_.extras()->overload != nullptr)
             to_.extras()->overload->note_arrival(give_up_at());
@@ -136,9 +137,9 @@ private:
         const actor_extras* const extras = to_.extras();
         const std::int64_t room = limit_ - to_.box.load();
         const bool checks_each =
-            room <= 0 || to_.is_sealed() ||
+            to_.is_sealed() || (room <= 0 && extras == nullptr) ||
             (extras != nullptr && (extras->overload != nullptr || to_.sorting() != nullptr));
-        to_.box.set_room(checks_each ? 0 : room);
+        checks_each ? to_.box.check_each() : to_.box.set_room(room);
     }
 
     send_result press_back() noexcept {
@@ -204,18 +205,19 @@ private:
     lock::hold held_;
     actor_cell& to_;
     actor_cell* const sender_;
-    const terms& how_;
+    const terms how_;
+    request* const ask_;
+    const std::stop_token* const stop_;
     const std::int64_t limit_;
     const message_index type_;
     bool has_waited_ = false;
 };
 
-COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold& held, message_index type,
-                                 const letter* mail, const terms& how) {
-    admission entry(to, me, held, type, how);
-    if (const errc refusal = how.is_reserved ? success : entry.wait_for_leave(); refusal != success)
+COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold held, const application& wanted) {
+    admission entry(to, me, held, wanted);
+    if (const errc refusal = wanted.how.is_reserved ? success : entry.wait_for_leave(); refusal != success)
         return refusal;
-    return mail != nullptr ? entry.accept(*mail) : entry.reserve();
+    return wanted.reserves ? entry.reserve() : entry.accept(wanted.mail);
 }
 
 }  // namespace coppice::detail

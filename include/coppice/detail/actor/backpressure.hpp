@@ -33,6 +33,14 @@ public:
         taken_at_first_ = full.box.taken();
         withdrawn_at_first_ = full.extras()->withdrawn;
         if (until > give_up_at_) give_up_at_ = until;
+        if (give_up_at_ == end_of_time && sender != nullptr && !sender->has_own_thread) extender_ = sender;
+    }
+
+    /// If it pauses `actor` with no limit, and blocks no thread, it now lasts for `message` too.
+    [[nodiscard]] bool extend_for(const node* actor, std::int64_t message) noexcept {
+        if (actor != extender_) return false;
+        last_message_ = message;
+        return true;
     }
 
     COPPICE_INLINE void break_off(worker* me, std::string_view chain, node& waiter,
@@ -49,6 +57,7 @@ private:
     [[nodiscard]] COPPICE_INLINE duration look(worker* me) noexcept override;
     void report_stall(worker* me, actor_cell& full) noexcept;
 
+    const node* extender_ = subject_;  // That stands for nobody, as no actor pauses itself.
     time_point give_up_at_;
     time_point stalls_at_;
     duration first_look_;

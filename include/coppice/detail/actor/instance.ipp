@@ -1,4 +1,4 @@
-// The steps of a turn that take an instance through its life, and the choice among them.
+// The turn of an actor that is alerted: it takes an instance through its life.
 #pragma once
 
 #include <coppice/detail/actor/turn.ipp>
@@ -14,46 +14,10 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
 
 // Under the lock.
 
-/// Empty if the instance is running, and is to go on.
-inline std::optional<step> actor_cell::next_step_in_life(todo& after) noexcept {
-    if (has_chores_) return has_chores_ = false, step::tidy;
-    if (phase_ == phase::down) return (has_left_ = is_retired_) ? step::leave : step::wait;
-    if (is_suspended_) {
-        if (phase_ == phase::running) return std::nullopt;
-        return next_step_when_suspended(after);
-    }
-    if (stage_ == stage::destroyed) return finish_instance(after), step::report_end;
-    if (stage_ == stage::stopping) return step::destroy;
-    if (stage_ == stage::absent && phase_ == phase::starting && !has_failed_) {
-        // After a start that has failed, others have their turns before the next.
-        if (std::exchange(after.me->has_failed_start, false) || !after.me->may_go_on()) return step::yield;
-        return start_clock(after), step::start;
-    }
-    if (stage_ == stage::starting && !has_failed_) {
-        finish_start(after);
-        if (phase_ == phase::running && is_static_child()) return step::report_start;
-        if (has_chores_) return has_chores_ = false, step::tidy;
-    }
-    if (!has_failed_ && !quits_ && phase_ == phase::running) return std::nullopt;
-    return begin_stop(after), step::stop;
-}
-
-/// It is starting or stopping.
-[[COPPICE_NOINLINE]] inline step actor_cell::next_step_when_suspended(todo& after) noexcept {
-    if (must_cancel_) return must_cancel_ = false, step::cancel;
-    if (stage_ == stage::stopping && is_out_of_time_) {
-        report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
-        return step::abandon;
-    }
-    arm_deadline(after, std::exchange(after.me->hook_began, end_of_time));
-    if (!waits()->resumer->done()) return step::wait;
-    return phase_ == phase::stopping || after.me->may_go_on() ? step::work : step::yield;
-}
-
 /// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the clock.
 /// That is late by a tick, so a short limit is timed from here. A lone thread learns that it is late
 /// only when its hook returns.
-inline void actor_cell::start_clock(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::start_clock(todo& after) noexcept {
     worker& me = *after.me;
     if (me.role == worker_role::lone) {
         if (home.keeps_real_time) me.hook_began = home.now();
@@ -64,7 +28,7 @@ inline void actor_cell::start_clock(todo& after) noexcept {
 }
 
 /// Acts on a deadline that has passed in this turn, if nobody else has.
-inline void actor_cell::check_deadline(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::check_deadline(todo& after) noexcept {
     time_point& began = after.me->hook_began;
     if (began != end_of_time || (waits() != nullptr && waits()->deadline != end_of_time))
         [[unlikely]]
@@ -73,7 +37,7 @@ inline void actor_cell::check_deadline(todo& after) noexcept {
 
 /// The start hook has returned. One that was too late, or was crashed meanwhile, has not started,
 /// but its stop hook runs all the same.
-inline void actor_cell::finish_start(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_start(todo& after) noexcept {
     check_deadline(after);
     stage_ = stage::serving;
     if (phase_ == phase::stopping) {
@@ -88,7 +52,7 @@ inline void actor_cell::finish_start(todo& after) noexcept {
 }
 
 /// The instance is going to end. This leaves the reason in the worker's `verdict`.
-inline void actor_cell::begin_stop(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::begin_stop(todo& after) noexcept {
     check_deadline(after);
     exit_reason& verdict = after.me->verdict;
     if (is_imposed_) [[unlikely]] {
@@ -111,11 +75,10 @@ inline void actor_cell::begin_stop(todo& after) noexcept {
     refuses_waits_ = must_cancel_ = is_imposed_ = false;
 }
 
-inline void actor_cell::finish_instance(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_instance(todo& after) noexcept {
     check_deadline(after);
     stage_ = stage::absent;
     has_failed_ = quits_ = false;
-    after.me->has_failed_start = !has_started_;
     ++generation_;
     if (box.has_first || !box.batch.empty()) box.put_back(after.me);
     const bool is_at_ceiling = is_at_ceiling_;
@@ -128,30 +91,48 @@ inline void actor_cell::finish_instance(todo& after) noexcept {
 
 // With no lock.
 
-inline void actor_cell::end_waits_and_fire_token(worker& me) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::end_waits_and_fire_token(worker& me) noexcept {
     if (waits() != nullptr) cancel_waits(&me, errc::stopping);
     if (extras() != nullptr) fire_stop_token();
 }
 
-inline void actor_cell::destroy_instance(worker& me) noexcept {
-    const bool has_hook_crashed =
-        stage_ == stage::stopping && has_failed_ && me.stop_hook_verdict == exit_kind::crashed;
-    // Nobody watches a lone thread, and a watcher may miss a short limit. So a late stop hook is
-    // reported here, under its own label.
-    if (has_hook_crashed || me.hook_began != end_of_time || spec.stop_timeout < long_limit) {
-        todo after(&me);
-        const lock::hold held = hold(&me);
-        const time_point began = me.hook_began;
-        check_deadline(after);
-        me.hook_began = began;
-        if (has_hook_crashed)
-            report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
-    }
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::start_instance(worker& me) noexcept {
+    me.count_step();
+    run_users_code(hook::constructing, [this] { vtable.construct(*this); });
+    if (has_failed_) return;
+    stage_ = stage::starting;
+    run_users_code(hook::starting, [this] { vtable.call_start_hook(*this); });
+}
+
+/// As in OTP, an instance whose start hook did not return gets no stop hook.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::stop_instance(worker& me) noexcept {
+    set_activity(hook::stopping);
+    end_waits_and_fire_token(me);
+    if (stage_ != stage::serving || vtable.call_stop_hook == nullptr) return;
+    stage_ = stage::stopping;
+    has_failed_ = false;
+    run_users_code(hook::stopping, [&] { vtable.call_stop_hook(*this, me.verdict); });
+}
+
+/// Nobody watches a lone thread, and a watcher may miss a short limit. So a stop hook that was late
+/// is reported here, under its own label, as is one that crashed.
+[[COPPICE_NOINLINE]] inline void actor_cell::report_stop_hook(worker& me) noexcept {
+    const bool has_crashed = has_failed_ && me.stop_hook_verdict == exit_kind::crashed;
+    if (!has_crashed && me.hook_began == end_of_time && spec.stop_timeout >= long_limit) return;
+    todo after(&me);
+    const lock::hold held = hold(&me);
+    const time_point began = me.hook_began;
+    check_deadline(after);
+    me.hook_began = began;
+    if (has_crashed) report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
+}
+
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::destroy_instance(worker& me) noexcept {
+    if (stage_ == stage::stopping) report_stop_hook(me);
     set_activity(hook::destructing);
     if (extras() != nullptr && extras()->tasks != nullptr) extras()->tasks->end_all();
     if (stage_ != stage::absent) vtable.destruct(*this);
     if (waits() != nullptr) cancel_waits(&me, errc::stopping);
-    stage_ = stage::destroyed;
 }
 
 /// Monitors hear first, as the destructors here may be slow.
@@ -183,55 +164,139 @@ inline void actor_cell::destroy_instance(worker& me) noexcept {
     if (is_watched) tell_watchers(&me, true);
 }
 
-[[COPPICE_NOINLINE]] inline void actor_cell::take_step(worker& me, step next) noexcept {
-    switch (next) {
-        case step::start:
-            --me.budget;
-            run_users_code(hook::constructing, [this] { vtable.construct(*this); });
-            if (has_failed_) return;
-            stage_ = stage::starting;
-            return run_users_code(hook::starting, [this] { vtable.call_start_hook(*this); });
-        case step::report_start: {
-            todo after(&me);
-            return parent->child_started(after, *this);
-        }
-        case step::stop:
-            set_activity(hook::stopping);
+[[COPPICE_NOINLINE]] inline void actor_cell::work_on_one(worker& me) noexcept { handle_slot(me); }
+
+// The two in turn.
+
+template <class Code>
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::without_lock(todo& after, lock::hold& held, Code code) noexcept {
+    held.release();
+    after.catch_up();
+    code();
+    after.catch_up();
+    held = hold(after.me);
+}
+
+/// It is starting or stopping. Returns whether it has ended the wait, and otherwise sets `next`.
+[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::tend_suspended_hook(todo& after, lock::hold& held, step& next) noexcept {
+    worker& me = *after.me;
+    const bool abandons = stage_ == stage::stopping && is_out_of_time_;
+    if (must_cancel_ || abandons) {
+        must_cancel_ = false;
+        if (abandons) report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
+        without_lock(after, held, [&] {
             end_waits_and_fire_token(me);
-            // As in OTP, an instance whose start hook did not return gets no stop hook.
-            if (stage_ == stage::serving) {
-                stage_ = stage::stopping;
-                has_failed_ = false;
-                run_users_code(hook::stopping, [&] { vtable.call_stop_hook(*this, me.verdict); });
-            }
-            if (!is_suspended_) destroy_instance(me);
-            return;
-        case step::destroy:
-            std::swap(me.verdict, extras()->stop_reason);
-            return destroy_instance(me);
-        case step::report_end: {
-            todo after(&me);
-            return parent->child_ended(after, *this, me.verdict);
+            if (abandons) resume(me, true);
+        });
+        return true;
+    }
+    arm_deadline(after, std::exchange(me.hook_began, end_of_time));
+    const bool may_resume = phase_ == phase::stopping || me.may_go_on();
+    next = !waits()->resumer->done() ? step::wait : may_resume ? step::work : step::yield;
+    return false;
+}
+
+/// Starts, stops and restarts the instance as far as is due. Returns whether one is running and is to
+/// go on, and otherwise sets `next`.
+[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::live(todo& after, lock::hold& held, step& next) noexcept {
+    worker& me = *after.me;
+    for (bool has_failed_start = false;;) {
+        if (has_chores_) {
+            has_chores_ = false;
+            without_lock(after, held, [&] { tidy(me); });
+            continue;
         }
-        case step::cancel:
-            return end_waits_and_fire_token(me);
-        case step::abandon:
-            cancel_waits(&me, errc::stopping);
-            return resume(me, true);
-        case step::tidy:
-            return tidy(me);
-        case step::work_on_one:
-            return work_on_one(me);
-        case step::release:
-            return release_senders(&me);
-        case step::search:
-            cycle_search(&me).from(*this);
-            [[fallthrough]];
-        default:
-            return release(&me);
+        if (phase_ == phase::down) return next = (has_left_ = is_retired_) ? step::leave : step::wait, false;
+        if (is_suspended_) [[unlikely]] {
+            if (phase_ == phase::running) return true;
+            if (tend_suspended_hook(after, held, next)) continue;
+            return false;
+        }
+
+        if (stage_ == stage::absent && phase_ == phase::starting && !has_failed_) {
+            // After a start that has failed, others have their turns before the next.
+            if (has_failed_start || !me.may_go_on()) return next = step::yield, false;
+            start_clock(after);
+            without_lock(after, held, [&] { start_instance(me); });
+            if (is_suspended_) continue;
+        }
+        if (stage_ == stage::starting && !has_failed_) {
+            finish_start(after);
+            if (phase_ == phase::running && is_static_child())
+                without_lock(after, held, [&] { parent->child_started(after, *this); });
+            if (has_chores_) continue;
+        }
+
+        // A stop hook that was suspended has ended, or else the stop has yet to begin.
+        const bool has_stopped = stage_ == stage::stopping;
+        if (!has_stopped && !has_failed_ && !quits_ && phase_ == phase::running) return true;
+        if (has_stopped) {
+            me.verdict.kind = extras()->stop_reason.kind;
+            me.verdict.text.swap(extras()->stop_reason.text);
+        } else {
+            begin_stop(after);
+        }
+        without_lock(after, held, [&] {
+            if (!has_stopped) stop_instance(me);
+            if (!is_suspended_) destroy_instance(me);
+        });
+        if (is_suspended_) continue;
+        has_failed_start = !has_started_;
+        finish_instance(after);
+        without_lock(after, held, [&] { parent->child_ended(after, *this, me.verdict); });
     }
 }
 
-[[COPPICE_NOINLINE]] inline void actor_cell::work_on_one(worker& me) noexcept { handle_slot(me); }
+/// It stays alerted only while it has to take the lock for each message.
+[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_when_running(todo& after, bool& may_refill) noexcept {
+    worker& me = *after.me;
+    bool stays_alert = is_sealed() || holds_up_drain_;
+    if (waits() != nullptr || extras() != nullptr) {
+        if (box.has_line && box.is_release_due()) return step::release;
+        if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
+            order->review(after);
+            if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
+            if (order->is_active()) {
+                if (!order->has_work()) return box.has_line || is_paused() ? step::search : step::wait;
+                if (!me.may_go_on()) return step::yield;
+                order->pick(&me);
+                return step::work_on_one;
+            }
+        }
+        if (is_paused() && !is_suspended_) return step::search;
+        stays_alert = stays_alert || is_paused() || quits_ || sorting() != nullptr;
+    }
+    alert_.store(stays_alert, std::memory_order_relaxed);
+    const step next = next_step_in_mail(me, may_refill);
+    return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
+}
+
+/// It is alerted, or someone waits for its mailbox. Returns whether it has work, with no lock held.
+[[COPPICE_NOINLINE]] inline bool actor_cell::go_on_alerted(worker& me, lock::hold given, bool& may_refill) noexcept {
+    todo after(&me);
+    lock::hold held = std::move(given);
+    step next = step::wait;
+    for (;;) {
+        if (has_overfilled_itself_) [[unlikely]] {
+            has_overfilled_itself_ = false;
+            if (count_release(after)) crash_at_ceiling(after, "it sends to itself");
+        }
+        const bool is_running = live(after, held, next);
+        me.leave_hook();
+        if (is_running) next = next_step_when_running(after, may_refill);
+        if (next == step::work) return true;
+        if (next >= step::yield) break;
+        without_lock(after, held, [&] { next == step::release ? release_senders(&me) : work_on_one(me); });
+    }
+    rest(after, next);
+    review_idleness();
+    if (next < step::search) return false;
+    if (next == step::search) retain_held();
+    held.release();
+    me.actor = nullptr;
+    if (next == step::search) cycle_search(&me).from(*this);
+    release(&me);
+    return false;
+}
 
 }  // namespace coppice::detail

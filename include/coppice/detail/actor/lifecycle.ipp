@@ -81,7 +81,7 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
 
 /// A sealed actor is always alerted, and has no room, so that its turns and its mail tell the drain.
 COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) noexcept {
-    box.set_room(0);
+    box.check_each();
     alert();
     if (of_openness) is_finished_ = false;
     if (is_sealed()) call_drain_hook(after);

@@ -40,8 +40,8 @@ public:
         return letter::pointing_to(this, mail::ask, message.type);
     }
 
-    /// The same for an ask that is passed on to `to`. It adds the letter's reference.
-    [[nodiscard]] letter redirect(worker* me, actor_cell& to, const letter& message) noexcept;
+    /// It is passed on to `to`, with a new message. This adds the letter's reference.
+    void redirect(worker* me, actor_cell& to) noexcept;
 
     /// That letter has been refused.
     void take_back(worker* me) noexcept;

@@ -23,8 +23,7 @@ namespace coppice::detail {
     return success;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE letter request::redirect(worker* me, actor_cell& to,
-                                                             const letter& message) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::redirect(worker* me, actor_cell& to) noexcept {
     hold held(*this, me);
     if (is_owed_) end_debt(held);
     held.retain();
@@ -32,7 +31,6 @@ namespace coppice::detail {
     state_ = state::waiting;
     is_deferred_ = is_reply_dropped_ = false;
     queued_in_ = 0;
-    return enclose(message);
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void request::take_back(worker* me) noexcept {
@@ -151,7 +149,7 @@ COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noe
         if (is_wasted) overload->renew(now);
         if (overload->is_over(now)) delete std::exchange(overload, nullptr);
         actor.is_overloaded_ = overload != nullptr;
-        actor.box.set_room(0);
+        actor.box.check_each();
     });
 }
 

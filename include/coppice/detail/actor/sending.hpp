@@ -1,7 +1,7 @@
 // Sending. Handlers, outside threads and other runtimes all take this one way.
 #pragma once
 
-#include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/backpressure.hpp>
 #include <coppice/detail/actor/request.hpp>
 #include <coppice/error.hpp>
 #include <coppice/node_info.hpp>
@@ -13,21 +13,18 @@
 
 namespace coppice::detail {
 
-/// How a message is sent.
-struct terms {
+/// A send that cannot simply be queued.
+struct application {
+    letter mail;                            ///< With `reserves` it has only its type.
+    terms how;
     request* ask = nullptr;
     const std::stop_token* stop = nullptr;  ///< It ends a thread's wait for room.
-    bool refuses_if_full = false;
-    bool is_urgent = false;
-    bool is_forwarded = false;
-    bool is_reserved = false;  ///< It was accepted before it was moved.
+    bool reserves = false;                  ///< It wants a place for a message that is yet to be moved.
 };
 
 /// Decides on a send that finds no room, is urgent or is from the receiver itself: it may refuse
 /// the message, make its thread wait, or pause its sender. It takes over `held`, the lock of `to`.
-/// With no `mail` it only reserves a place.
-send_result admit(actor_cell& to, worker* me, lock::hold& held, message_index type,
-                  const letter* mail, const terms& how);
+send_result admit(actor_cell& to, worker* me, lock::hold held, const application& wanted);
 
 /// Leaves in `wait` what completes when `to` has room for each of `types`, unless the outcome can
 /// be returned now. `asker` has the turn.
@@ -36,13 +33,72 @@ errc wait_for_room(actor_cell& asker, actor_cell& to, std::span<const message_in
 
 actor_status status_of(actor_cell& actor, std::span<const message_index> types) noexcept;
 
-/// Posts a message, or the ask that is to carry it.
+/// A forwarded ask changes whom its asker waits for. If the receiver is waiting too, that may close
+/// a cycle.
+inline bool actor_cell::needs_admission(const worker* me, terms how) const noexcept {
+    return !box.has_room() || (me != nullptr && me->actor == this) ||
+           (how.is_forwarded && turn_ == turn_state::waiting);
+}
+
+/// A handler that has overfilled the mailbox is the last in its line, and stays so as it sends more.
+inline bool actor_cell::extend_last_pause(const worker* me, terms how) noexcept {
+    if (!box.is_only_full() || me == nullptr || me->actor == this || how.refuses_if_full) return false;
+    auto* const last = static_cast<mailbox_wait*>(extras()->line.back());
+    if (last == nullptr || !last->extend_for(me->actor, box.put() + 1)) return false;
+    of(*me->actor).has_pressed_ = true;
+    return true;
+}
+
+/// Whoever wakes an actor runs it, so partners stay on one core. There is one copy of this for each
+/// form of letter, whose words come in registers.
+template <mail Kind, class... Words>
+[[COPPICE_NOINLINE]] send_result actor_cell::post(worker* me, message_index type, terms how,
+                                                  Words... words) {
+    const auto mail = [&] { return letter::of(Kind, type, words...); };
+    constexpr bool is_ask = Kind == mail::ask;
+    lock::hold held = hold(me);
+    if (needs_admission(me, how) && (is_ask || !extend_last_pause(me, how))) [[unlikely]]
+        return vtable.admit(*this, me, std::move(held), {mail(), how, mail().ask()});
+    const bool wakes = turn_ == turn_state::idle;
+    if (wakes) {
+        turn_ = turn_state::scheduled;
+        box.slot.copy_from(mail());
+        box.has_first = true;
+    } else {
+        box.queue.push(me, mail());
+    }
+    box.count_put(Kind != mail::in_place && how.is_reserved);
+    if constexpr (is_ask) mail().ask()->note_queued(box);
+    held.release();
+    if (!wakes) return {};
+    if (me != nullptr && me->serves == &home && !has_own_thread) [[likely]] {
+        me->push(*this, track::ordinary);
+    } else {
+        has_own_thread ? hand_to_own_thread() : home.inject(*this, track::ordinary);
+    }
+    return {};
+}
+
+/// `mail` has this form.
+template <mail Kind, std::size_t Words>
+[[COPPICE_ALWAYS_INLINE]] inline send_result post(actor_cell& to, worker* me, const letter& mail,
+                                                  terms how, const std::stop_token* stop) {
+    if (how.is_urgent || stop != nullptr)
+        return to.vtable.admit(to, me, to.hold(me), {mail, how, mail.ask(), stop});
+    return [&]<std::size_t... Each>(std::index_sequence<Each...>) {
+        return to.post<Kind>(me, mail.type, how, mail.words[Each]...);
+    }(std::make_index_sequence<Words>{});
+}
+
+/// Posts a message of this `Shape`, or else the `ask` that is to carry it.
+template <class Shape>
 [[COPPICE_ALWAYS_INLINE]] inline send_result post(actor_cell& to, worker* me, const letter& message,
-                                                  const terms& how) {
-    if (how.ask == nullptr) return to.post(me, message, how);
-    if (!how.is_forwarded) return to.post(me, how.ask->enclose(message), how);
-    rollback take_back([&] { how.ask->take_back(me); });
-    const send_result sent = to.post(me, how.ask->redirect(me, to, message), how);
+                                                  terms how, request* ask, const std::stop_token* stop) {
+    if (ask == nullptr) return post<Shape::kind, Shape::words>(to, me, message, how, stop);
+    if (!how.is_forwarded) return post<mail::ask, 1>(to, me, ask->enclose(message), how, stop);
+    rollback take_back([&] { ask->take_back(me); });
+    ask->redirect(me, to);
+    const send_result sent = post<mail::ask, 1>(to, me, ask->enclose(message), how, stop);
     if (sent) take_back.dismiss();
     return sent;
 }
@@ -51,34 +107,36 @@ actor_status status_of(actor_cell& actor, std::span<const message_index> types) 
 /// once the message has been accepted.
 template <class Source>
 [[COPPICE_ALWAYS_INLINE]] inline send_result send(actor_cell& to, worker* me, message_index type,
-                                                  Source&& message, terms how) {
+                                                  Source&& message, terms how, request* ask = nullptr,
+                                                  const std::stop_token* stop = nullptr) {
     using shape = layout<std::remove_cvref_t<Source>>;
     if constexpr (shape::is_in_place) {
-        return post(to, me, shape::seal(me, type, std::forward<Source>(message)), how);
+        return post<shape>(to, me, shape::seal(me, type, std::forward<Source>(message)), how, ask, stop);
     } else {
-        if constexpr (shape::template takes_from<Source>) {
-            if (const send_result accepted = to.reserve(me, type, how); !accepted) return accepted;
-            how.is_reserved = true;
+        constexpr bool reserves = shape::template takes_from<Source>;
+        if constexpr (reserves) {
+            if (const send_result accepted = to.reserve(me, type, how, ask, stop); !accepted) return accepted;
         }
         void* box = nullptr;
         rollback undo([&] {
             if (box != nullptr) shape::erase_box(me, box);
-            if (how.is_reserved) to.unreserve(me);
+            if (reserves) to.unreserve(me);
         });
         const letter sealed = shape::seal(me, type, std::forward<Source>(message));
         box = sealed.pointer();
-        const send_result sent = post(to, me, sealed, how);
+        how.is_reserved = reserves;
+        const send_result sent = post<shape>(to, me, sealed, how, ask, stop);
         if (sent) undo.dismiss();
         return sent;
     }
 }
 
-/// Sends `message` with `how.ask`, which is new. If that is refused, the ask has ended.
+/// Sends `message` with `made`, which is new. If that is refused, the ask has ended.
 template <class Source>
-send_result ask(actor_cell& to, worker* me, message_index type, Source&& message, terms how) {
-    if (const errc refusal = how.ask->begin(me, to); refusal != success) return refusal;
-    rollback end_it([&] { how.ask->complete(me, errc::not_running, {}, 1); });
-    const send_result sent = send(to, me, type, std::forward<Source>(message), how);
+[[COPPICE_ALWAYS_INLINE]] inline send_result ask(actor_cell& to, worker* me, message_index type, Source&& message, terms how, request& made) {
+    if (const errc refusal = made.begin(me, to); refusal != success) return refusal;
+    rollback end_it([&] { made.complete(me, errc::not_running, {}, 1); });
+    const send_result sent = send(to, me, type, std::forward<Source>(message), how, &made);
     if (sent) end_it.dismiss();
     return sent;
 }

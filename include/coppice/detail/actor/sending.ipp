@@ -1,4 +1,4 @@
-// A send that finds room, and the questions that senders ask of a mailbox.
+// Places for messages that are being moved, and the questions that senders ask of a mailbox.
 #pragma once
 
 #include <coppice/detail/actor/backpressure.hpp>
@@ -6,44 +6,12 @@
 
 namespace coppice::detail {
 
-/// A forwarded ask changes whom its asker waits for. If the receiver is waiting too, that may close
-/// a cycle.
-COPPICE_INLINE bool actor_cell::needs_admission(const worker* me, const terms& how) const noexcept {
-    return !box.has_room() || how.is_urgent || (me != nullptr && me->actor == this) ||
-           (how.is_forwarded && turn_ == turn_state::waiting);
-}
-
-/// Whoever wakes an actor runs it, so partners stay on one core.
-[[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::post(worker* me, const letter& mail,
-                                                                 const terms& how) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::reserve(worker* me, message_index type, terms how,
+                                                                    request* ask, const std::stop_token* stop) {
     lock::hold held = hold(me);
-    if (needs_admission(me, how)) [[unlikely]]
-        return vtable.admit(*this, me, held, mail.type, &mail, how);
-    const bool wakes = turn_ == turn_state::idle;
-    if (wakes) {
-        turn_ = turn_state::scheduled;
-        box.slot.copy_from(mail);
-        box.has_first = true;
-    } else {
-        box.queue.push(me, mail);
-    }
-    box.count_put(how.is_reserved);
-    if (how.ask != nullptr) how.ask->note_queued(box);
-    held.release();
-    if (!wakes) return {};
-    if (me != nullptr && me->serves == &home && !has_own_thread) [[likely]] {
-        me->push(*this, track::ordinary);
-    } else {
-        has_own_thread ? hand_to_own_thread() : home.inject(*this, track::ordinary);
-    }
-    return {};
-}
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::reserve(worker* me, message_index type,
-                                                                    const terms& how) {
-    lock::hold held = hold(me);
-    if (needs_admission(me, how)) [[unlikely]]
-        return vtable.admit(*this, me, held, type, nullptr, how);
+    const bool may_come = !how.is_urgent && (!needs_admission(me, how) || (ask == nullptr && extend_last_pause(me, how)));
+    if (!may_come) [[unlikely]]
+        return vtable.admit(*this, me, std::move(held), {{.type = type}, how, ask, stop, true});
     box.reserve();
     return {};
 }

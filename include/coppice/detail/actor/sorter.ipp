@@ -215,7 +215,7 @@ private:
 
     void activate() noexcept {
         is_active_ = true;
-        owner_.box.set_room(0);
+        owner_.box.check_each();
         owner_.alert();
     }
 

@@ -1,4 +1,4 @@
-// An actor's turn: it chooses a step under its lock, takes it with none, and chooses again.
+// An actor's turn: it handles its mail with no lock, and then sees under the lock what comes next.
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
@@ -43,23 +43,25 @@ template <class Code>
 // Messages.
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::count_taken(worker& me) noexcept {
-    box.count_taken();
-    if (box.is_release_due()) [[unlikely]]
+    --me.budget;
+    me.handled.add();
+    if (box.take_one()) [[unlikely]]
         release_senders(&me);
 }
 
 /// The asker has its answer before the message is destroyed.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_message(worker& me, request* ask) noexcept {
     if (ask != nullptr) ask->handler_returned(me, *this);
-    if (box.slot.kind() == mail::boxed)
+    if (box.slot.kind() == mail::boxed) [[unlikely]]
         vtable.messages[box.slot.type].erase_box(&me, box.slot.pointer());
 }
 
 /// The message stays in the slot while its handler is suspended, so a reference to it stays valid.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::call_handler(worker& me, request* ask) noexcept {
     const message_index type = box.slot.type;
-    run_users_code(type, [&] { vtable.messages[type].handle(*this, box.slot.message(), ask); });
-    if (is_suspended_) return suspend_message(me, ask);
+    run_users_code(type, [&] { vtable.messages[type].handle(*this, ask); });
+    if (is_suspended_) [[unlikely]]
+        return suspend_message(me, ask);
     finish_message(me, ask);
 }
 
@@ -71,10 +73,9 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::handle_slot(worker& me) noexcept {
-    --me.budget;
-    if (!box.slot.is_plain()) return handle_special(me);
+    if (!box.slot.is_plain()) [[unlikely]]
+        return handle_special(me);
     count_taken(me);
-    me.handled.add();
     call_handler(me, nullptr);
 }
 
@@ -84,6 +85,7 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
     const bool is_stale = it.is_own() && it.generation != generation_;
     request* ask = nullptr;
     if (it.kind() == mail::notice) {
+        me.count_step();
         set_activity(hook::noticing);
         if (!open_notice(me, is_stale)) return;
     } else {
@@ -94,13 +96,12 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
             if (is_overloaded_) [[unlikely]]
                 ask->go_through_triage(me, *this);
             const request::claimed found = ask->claim(&me, it, vtable.messages[it.type].takes_reply_to);
-            if (found == request::claimed::withdrawn) return;
+            if (found == request::claimed::withdrawn) return me.count_step();
             is_void = found == request::claimed::expired;
         }
         if (is_void) [[unlikely]]
             return pass_over(me, ask);
         count_taken(me);
-        me.handled.add();
     }
     call_handler(me, ask);
 }
@@ -119,12 +120,13 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
 /// The message in the slot is an ask that nobody waits for, or is left from an earlier instance.
 [[COPPICE_COLD, COPPICE_NOINLINE]] inline void actor_cell::pass_over(worker& me,
                                                                      request* ask) noexcept {
+    me.count_step();
     const message_index type = box.slot.type;
     const loss why = ask != nullptr ? loss::expired : loss::instance_ended;
     {
         todo after(&me);
         const lock::hold held = hold(&me);
-        box.count_taken();
+        box.count_taken(1);
         if (type != vtable.message_count) {
             count_lost(&me, 1, why, true);
             report(after, event_kind::undelivered, label(type), name_of(why));
@@ -136,7 +138,7 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
 
 [[COPPICE_NOINLINE]] inline void actor_cell::resume(worker& me, bool abandons) noexcept {
     actor_waits& mine = *waits();
-    --me.budget;
+    me.count_step();
     is_suspended_ = false;
     if (mine.resumer != mine.awaited) mine.resumer->release(&me);
     const frame waiting = std::exchange(mine.waiting, {});
@@ -150,7 +152,7 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
     const auto may_go_on = [&] {
         return !box.batch.empty() && !is_suspended_ && !is_alerted() && me.may_go_on();
     };
-    if (is_suspended_) {
+    if (is_suspended_) [[unlikely]] {
         resume(me, false);
         if (!may_go_on()) return;
     }
@@ -166,85 +168,51 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
 /// A turn takes the queue as its batch only once, so an actor that keeps busy lets others run.
 [[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_in_mail(const worker& me,
                                                                     bool& may_refill) noexcept {
-    if (is_suspended_) {
+    if (is_suspended_) [[unlikely]] {
         if (!waits()->resumer->done()) return step::wait;
     } else if (box.batch.empty() && !box.has_first) {
-        if (box.queue.empty()) return step::idle;
+        if (box.queue.empty()) [[likely]]
+            return step::idle;
         box.batch = std::move(box.queue);
         if (!std::exchange(may_refill, false)) return step::yield;
     }
     return me.may_go_on() ? step::work : step::yield;
 }
 
-/// It is alerted, or someone waits for its mailbox.
-[[COPPICE_NOINLINE]] inline step actor_cell::next_step(todo& after, bool& may_refill) noexcept {
-    worker& me = *after.me;
-    if (has_overfilled_itself_) [[unlikely]] {
-        has_overfilled_itself_ = false;
-        if (count_release(after)) crash_at_ceiling(after, "it sends to itself");
+/// The turn is over, and another thread may have the next as soon as the lock is free.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::rest(todo& after, step last) noexcept {
+    if (last == step::idle) [[likely]] {
+        set_activity(hook::resting);
+        turn_ = turn_state::idle;
+        return;
     }
-    if (const std::optional<step> next = next_step_in_life(after)) return *next;
-
-    me.leave_hook();
-    if (box.has_line && box.is_release_due()) return step::release;
-    if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
-        order->review(after);
-        if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
-        if (order->is_active()) {
-            if (!order->has_work()) return box.has_line || is_paused() ? step::search : step::wait;
-            if (!me.may_go_on()) return step::yield;
-            order->pick(&me);
-            return step::work_on_one;
-        }
-    }
-    if (is_paused() && !is_suspended_) return step::search;
-    const bool stays_alert =
-        is_paused() || quits_ || is_sealed() || holds_up_drain_ || sorting() != nullptr;
-    alert_.store(stays_alert, std::memory_order_relaxed);
-    const step next = next_step_in_mail(me, may_refill);
-    return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
-}
-
-/// If the turn is over, another thread may have the next as soon as the lock is free.
-[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::choose_step(worker& me,
-                                                              bool& may_refill) noexcept {
-    todo after(&me);
-    lock::hold held = hold(&me);
-    const bool is_plain = !is_alerted() && !box.has_line;
-    const step next = is_plain ? next_step_in_mail(me, may_refill) : next_step(after, may_refill);
-    if (next < step::yield) return next;
-
     if (!is_suspended_) set_activity(hook::resting);
-    if (next == step::yield) {
-        const track which = phase_ == phase::running ? track::ordinary : track::fast;
-        if (!is_plain) me.leave_hook();
-        held.release();
-        me.push(*this, which);
-        return next;
-    }
-    turn_ = next == step::idle ? turn_state::idle : turn_state::waiting;
-    if (next == step::wait && is_suspended_ && waits()->awaited->needs <= need::end) suspect(after);
-    if (is_plain) return next;
-    me.leave_hook();
-    review_idleness();
-    if (next == step::search) retain_held();
-    return next;
+    if (last == step::yield) return after.me->push(*this, phase_ == phase::running ? track::ordinary : track::fast);
+    turn_ = turn_state::waiting;
+    if (last == step::wait && is_suspended_ && waits()->awaited->needs <= need::end) suspect(after);
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::take_turn(worker& me) noexcept {
     me.actor = this;
     me.budget = me.turn_budget;
-    const bool is_plain = !is_alerted();
-    bool may_refill = !is_plain || box.has_first;
-    step next = step::work;
-    for (bool knows_next = is_plain;; knows_next = false) {
-        if (!knows_next) next = choose_step(me, may_refill);
-        if (next >= step::yield) break;
-        next == step::work ? work(me) : take_step(me, next);
-    }
+    bool has_work = !is_alerted();
+    bool may_refill = !has_work || box.has_first;
+    do {
+        if (has_work) [[likely]]
+            work(me);
+        lock::hold held = hold(&me);
+        if (is_alerted() || box.has_line) [[unlikely]] {
+            has_work = go_on_alerted(me, std::move(held), may_refill);
+            continue;
+        }
+        const step next = next_step_in_mail(me, may_refill);
+        has_work = next == step::work;
+        if (has_work) continue;
+        todo after(&me);
+        rest(after, next);
+        held.release();
+    } while (has_work);
     me.actor = nullptr;
-    if (next >= step::search) [[unlikely]]
-        take_step(me, next);
 }
 
 }  // namespace coppice::detail

@@ -94,6 +94,7 @@ public:
 
     private:
         friend lock;
+        friend class owned_lock;
 
         explicit hold(std::atomic<bool>& flag) noexcept : flag_(&flag) {
             if constexpr (is_debug) ++held_by_this_thread();
@@ -136,6 +137,40 @@ private:
     // It is held while either is set. Only a soloist writes the second.
     std::atomic<bool> is_taken_{false};
     std::atomic<bool> is_taken_solo_{false};
+};
+
+/// A lock that is always solo for one thread, its owner. Each hold by another costs a heavy fence.
+class owned_lock {
+public:
+    explicit owned_lock(bool has_heavy_fence) noexcept : is_shared_(!has_heavy_fence), has_heavy_fence_(has_heavy_fence) {}
+
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold take_as_owner() noexcept {
+        announce(is_taken_by_owner_);
+        if (is_shared_.load()) [[unlikely]]
+            wait_for_visitor();
+        return lock::hold(is_taken_by_owner_);
+    }
+
+    /// Holds it for any other thread.
+    class visit {
+    public:
+        explicit visit(owned_lock& wanted) noexcept;
+        visit(const visit&) = delete;
+        visit& operator=(const visit&) = delete;
+        ~visit() { it_.is_shared_.store(!it_.has_heavy_fence_); }
+
+    private:
+        owned_lock& it_;
+        lock::hold turn_;
+    };
+
+private:
+    void wait_for_visitor() noexcept;
+
+    std::atomic<bool> is_taken_by_owner_{false};
+    std::atomic<bool> is_shared_;  // The owner too must go by `visitors_`.
+    lock visitors_;
+    const bool has_heavy_fence_;
 };
 
 /// Waits a little, and longer the more often it has been called, for a thread that is in a hold.

@@ -80,4 +80,20 @@ COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
     for (spinner patience; is_taken_solo_.load();) patience.wait();
 }
 
+// An owned lock.
+
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE owned_lock::visit::visit(owned_lock& wanted) noexcept
+    : it_(wanted), turn_(wanted.visitors_.take()) {
+    it_.is_shared_.store(true);
+    if (it_.has_heavy_fence_) heavy_fence();
+    for (spinner patience; it_.is_taken_by_owner_.load();) patience.wait();
+}
+
+/// The next visitor sees the flag, as it is set under their lock.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void owned_lock::wait_for_visitor() noexcept {
+    is_taken_by_owner_.store(false, std::memory_order_release);
+    const lock::hold turn = visitors_.take();
+    is_taken_by_owner_.store(true, std::memory_order_relaxed);
+}
+
 }  // namespace coppice::detail

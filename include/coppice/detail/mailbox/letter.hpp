@@ -13,6 +13,8 @@
 
 namespace coppice::detail {
 
+class request;
+
 /// A message's place in its actor's `messages`. Unlike the address of a static, it is the same in
 /// every shared library.
 using message_index = std::uint8_t;
@@ -37,10 +39,12 @@ struct letter {
     }
     static constexpr std::uint8_t own_bit = 16;
 
+    template <class... Words>
+    static letter of(mail kind, message_index type, Words... words) noexcept {
+        return {.words = {words...}, .type = type, .form = form_of(kind, sizeof...(Words))};
+    }
     static letter pointing_to(void* it, mail kind, message_index type) noexcept {
-        letter made{.type = type, .form = form_of(kind, 1)};
-        std::memcpy(made.words.data(), static_cast<const void*>(&it), sizeof it);
-        return made;
+        return of(kind, type, std::uint64_t{reinterpret_cast<std::uintptr_t>(it)});
     }
 
     [[nodiscard]] mail kind() const noexcept { return static_cast<mail>(form & 3U); }
@@ -57,19 +61,19 @@ struct letter {
 
     template <class T = void>
     [[nodiscard]] T* pointer() const noexcept {
-        void* it = nullptr;
-        std::memcpy(static_cast<void*>(&it), words.data(), sizeof it);
-        return static_cast<T*>(it);
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): a word travels in a register.
+        return reinterpret_cast<T*>(static_cast<std::uintptr_t>(words[0]));
     }
 
-    /// It is in place or boxed.
-    [[nodiscard]] void* message() noexcept { return kind() == mail::boxed ? pointer() : words.data(); }
+    /// Null if it is no ask.
+    [[nodiscard]] request* ask() const noexcept { return kind() == mail::ask ? pointer<request>() : nullptr; }
 
     /// One word at a time: a wider load could not take what was just stored from the store buffer.
     void copy_from(const letter& other) noexcept {
         words[0] = other.words[0];
-        if (other.bytes() > word) words[1] = other.words[1], words[2] = other.words[2];
-        generation = other.generation;
+        if (other.bytes() > word) words[1] = other.words[1];
+        if (other.bytes() > 2 * word) words[2] = other.words[2];
+        if (other.is_own()) generation = other.generation;
         type = other.type;
         form = other.form;
     }
@@ -90,6 +94,10 @@ struct layout {
                                         sizeof(Message) <= letter::most_words * letter::word &&
                                         alignof(Message) <= letter::word;
 
+    static constexpr mail kind = is_in_place ? mail::in_place : mail::boxed;
+    static constexpr std::size_t words =
+        !is_in_place ? 1 : std::is_empty_v<Message> ? 0 : round_up(sizeof(Message), letter::word) / letter::word;
+
     /// Whether making one from a `Source` may take from that, or else only copies it.
     template <class Source>
     static constexpr bool takes_from = std::is_same_v<Source, Message> &&
@@ -99,8 +107,6 @@ struct layout {
     [[COPPICE_ALWAYS_INLINE]] static letter seal([[maybe_unused]] worker* me, message_index type,
                                                  Source&& message) {
         if constexpr (is_in_place) {
-            constexpr std::size_t words =
-                std::is_empty_v<Message> ? 0 : round_up(sizeof(Message), letter::word) / letter::word;
             const Message copy(std::forward<Source>(message));
             letter made{.type = type, .form = letter::form_of(mail::in_place, words)};
             if constexpr (words > 0)
@@ -111,6 +117,10 @@ struct layout {
             Message& boxed = make_in_block<Message>(me, std::forward<Source>(message));
             return letter::pointing_to(std::addressof(boxed), mail::boxed, type);
         }
+    }
+
+    static Message& open(letter& sealed) noexcept {
+        return *std::launder(static_cast<Message*>(is_in_place ? sealed.words.data() : sealed.pointer()));
     }
 
     static void erase_box(worker* me, void* box) noexcept {

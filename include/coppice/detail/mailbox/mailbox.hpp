@@ -33,15 +33,17 @@ public:
 
     /// Whether one more message needs no check. With no room, each send goes through `admission`.
     [[nodiscard]] bool has_room() const noexcept { return room_ > 0; }
-    void set_room(std::int64_t room) noexcept {
-        room_ = static_cast<std::int32_t>(room > 0 ? room : 0);
-    }
+    void check_each() noexcept { room_ = 0; }
+    void set_room(std::int64_t room) noexcept { room_ = static_cast<std::int32_t>(room > 0 ? room : -1); }
 
-    void reserve() noexcept { ++reserved_, --room_; }
+    /// Whether the last check found nothing amiss but the limit.
+    [[nodiscard]] bool is_only_full() const noexcept { return room_ < 0; }
+
+    void reserve() noexcept { ++reserved_, use_room(); }
     void unreserve() noexcept { --reserved_; }
     void count_put(bool was_reserved) noexcept {
         ++put_;
-        was_reserved ? --reserved_ : --room_;
+        was_reserved ? unreserve() : use_room();
     }
     void count_withdrawn() noexcept { --put_; }
 
@@ -61,15 +63,23 @@ public:
     [[nodiscard]] std::int64_t taken() const noexcept {
         return taken_.load(std::memory_order_relaxed);
     }
-    void count_taken(std::int64_t count = 1) noexcept {
+    void count_taken(std::int64_t count) noexcept {
         taken_.store(taken() + count, std::memory_order_relaxed);
+    }
+
+    /// Counts one, and returns `is_release_due`.
+    [[nodiscard]] bool take_one() noexcept {
+        const std::int64_t count = taken() + 1;
+        taken_.store(count, std::memory_order_relaxed);
+        return is_release_due(count);
     }
 
     /// Whether so many are taken that someone in line may be due its release. The count that it
     /// compares with wraps around, and is relaxed like `taken`.
-    [[nodiscard]] bool is_release_due() const noexcept {
+    [[nodiscard]] bool is_release_due() const noexcept { return is_release_due(taken()); }
+    [[nodiscard]] bool is_release_due(std::int64_t count) const noexcept {
         const std::uint32_t due = release_at_.load(std::memory_order_relaxed);
-        return static_cast<std::int32_t>(static_cast<std::uint32_t>(taken()) - due) >= 0;
+        return static_cast<std::int32_t>(static_cast<std::uint32_t>(count) - due) >= 0;
     }
     void release_at(std::int64_t count_of_taken) noexcept {
         release_at_.store(static_cast<std::uint32_t>(count_of_taken), std::memory_order_relaxed);
@@ -81,6 +91,10 @@ public:
     letter_queue queue;
 
 private:
+    void use_room() noexcept {
+        if (has_room()) --room_;
+    }
+
     std::int64_t put_ = 0;
     std::int32_t room_;
     std::int32_t reserved_ = 0;

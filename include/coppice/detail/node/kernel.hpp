@@ -192,7 +192,10 @@ public:
     explicit todo(worker* thread) noexcept : me(thread) {}
     todo(const todo&) = delete;
     todo& operator=(const todo&) = delete;
-    [[COPPICE_ALWAYS_INLINE]] ~todo() {
+    [[COPPICE_ALWAYS_INLINE]] ~todo() { catch_up(); }
+
+    /// Does it all now. The caller holds no lock.
+    [[COPPICE_ALWAYS_INLINE]] void catch_up() noexcept {
         if (home_ != nullptr) [[unlikely]]
             finish();
     }
@@ -202,7 +205,7 @@ public:
     void alert(kernel& home) noexcept;
 
     /// Pays for one unit of work, unless the slice has run out.
-    [[nodiscard]] bool spend() noexcept { return budget_ > 0 && budget_-- > 0; }
+    [[nodiscard]] bool spend() noexcept { return spent_ < slice && ++spent_ > 0; }
 
     worker* const me;
 
@@ -212,7 +215,7 @@ private:
 
     kernel* home_ = nullptr;  // It has a reference to this, unless `me` keeps it alive.
     chain<job> jobs_;
-    int budget_ = slice;
+    int spent_ = 0;
     bool alerts_ = false;
 };
 

@@ -85,8 +85,10 @@ COPPICE_INLINE void todo::bind_to(kernel& home) noexcept {
             home_->inject(*next, next->bound_for);
         }
     }
-    if (alerts_) home_->alert();
-    if (me == nullptr || &me->home != home_) home_->release();
+    kernel& home = *std::exchange(home_, nullptr);
+    spent_ = 0;
+    if (std::exchange(alerts_, false)) home.alert();
+    if (me == nullptr || &me->home != &home) home.release();
 }
 
 }  // namespace coppice::detail

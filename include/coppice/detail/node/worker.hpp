@@ -70,35 +70,31 @@ public:
     worker& operator=(const worker&) = delete;
     ~worker();
 
-    // Its run queue. The lock of that is under a solo of its own, which only a thief ends.
+    // Its run queue, for its own thread.
 
-    void push(job& ready, track which) noexcept {
-        const lock::hold held = hold_jobs(this);
+    [[COPPICE_ALWAYS_INLINE]] void push(job& ready, track which) noexcept {
+        const lock::hold held = jobs_guard.take_as_owner();
         jobs.push(ready, which);
     }
 
-    [[nodiscard]] job* pop() noexcept {
-        const lock::hold held = hold_jobs(this);
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] job* pop() noexcept {
+        const lock::hold held = jobs_guard.take_as_owner();
         return jobs.pop();
     }
-
-    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold_jobs(worker* me) noexcept {
-        return jobs_guard_.take(jobs_solo_, me);
-    }
-
-    /// Makes the lock of its queue cheap again, after a theft.
-    void reclaim_jobs() noexcept;
 
     /// Whether its turn may take one more message or start.
     [[nodiscard]] bool may_go_on() const noexcept {
         return budget > 0 && !is_poked.load(std::memory_order_relaxed);
     }
 
+    /// It takes a step that is no message.
+    void count_step() noexcept { --budget, other_steps.add(); }
+
     /// See `in_hook`. Release: the watcher reads the actor.
     void enter_hook(node& of) noexcept { in_hook.store(&of, std::memory_order_release); }
     void leave_hook() noexcept {
-        if (role != worker_role::pooled || in_hook.load(std::memory_order_relaxed) == nullptr) return;
-        const lock::hold held = hold_jobs(this);
+        if (role != worker_role::pooled) return;
+        const lock::hold held = jobs_guard.take_as_owner();
         in_hook.store(nullptr, std::memory_order_relaxed);
     }
 
@@ -116,6 +112,7 @@ public:
     const kernel* const serves;  ///< Its runtime, if that one's jobs may go in its queue.
     node* actor = nullptr;       ///< Whose turn it is.
     run_queue jobs;
+    owned_lock jobs_guard;
     const worker_role role;
 
     /// Its turn is to end after the running handler. Relaxed: it is a request, and carries no data.
@@ -123,10 +120,9 @@ public:
 
     std::int32_t turn_budget = 1;  ///< One turn may take so many messages and starts.
     std::int32_t budget = 0;       ///< This turn has so many left.
-    bool has_failed_start = false;
     tally handled;
     tally restarts;
-    tally steps;  ///< Of all its budgets, and one for each other job.
+    tally other_steps;  ///< These are its starts, resumptions and notices.
 
     /// The actor whose start or stop it is running, for the watcher to time. The lock of its run
     /// queue is held to clear it, so the actor lives while another thread holds that lock.
@@ -144,8 +140,6 @@ public:
     block_cache blocks;
 
 private:
-    lock jobs_guard_;
-    solo jobs_solo_;
     std::uint32_t patience_ = least_patience;
     time_point solo_began_ = end_of_time;
     std::uint64_t random_state_;

@@ -39,21 +39,17 @@ inline constinit spare_domains domains_for_reuse{};
                                                                  std::size_t its_number) noexcept
     : home(of),
       serves(its_role <= worker_role::lone ? &of : nullptr),
+      jobs_guard(of.has_heavy_fence),
       role(its_role),
       timers(serves != nullptr ? of.timers_of(its_number % of.stripes) : of.guests_timers()),
       number(its_number % of.stripes),
       random_state_(of.random(nullptr)) {
-    reclaim_jobs();
     home.enlist(*this);
 }
 
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE worker::~worker() {
     end_solo();
     home.discharge(*this);
-}
-
-COPPICE_INLINE void worker::reclaim_jobs() noexcept {
-    if (home.has_heavy_fence && !jobs_solo_.is_by(this)) jobs_solo_.begin(*this);
 }
 
 /// Ending a solo costs some microseconds. So after each one that was short it waits longer, and a

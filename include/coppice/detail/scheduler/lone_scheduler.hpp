@@ -50,7 +50,7 @@ protected:
     void take_injected() noexcept {
         if (injected_.empty()) return;
         const lock::hold held = guard_.take();
-        const lock::hold own = worker_.hold_jobs(&worker_);
+        const lock::hold own = worker_.jobs_guard.take_as_owner();
         injected_.move_to(worker_.jobs, injected_.size());
     }
 
@@ -64,7 +64,7 @@ protected:
         worker_.enter_hook(actor);
         run_job(worker_, next);
         {
-            const lock::hold held = worker_.hold_jobs(&worker_);
+            const lock::hold held = worker_.jobs_guard.take_as_owner();
             worker_.in_hook.store(nullptr, std::memory_order_relaxed);
         }
         actor.release(&worker_);
@@ -86,7 +86,7 @@ protected:
     /// What its worker still has goes to whoever ends the runtime.
     void join() noexcept override {
         const lock::hold held = guard_.take();
-        const lock::hold own = worker_.hold_jobs(&worker_);
+        const lock::hold own = worker_.jobs_guard.take_as_owner();
         worker_.jobs.move_to(injected_, worker_.jobs.size());
     }
 

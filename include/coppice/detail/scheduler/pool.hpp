@@ -103,7 +103,7 @@ private:
     // These are called under the lock.
     void set_activity(member& it, activity next) noexcept;
     void take_share(member& it) noexcept;
-    void give(worker& from, worker* me, std::uint32_t count) noexcept;
+    void give(worker& me, std::uint32_t count) noexcept;
     [[nodiscard]] std::size_t unstuck() const noexcept {
         return awake_.load(std::memory_order_relaxed) - stuck_;
     }

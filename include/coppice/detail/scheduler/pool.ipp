@@ -136,14 +136,14 @@ inline void pool::take_share(member& it) noexcept {
     constexpr std::uint32_t most = 256;
     const std::size_t takers = seeking_ + wanted_;
     const auto share = static_cast<std::uint32_t>((injected_.size() + takers - 1) / takers);
-    const lock::hold own = it.me.hold_jobs(&it.me);
+    const lock::hold own = it.me.jobs_guard.take_as_owner();
     injected_.move_to(it.me.jobs, takers > 1 && share > most ? most : share);
     if (injected_.empty()) has_stop_request_ = false;
 }
 
-[[COPPICE_NOINLINE]] inline void pool::give(worker& from, worker* me, std::uint32_t count) noexcept {
-    const lock::hold its = from.hold_jobs(me);
-    from.jobs.move_to(injected_, count);
+[[COPPICE_NOINLINE]] inline void pool::give(worker& me, std::uint32_t count) noexcept {
+    const lock::hold own = me.jobs_guard.take_as_owner();
+    me.jobs.move_to(injected_, count);
 }
 
 /// The first that is parked is woken, so a light load stays on one thread and spares can end.
@@ -192,10 +192,8 @@ inline void pool::serve(member& it) noexcept {
     while (job* const next = me.pop()) {
         if (next->kind == job_kind::actor) [[likely]] {
             actor_cell::of(*next).take_turn(me);
-            me.steps.add(static_cast<std::uint64_t>(me.turn_budget - me.budget));
         } else {
             run_other_job(me, *next);
-            me.steps.add();
         }
         if (me.is_poked.load(std::memory_order_relaxed) ||
             me.jobs.size() >= attend_at_.load(std::memory_order_relaxed)) [[unlikely]]
@@ -210,7 +208,6 @@ inline void pool::serve(member& it) noexcept {
     if (me.is_poked.load(std::memory_order_relaxed)) {
         me.is_poked.store(false, std::memory_order_relaxed);
         me.recent_time = now();
-        me.reclaim_jobs();
         me.timers.review(*this, &me, false);
     } else if (me.jobs.empty()) {
         return;
@@ -218,14 +215,14 @@ inline void pool::serve(member& it) noexcept {
     lock::hold held = guard_.take();
     if (it.is_stuck) set_activity(it, activity::working);
     if (unstuck() - seeking_ > wanted_ || stage() == life::abandoned) {
-        give(me, &me, never);
+        give(me, never);
     } else if (forced_ > 1 && me.random() % 4 == 0) {
-        give(me, &me, static_cast<std::uint32_t>(1 + me.random() % 4));
+        give(me, static_cast<std::uint32_t>(1 + me.random() % 4));
     } else if (!injected_.empty()) {
         if (seeking_ == 0) take_share(it);
     } else if (seeking_ > 0 || (parked_ > 0 && unstuck() < wanted_)) {
         const std::uint32_t half = me.jobs.size() / 2;
-        give(me, &me, half < most_given ? half : most_given);
+        give(me, half < most_given ? half : most_given);
     }
     balance(std::move(held));
 }

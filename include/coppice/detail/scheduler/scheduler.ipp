@@ -11,6 +11,7 @@ namespace coppice::detail {
 
 /// A job that is no actor's turn.
 [[COPPICE_NOINLINE]] inline void run_other_job(worker& me, job& next) noexcept {
+    me.other_steps.add();
     if (next.kind == job_kind::operation) return static_cast<operation&>(next).run(&me);
     todo after(&me);
     static_cast<parent_node&>(next).step(after);
@@ -32,10 +33,11 @@ COPPICE_INLINE void scheduler::inject(job& ready, track which) noexcept {
     injected(std::move(held), is_stop_request);
 }
 
-/// A node's lock comes before a run queue's, so this only tries it.
+/// A node's lock comes before a run queue's, so this only tries it. `other` may be `me`.
 [[COPPICE_COLD]] COPPICE_INLINE ref<node> scheduler::actor_in_hook(worker* me, worker& other) noexcept {
     for (spinner patience; other.in_hook.load(std::memory_order_relaxed) != nullptr; patience.wait()) {
-        const lock::hold held = other.hold_jobs(me);
+        std::optional<owned_lock::visit> held;
+        if (me != &other) held.emplace(other.jobs_guard);
         node* const running = other.in_hook.load(std::memory_order_acquire);
         const lock::hold its = running != nullptr ? running->try_hold(me) : lock::hold();
         if (its) return running->retain_held(), ref<node>::adopt(running);

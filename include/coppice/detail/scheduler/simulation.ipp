@@ -83,7 +83,7 @@ private:
 
     [[nodiscard]] job* pick() noexcept {
         if (worker_.jobs.empty()) return nullptr;
-        const lock::hold held = worker_.hold_jobs(&worker_);
+        const lock::hold held = worker_.jobs_guard.take_as_owner();
         return worker_.jobs.pop_any(worker_.random());
     }
 

@@ -74,7 +74,7 @@ inline duration pool::tick(worker& me, time_point now, duration length) noexcept
 inline pool::census pool::take_census(worker& me) noexcept {
     census seen;
     for (member* each = members_.front(); each != nullptr; each = each->behind) {
-        seen.steps += each->me.steps.read();
+        seen.steps += each->me.handled.read() + each->me.other_steps.read();
         lock::hold held = guard_.take();
         if (each->doing < activity::seeking) continue;
         const bool was_poked = each->me.is_poked.exchange(true, std::memory_order_relaxed);
@@ -86,7 +86,10 @@ inline pool::census pool::take_census(worker& me) noexcept {
             ++stuck_;
             each->waits_from = end_of_time;
         }
-        if (!each->me.jobs.empty()) give(each->me, &me, never);
+        if (!each->me.jobs.empty()) {
+            const owned_lock::visit theft(each->me.jobs_guard);
+            each->me.jobs.move_to(injected_, never);
+        }
         held.release();
         look_after_stuck(me, *each);
     }
@@ -194,7 +197,7 @@ inline bool is_for_relief(worker& me, job& it) noexcept {
 
         held = guard_.take();
         set_activity(it, activity::working);
-        const lock::hold own = me.hold_jobs(&me);
+        const lock::hold own = me.jobs_guard.take_as_owner();
         if (me.jobs.empty() || stage() != life::open) break;
         const track which = me.jobs.next_track();
         unsorted.push(*me.jobs.pop(), which);

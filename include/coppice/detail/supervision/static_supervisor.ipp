@@ -103,7 +103,7 @@ COPPICE_INLINE void static_supervisor::child_ended(todo& after, node& child,
     decide_if_settled(after);
 }
 
-COPPICE_INLINE void static_supervisor::hear_end(todo& after, node& child,
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::hear_end(todo& after, node& child,
                                                 const exit_reason& exit) noexcept {
     slot& its = slots_[child.position()];
     const bool was_commanded = std::exchange(its.is_commanded, false);
@@ -133,7 +133,7 @@ COPPICE_INLINE void static_supervisor::hear_end(todo& after, node& child,
     }
 }
 
-COPPICE_INLINE void static_supervisor::restart_after(todo& after, node& child,
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::restart_after(todo& after, node& child,
                                                      const exit_reason& exit) noexcept {
     if (!charge(after, child, exit)) return;
     if (!child.spec.backoff.enabled()) return mark_due(after, range_of(child));
@@ -146,7 +146,7 @@ COPPICE_INLINE void static_supervisor::restart_after(todo& after, node& child,
     mark_due(after, held_back);
 }
 
-COPPICE_INLINE void static_supervisor::mark_due(todo& after, child_range range) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::mark_due(todo& after, child_range range) noexcept {
     for (std::size_t at = range.first; at < range.last; ++at) {
         slot& its = slots_[at];
         node& child = *its.child;
@@ -301,7 +301,7 @@ COPPICE_INLINE bool static_supervisor::sweep(todo& after) noexcept {
 
 // Questions.
 
-COPPICE_INLINE child_range static_supervisor::range_of(const node& child) const noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline child_range static_supervisor::range_of(const node& child) const noexcept {
     if (!rules.is_built_in) return custom_ranges_[child.position()];
     return rules.strategy(child.position(), size_);
 }

@@ -188,9 +188,9 @@ private:
     }
 
     template <class Message>
-    static void handle(actor_cell& untyped, void* place, request* ask) {
+    static void handle(actor_cell& untyped, request* ask) {
         hosted& me = of(untyped);
-        Message& message = *std::launder(static_cast<Message*>(place));
+        Message& message = layout<Message>::open(untyped.box.slot);
         using reply = reply_t<Message>;
         using choice = handler_choice<Actor, Message>;
         if constexpr (!can_handle<Message>()) {
@@ -204,7 +204,7 @@ private:
     }
 
     /// A flush has the same entry, and needs nothing done.
-    static void call_drain_hook(actor_cell& cell, void* /*nothing*/, request* flush) {
+    static void call_drain_hook(actor_cell& cell, request* flush) {
         if (flush != nullptr) return;
         hosted& me = of(cell);
         if constexpr (drains_with<Actor, context&>) {
@@ -357,7 +357,7 @@ public:
         .prepare = &prepare,
         .construct = &construct,
         .call_start_hook = &hosted<Actor>::call_start_hook,
-        .call_stop_hook = &hosted<Actor>::call_stop_hook,
+        .call_stop_hook = std::is_final_v<Actor> || names_stop_hook<Actor> ? &hosted<Actor>::call_stop_hook : nullptr,
         .destruct = &hosted<Actor>::destruct,
         .drop_arguments = &drop_arguments,
         .admit = &admit,
