@@ -106,7 +106,7 @@ if has_asio
   test('asio', executable('asio_tests', 'embed/asio_test.cpp', dependencies: [suite_dep, asio_dep]), suite: 'asio')
 endif
 
-foreach model : ['hand_over', 'lock', 'park', 'shards']
+foreach model : ['park', 'run_queue', 'solo']
   test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: long)
 endforeach
 

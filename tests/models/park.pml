@@ -1,17 +1,18 @@
-/* pool.ipp and parker.hpp: two workers, the watcher, and an outside thread that queues
- * jobs at any moment, or arms a timer that queues one. One job may block for ever. Every job is begun
- * within two ticks of being queued.
+/* pool.ipp and watcher.ipp: two workers, the watcher, and an outside thread that queues jobs at any
+ * moment, or arms a timer that queues one. One job may queue another and then block for ever. Every
+ * job is begun. An atomic block stands for a hold of the pool's lock. One tick may come at any moment,
+ * and the others when every thread waits.
  *
  * variant TIMER: the last job comes by a timer
- * variant HEAVY: the workers were heavy when they parked
+ * variant SHARED: two workers are wanted
  *
- * fault WAKEUP_WITHOUT_MUTEX: a wakeup does not wait for the sleeper to be on the condition
- * fault SLEEP_WITHOUT_CAS: a sleeper overwrites a wakeup that has just come
- * fault WATCHER_LEFT_ASLEEP: a worker begins without waking the watcher
- * fault NEVER_HEAVY: the watcher does not count a blocked worker as heavy
- * fault TIMER_UNHEARD in TIMER: a timer that is armed does not wake the watcher
- * fault NO_CASCADE in HEAVY: a heavy worker calls no other before it begins a job
- * fault CALL_NOT_ANSWERED: a worker that was called stays counted as on its way
+ * fault PARKS_WITHOUT_LOOKING: a worker parks with no last look at the pool's queue
+ * fault WAKEUP_IS_FORGOTTEN: a wakeup that comes before its thread sleeps is lost
+ * fault WATCHER_LEFT_ASLEEP: a worker is woken, and the ticks do not begin
+ * fault STUCK_STILL_COUNTS: a worker that is stuck counts among those that are wanted
+ * fault NO_THEFT: a worker that is stuck keeps its jobs
+ * fault NO_CASCADE in SHARED: a worker that has taken its share wakes no other for the rest
+ * fault LOOKS_BEFORE_SAYING_SO in TIMER: the watcher reads the timers before it asks for alerts
  */
 #define JOBS 2
 #define WATCHER 2
@@ -19,181 +20,135 @@
 #ifndef TIMER
 #define TIMER 0
 #endif
-#ifndef HEAVY
-#define HEAVY 0
+#ifdef SHARED
+#define WANTED 2
+#else
+#define WANTED 1
 #endif
 
-mtype = { quiet, asleep, woken };
-mtype parker[3] = quiet;
-bool mutex[3], on_condition[3];
+mtype = { parked, seeking, working };
+mtype doing[2] = parked;
+bool is_woken[3], is_asleep[3], is_poked[2], is_stuck[2], is_ticking, has_blocked;
+bool has_timer, wants_alerts, knows_timer, ticks;
+byte injected, own[2], queued, begun, early_ticks = 1, late_ticks = 4;
 
-bool lock, is_due[3], parked[2], is_called[2], awake[2], heavy[2] = HEAVY, old_turn[2];
-bool armed, knows_timer, ticking, has_worked, has_blocked;
-byte listed, jobs, begun, light, called, early_ticks = 1 - TIMER - HEAVY, late_ticks = 2;
+#ifdef STUCK_STILL_COUNTS
+#define COUNTS(whom) (doing[whom] != parked)
+#else
+#define COUNTS(whom) (doing[whom] != parked && !is_stuck[whom])
+#endif
+#define MAY_WAKE (injected > 0 && doing[0] != seeking && doing[1] != seeking && COUNTS(0) + COUNTS(1) < WANTED)
 
-inline acquire() { atomic { !lock -> lock = true } }
+inline unpark(whom) {
+#ifdef WAKEUP_IS_FORGOTTEN
+    is_woken[whom] = is_woken[whom] || is_asleep[whom]
+#else
+    is_woken[whom] = true
+#endif
+}
 
-inline fire(whom) {
+/* It decides under the lock, and `wake` follows with none. */
+inline balance() {
     if
-    :: atomic { parker[whom] == asleep -> parker[whom] = woken };
-#ifndef WAKEUP_WITHOUT_MUTEX
-        !mutex[whom];
+    :: MAY_WAKE && doing[0] == parked -> called = 1
+    :: MAY_WAKE && doing[0] != parked && doing[1] == parked -> called = 2
+    :: else
+    fi;
+    if
+    :: called > 0 ->
+        doing[called - 1] = seeking;
+#ifndef WATCHER_LEFT_ASLEEP
+        hurries = !is_ticking; is_ticking = true
 #endif
-        on_condition[whom] = false
-    :: atomic { parker[whom] != asleep -> parker[whom] = woken }
+    :: else
     fi
 }
 
-inline wait(me, timed) {
-    if
-    :: parker[me] != woken ->
-        mutex[me] = true;
-#ifdef SLEEP_WITHOUT_CAS
-        parker[me] = asleep;
-#else
-        atomic { if :: parker[me] == quiet -> parker[me] = asleep :: else fi };
-#endif
-        do
-        :: parker[me] != woken ->
-            atomic { on_condition[me] = true; mutex[me] = false };
-            atomic {
-                if
-                :: !on_condition[me]
-                :: timed && early_ticks > 0 -> early_ticks--
-                :: timed && timeout && late_ticks > 0 -> late_ticks--
-                fi;
-                on_condition[me] = false; mutex[me] = true
-            };
-            if :: timed -> break :: else fi
-        :: else -> break
-        od;
-        mutex[me] = false
-    :: else
-    fi;
-    parker[me] = quiet
-}
-
-/* One that is due already is left to whoever has taken it. */
-inline wake(sleeper) { listed = listed | (is_due[sleeper] -> 0 : 1 << sleeper); is_due[sleeper] = true }
-
-inline wake_watcher() {
-#ifndef WATCHER_LEFT_ASLEEP
-    ticking = true; wake(WATCHER)
-#else
-    skip
-#endif
-}
-
-inline call(whom) { parked[whom] = false; is_called[whom] = true; called++; wake(whom) }
-
-inline react() {
-    atomic {
-        if
-        :: light == 0 && called == 0 && jobs > 0 && parked[0] -> call(0)
-        :: light == 0 && called == 0 && jobs > 0 && parked[1] -> call(1)
-        :: else
-        fi;
-#ifndef TIMER_UNHEARD
-        if :: armed && !knows_timer -> knows_timer = true; wake_watcher() :: else fi;
-#endif
-        if :: light > 0 && !ticking -> wake_watcher() :: else fi
-    }
-}
-
-/* The holder takes every wakeup with it, and fires them without the lock. */
-inline lend() {
-    atomic { taken = listed; listed = 0; lock = false };
-    do
-    :: atomic { taken != 0 ->
-            next = (taken & 1 -> 0 : (taken & 2 -> 1 : 2));
-            taken = taken & ~(1 << next); is_due[next] = false };
-        fire(next)
-    :: atomic { taken == 0 -> next = 0 }; break
-    od
-}
-
-inline set_heavy(whom, now) {
-    light = light + heavy[whom] - now; heavy[whom] = now
+inline wake() {
+    atomic { if :: called > 0 -> unpark(called - 1); called = 0 :: else fi };
+    atomic { if :: hurries -> unpark(WATCHER); hurries = false :: else fi }
 }
 
 active [2] proctype worker() {
-    byte me = _pid, next, taken;
-    acquire();
+    byte me = _pid, called;
+    bool hurries;
     do
-    ::  if
-        :: jobs > 0 ->
-            atomic {
-                awake[me] = true; light = light + 1 - heavy[me];
-                if :: !ticking -> wake_watcher() :: else fi
-            };
-            do
-            ::  atomic {
-                    jobs > 0 && (heavy[me] || light == 1) ->
-                    jobs--; begun++; late_ticks = 2; old_turn[me] = false;
+    :: doing[me] == parked ->
+        is_asleep[me] = true;
+        atomic { is_woken[me] -> is_woken[me] = false; is_asleep[me] = false; is_poked[me] = false }
+    :: atomic { doing[me] != parked && own[me] > 0 -> own[me]--; begun++; late_ticks = 4 };
+        if
+        :: atomic { !has_blocked -> has_blocked = true; own[me]++; queued++ }; false
+        :: atomic { is_poked[me] = false; is_stuck[me] = false }
+        fi
+    :: atomic { doing[me] != parked && own[me] == 0 && injected > 0 ->
+            doing[me] = working; is_stuck[me] = false; injected--; own[me]++;
 #ifndef NO_CASCADE
-                    if :: heavy[me] -> react() :: else fi;
+            balance();
 #endif
-                    /* No job is left to wait for a tick behind a heavy worker while another is parked. */
-                    assert(!heavy[me] || jobs == 0 || light + called > 0 || !parked[1 - me])
-                };
-                lend();
-                if :: atomic { !has_blocked -> has_blocked = true }; false :: skip fi;
-                atomic { acquire(); if :: set_heavy(me, 0) :: set_heavy(me, 1) fi }
-            :: else -> break
-            od;
-            atomic { light = light - 1 + heavy[me]; awake[me] = false; has_worked = true }
-        :: else
-        fi;
-        atomic { parked[me] = true; react() }; lend();
-        wait(me, false);
-        atomic {
-            acquire();
-            parked[me] = false;
-#ifndef CALL_NOT_ANSWERED
-            called = called - is_called[me];
+            /* No job is left to wait for a tick while a worker that is wanted is parked. */
+            assert(!MAY_WAKE || doing[1 - me] != parked)
+        };
+        wake()
+    :: atomic { doing[me] == working && own[me] == 0 && injected == 0 -> doing[me] = seeking; is_stuck[me] = false }
+#ifdef PARKS_WITHOUT_LOOKING
+    :: doing[me] != parked && own[me] == 0 && injected == 0 -> atomic { doing[me] = parked; is_stuck[me] = false }
+#else
+    :: atomic { doing[me] != parked && own[me] == 0 && injected == 0 -> doing[me] = parked; is_stuck[me] = false }
 #endif
-            is_called[me] = false
-        }
     od
 }
 
-inline check_on(whom) {
+inline count(whom) {
     if
-    :: awake[whom] ->
-#ifndef NEVER_HEAVY
-        /* The waiting jobs may block too, so the worker that is called will call the next. */
-        if :: old_turn[whom] && !heavy[whom] && jobs > 0 && parked[1 - whom] -> heavy[1 - whom] = true :: else fi;
-        if :: old_turn[whom] -> set_heavy(whom, 1) :: else fi;
+    :: doing[whom] == working && is_poked[whom] ->
+        is_stuck[whom] = true;
+#ifndef NO_THEFT
+        injected = injected + own[whom]; own[whom] = 0
 #endif
-        old_turn[whom] = true
     :: else
-    fi
+    fi;
+    is_poked[whom] = doing[whom] != parked
 }
 
-/* One tick may come at any moment, and two for each job when everyone else waits. */
 active proctype watcher() {
-    byte next, taken, timed;
+    byte called;
+    bool hurries;
     do
-    ::  atomic {
-            acquire();
-            check_on(0); check_on(1);
-            ticking = has_worked || called > 0 || awake[0] || awake[1];
-            has_worked = false;
-            /* A timer that it has slept for is due. */
-            if :: armed && timed == 2 -> armed = false; jobs++; late_ticks = 2 :: else fi;
-            knows_timer = armed;
-            timed = (armed -> 2 : ticking);
-            if :: armed -> late_ticks = 2 :: else fi;
-            react()
+    ::  wants_alerts = false;
+        ticks = is_ticking;
+#ifdef LOOKS_BEFORE_SAYING_SO
+        knows_timer = has_timer; wants_alerts = true;
+#else
+        wants_alerts = true; knows_timer = has_timer;
+#endif
+        is_asleep[WATCHER] = true;
+        atomic {
+            if
+            :: is_woken[WATCHER] -> is_woken[WATCHER] = false
+            :: knows_timer -> has_timer = false; injected++; late_ticks = 4; balance()
+            :: ticks && (early_ticks > 0 || timeout && late_ticks > 0) ->
+                if :: early_ticks > 0 -> early_ticks-- :: else -> late_ticks-- fi;
+                /* A tick is needed only to get round a worker that is blocked. */
+                assert(injected == 0 || doing[0] != parked || doing[1] != parked);
+                count(0); count(1);
+                is_ticking = doing[0] != parked || doing[1] != parked || injected > 0;
+                balance()
+            fi;
+            is_asleep[WATCHER] = false
         };
-        lend();
-        wait(WATCHER, timed)
+        wake()
     od
 }
 
 active proctype outside() {
-    byte next, taken, queued;
-    do :: atomic { queued < JOBS && !lock -> lock = true; queued++; if :: TIMER && queued == JOBS -> armed = true :: else -> jobs++ fi; react() }; lend() od
+    byte called, sent;
+    bool hurries;
+    do
+    :: atomic { sent < JOBS - TIMER -> sent++; queued++; injected++; balance() }; wake()
+    :: atomic { TIMER && sent == JOBS - 1 -> sent++; queued++; has_timer = true };
+        if :: wants_alerts -> unpark(WATCHER) :: else fi
+    od
 }
 
-active proctype at_rest() { timeout && (late_ticks == 0 || !(ticking || knows_timer)) -> assert(begun == JOBS) }
+active proctype at_rest() { timeout && (late_ticks == 0 || !ticks) -> assert(begun == queued) }

@@ -9,7 +9,8 @@ TOP = pathlib.Path(__file__).resolve().parents[2] / "include" / "coppice"
 # The public headers that hold plain values and interfaces, which the core uses too.
 VOCABULARY = {"error", "event", "exit_reason", "node_info", "observer", "printable", "restart_type",
               "result", "strategy", "time", "version"}
-CORE = ["detail/base", "detail/shard", "detail/control", "detail/actor", "detail/exec"]
+CORE = ["detail/base", "detail/node", "detail/supervision", "detail/mailbox", "detail/actor",
+        "detail/scheduler"]
 FACES = ["public", "detail/typed"]
 
 MAY_INCLUDE = {room: {"vocabulary", *CORE[:at + 1]} for at, room in enumerate(CORE)}
@@ -39,7 +40,7 @@ for file in sorted(TOP.rglob("*pp")):
     if room == "detail/base":
         faults += [f"{path} includes {each}, but detail/base knows no actors" for each in included
                    if room_of(each) == "vocabulary" and each.stem not in ("time", "version")]
-    if room not in CORE and re.search(r"\b(control|shard)_lock\b", text):
+    if room not in CORE and re.search(r"\block::hold\b", text):
         faults.append(f"{path} uses a lock, which only the core may")
 
 graphlib.TopologicalSorter(graph).prepare()

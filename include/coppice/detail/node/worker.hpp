@@ -197,7 +197,7 @@ T& make_in_block(worker* me, Arguments&&... arguments) {
 
 template <class T>
 void erase_from_block(worker* me, T& made) noexcept {
-    made.~T();
+    made.T::~T();
     give_block(me, std::addressof(made), block_for<T>);
 }
 

@@ -2,7 +2,7 @@
 //
 // Jobs pass between workers only through `injected_`. A worker that has run out *seeks* there for a
 // moment, and then parks. One that has two jobs or more gives half, if another seeks or may be woken.
-// tests/models/pool.pml models this.
+// tests/models/park.pml and run_queue.pml model this.
 #pragma once
 
 #include <coppice/detail/scheduler/scheduler.hpp>
