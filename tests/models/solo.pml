@@ -69,6 +69,7 @@ inline hold() {
         :: soloist != me
 #endif
         :: else ->
+            skip;
             if
 #ifdef IGNORES_HOLDER
             :: false
@@ -86,6 +87,7 @@ inline hold() {
 }
 
 inline begin_solo() {
+    skip;
     if
 #ifdef NO_CLAIM
     :: true ->
@@ -98,6 +100,7 @@ inline begin_solo() {
 }
 
 inline resign() {
+    skip;
     if
     :: claimant == me ->
         atomic { if :: soloist == me -> soloist = NOBODY :: else fi };
@@ -119,6 +122,8 @@ active [2] proctype worker() {
 active proctype outsider() {
     byte me = OUTSIDER;
     hold_shared();
+    /* This is for another lock of the same solo. */
+    end_unless_mine();
     hold_shared();
     finished++
 }

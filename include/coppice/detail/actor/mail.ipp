@@ -102,7 +102,7 @@ COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
 
 /// The messages count as lost at once. Their destructors are users' code, so its own turn throws
 /// them away.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
+COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     sorter* const order = sorting();
     if (!has_mail() && order == nullptr && !box.has_line) return;
     if (order != nullptr) order->give_up_all(box.batch);

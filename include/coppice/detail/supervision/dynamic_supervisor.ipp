@@ -52,7 +52,7 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
     return {.is_held = first_held_ != nullptr};
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after,
+[[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after,
                                                                             node& child,
                                                                             watch* done) noexcept {
     const holds held = hold_for(after, child.record.stripe, child.spec.is_supervisor);

@@ -122,7 +122,7 @@ COPPICE_INLINE void supervisor_node::free_waits(worker* me) const noexcept {
 
 // Its step.
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::wake(todo& after) noexcept {
+COPPICE_INLINE void supervisor_node::wake(todo& after) noexcept {
     if (has_left_) return;
     is_steady_.store(false, std::memory_order_relaxed);
     is_woken_ = true;
@@ -149,7 +149,7 @@ COPPICE_INLINE supervisor_node::errand supervisor_node::next_errand(todo& after)
     return is_woken_ ? errand::again : errand::none;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
+COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
     worker* const me = after.me;
     for (;;) {
         lock::hold held = hold(me);
