@@ -55,36 +55,36 @@ public:
     }
 
     /// "sessions/session#7/reader".
-    [[nodiscard]] std::string path() const { return detail::path_of(actor_); }
+    [[nodiscard]] std::string path() const { return detail::path_of(cell()); }
 
     /// Virtual time in a simulation.
-    [[nodiscard]] time_point now() const noexcept { return actor_.home.now(); }
+    [[nodiscard]] time_point now() const noexcept { return cell().home.now(); }
 
     /// 64 bits that a simulation's seed decides. Not for secrets.
-    [[nodiscard]] std::uint64_t random() const noexcept { return actor_.home.random(actor_.this_worker()); }
+    [[nodiscard]] std::uint64_t random() const noexcept { return cell().home.random(cell().this_worker()); }
 
     /// The instance crashes, or fails to start, when this handler or hook returns.
     void fail(std::string_view reason) noexcept {
-        actor_.fail(exit_kind::crashed, reason);
+        cell().fail(exit_kind::crashed, reason);
     }
 
     /// The instance ends cleanly when this handler or hook returns.
-    void stop() noexcept { actor_.quit(); }
+    void stop() noexcept { cell().quit(); }
 
     /// In `on_start`: the child counts as stopped (OTP's `ignore`). Elsewhere the same as `stop()`.
     void decline() noexcept {
-        if (actor_.reached() != detail::stage::starting) return stop();
-        actor_.fail(exit_kind::declined, {});
+        if (cell().reached() != detail::stage::starting) return stop();
+        cell().fail(exit_kind::declined, {});
     }
 
     /// Tells the observer, in a `stuck` event, that this actor cannot get on with its work.
-    void report_stuck(std::string_view why) const noexcept { detail::report_stuck(actor_, why); }
+    void report_stuck(std::string_view why) const noexcept { detail::report_stuck(cell(), why); }
 
     /// Fires when this instance is told to stop, or crashes. The token may go to any thread.
-    [[nodiscard]] std::stop_token stop_token() { return actor_.stop_token(); }
+    [[nodiscard]] std::stop_token stop_token() { return cell().stop_token(); }
 
     [[nodiscard]] pending<void> sleep(any_duration delay) {
-        return detail::backstage::make<pending<void>>(detail::begin_sleep(actor_, delay.value()));
+        return detail::backstage::make<pending<void>>(detail::begin_sleep(cell(), delay.value()));
     }
 
     /// Completes at once if the mailbox is below its limit, or else once it has drained to half.
@@ -93,7 +93,7 @@ public:
         detail::actor_cell* const to = detail::backstage::node_of(in);
         detail::ref<detail::operation> wait;
         const errc known = to != nullptr
-                               ? detail::wait_for_room(actor_, *to, detail::backstage::indexes_of(in), wait)
+                               ? detail::wait_for_room(cell(), *to, detail::backstage::indexes_of(in), wait)
                                : errc::not_running;
         if (!wait) return detail::backstage::make<pending<void>>(known);
         return detail::backstage::make<pending<void>>(std::move(wait));
@@ -104,8 +104,8 @@ public:
     [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
         any_duration timeout = forever) {
         auto wait = detail::make_operation<detail::request_for<T>>(
-            actor_.this_worker(), actor_, detail::need::nothing, timeout.value());
-        detail::begin_wait_for_callback(actor_, *wait);
+            cell().this_worker(), cell(), detail::need::nothing, timeout.value());
+        detail::begin_wait_for_callback(cell(), *wait);
         auto callback = detail::backstage::make<completion<T>>(
             detail::backstage::make<reply_to<T>>(wait.get()));
         return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
@@ -117,7 +117,7 @@ public:
         std::vector<result<typename Pending::value_type>> outcomes;
         outcomes.reserve(all.size());
         // However many there are, a stop counts them as one wait.
-        std::uint8_t& refusals = actor_.waits()->refusals;
+        std::uint8_t& refusals = cell().waits()->refusals;
         const std::uint8_t before = refusals;
         for (Pending& each : all) {
             refusals = before;
@@ -160,7 +160,7 @@ public:
             make_notice(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
                 return convert(detail::backstage::take(from));
             });
-        piped->begin_pipe(actor_.this_worker(), under_way);
+        piped->begin_pipe(cell().this_worker(), under_way);
         return detail::backstage::make<subscription>(std::move(piped));
     }
 
@@ -211,7 +211,7 @@ public:
         std::size_t most = 1024;
         if constexpr (requires { Actor::max_tasks; }) most = Actor::max_tasks;
         detail::ref<detail::notice> running =
-            detail::launch_in_background(actor_, std::move(body), most);
+            detail::launch_in_background(cell(), std::move(body), most);
         if (!running) return error(errc::full, "the actor has its max_tasks");
         return detail::backstage::make<subscription>(std::move(running));
     }
@@ -219,7 +219,7 @@ public:
     /// The actor's one `T`, which is made at the first call and outlives its restarts.
     template <std::default_initializable T>
     [[nodiscard]] T& kept() {
-        detail::keepsake*& first = actor_.own_extras().keepsakes;
+        detail::keepsake*& first = cell().own_extras().keepsakes;
         for (detail::keepsake* each = first; each != nullptr; each = each->behind) {
             if (each->type == detail::id_of<T>)
                 return static_cast<detail::kept_value<T>*>(each)->value;
@@ -243,21 +243,27 @@ private:
                                        rule::an_urgent_message_cannot_be_deferred<Messages>>() &&
                        ...));
         const std::array<detail::message_index, sizeof...(Messages)> types{
-            detail::own_index<Actor, Messages>(actor_)...};
-        detail::set_deferred(actor_, types, is_deferred);
+            detail::own_index<Actor, Messages>(cell())...};
+        detail::set_deferred(cell(), types, is_deferred);
     }
 
-    explicit context(detail::actor_cell& of) noexcept : actor_(of) {}
+    context() noexcept = default;
+
+    /// It lies right behind its actor's cell, and so needs no pointer to that.
+    [[nodiscard]] detail::actor_cell& cell() const noexcept {
+        auto* const bytes = reinterpret_cast<std::byte*>(const_cast<context*>(this));
+        return *std::launder(reinterpret_cast<detail::actor_cell*>(bytes - sizeof(detail::actor_cell)));
+    }
 
     /// The actor may be of a class that derives from the one that lists `Messages`.
     template <class... Messages>
     address<Messages...> address_as(messages<Messages...> /*list*/) const {
-        if (*actor_.spec.protocol == detail::id_of<messages<Messages...>>) {
-            return detail::backstage::make<address<Messages...>>(detail::ref<detail::node>(actor_));
+        if (*cell().spec.protocol == detail::id_of<messages<Messages...>>) {
+            return detail::backstage::make<address<Messages...>>(detail::ref<detail::node>(cell()));
         }
         const std::array<detail::message_index, sizeof...(Messages)> indexes{
-            detail::index_in(actor_, detail::id_of<Messages>, detail::type_name<Messages>)...};
-        return detail::backstage::make<address<Messages...>>(actor_, indexes);
+            detail::index_in(cell(), detail::id_of<Messages>, detail::type_name<Messages>)...};
+        return detail::backstage::make<address<Messages...>>(cell(), indexes);
     }
 
     template <class First, class... Rest>
@@ -275,13 +281,13 @@ private:
 
     template <class Actor, class Make>
     detail::ref<detail::notice> make_notice(Actor* /*me*/, Make make) {
-        return detail::make_operation<detail::notice_from<Actor, Make>>(actor_.this_worker(), actor_, std::move(make));
+        return detail::make_operation<detail::notice_from<Actor, Make>>(cell().this_worker(), cell(), std::move(make));
     }
 
     template <class Actor, class Make>
     subscription set_timer(Actor* me, duration delay, duration period, Make make) {
         detail::ref<detail::notice> timer = make_notice(me, std::move(make));
-        timer->begin_timer(actor_.this_worker(), delay, period);
+        timer->begin_timer(cell().this_worker(), delay, period);
         return detail::backstage::make<subscription>(std::move(timer));
     }
 
@@ -290,8 +296,6 @@ private:
             return detail::backstage::make<pending<exit_reason>>(errc::not_running);
         return detail::backstage::make<pending<exit_reason>>(detail::begin_watch(*peer, detail::need::exit));
     }
-
-    detail::actor_cell& actor_;
 };
 
 }  // namespace coppice

@@ -61,11 +61,6 @@ struct backstage {
     }
 
     template <class Face>
-    static auto& actor_of(const Face& face) noexcept {
-        return face.actor_;
-    }
-
-    template <class Face>
     static auto* operation_of(Face& face) {
         return face.under_way();
     }

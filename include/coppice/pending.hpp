@@ -49,11 +49,6 @@ inline bool may_block(const domain& of) noexcept { return of.this_worker() == nu
 
 /// The first start of a dynamic child or a tree. It needs no operation until someone waits for it.
 struct first_start {
-    [[nodiscard]] bool has_outcome() const noexcept {
-        const lock::hold held = child->hold(child->this_worker());
-        return child->first_outcome().has_value();
-    }
-
     ref<node> child;
 };
 struct no_start {};
@@ -74,7 +69,7 @@ public:
     /// Whether `get()` would return without waiting.
     [[nodiscard]] bool ready() const noexcept {
         if constexpr (detail::names_node<T>) {
-            if (start_.child && !operation_) return start_.has_outcome();
+            if (start_.child && !operation_) return start_.child->has_first_outcome();
         }
         return !operation_ || operation_->done();
     }

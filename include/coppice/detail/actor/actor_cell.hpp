@@ -235,7 +235,7 @@ private:
     COPPICE_INLINE void reviewed(worker* me) noexcept override;
 
     [[nodiscard]] bool needs_admission(const worker* me, terms how) const noexcept;
-    [[nodiscard]] bool extend_last_pause(const worker* me, terms how) noexcept;
+    [[nodiscard]] bool extend_last_pause(worker* me, terms how) noexcept;
     actor_extras& add_extras(worker* me);
     actor_waits& add_own_waits();
     void set_activity(activity_index to) noexcept { activity_.store(to, std::memory_order_relaxed); }
@@ -250,8 +250,8 @@ private:
     [[nodiscard]] step next_step_when_running(todo& after, bool& may_refill) noexcept;
     [[nodiscard]] bool live(todo& after, lock::hold& held, step& next) noexcept;
     [[nodiscard]] bool tend_suspended_hook(todo& after, lock::hold& held, step& next) noexcept;
-    template <class Code>
-    void without_lock(todo& after, lock::hold& held, Code code) noexcept;
+    [[nodiscard]] bool is_streamed_to(const worker& me) const noexcept;
+    void hurry_receiver(worker& me) const noexcept;
     void rest(todo& after, step last) noexcept;
     void start_clock(todo& after) noexcept;
     void check_deadline(todo& after) noexcept;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/actor/turn.ipp>
+#include <coppice/detail/node/node.ipp>
 #include <coppice/detail/supervision/restart_rules.hpp>
 
 #include <optional>
@@ -168,13 +169,10 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
 
 // The two in turn.
 
-template <class Code>
-[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::without_lock(todo& after, lock::hold& held, Code code) noexcept {
+/// Users' code may follow, and nothing that has been decided is to wait for that.
+[[COPPICE_ALWAYS_INLINE]] inline void let_go(todo& after, lock::hold& held) noexcept {
     held.release();
     after.catch_up();
-    code();
-    after.catch_up();
-    held = hold(after.me);
 }
 
 /// It is starting or stopping. Returns whether it has ended the wait, and otherwise sets `next`.
@@ -184,10 +182,10 @@ template <class Code>
     if (must_cancel_ || abandons) {
         must_cancel_ = false;
         if (abandons) report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
-        without_lock(after, held, [&] {
-            end_waits_and_fire_token(me);
-            if (abandons) resume(me, true);
-        });
+        let_go(after, held);
+        end_waits_and_fire_token(me);
+        if (abandons) resume(me, true);
+        held = hold(&me);
         return true;
     }
     arm_deadline(after, std::exchange(me.hook_began, end_of_time));
@@ -203,7 +201,9 @@ template <class Code>
     for (bool has_failed_start = false;;) {
         if (has_chores_) {
             has_chores_ = false;
-            without_lock(after, held, [&] { tidy(me); });
+            let_go(after, held);
+tidy(me);
+held = hold(&me);
             continue;
         }
         if (phase_ == phase::down) return next = (has_left_ = is_retired_) ? step::leave : step::wait, false;
@@ -217,13 +217,19 @@ template <class Code>
             // After a start that has failed, others have their turns before the next.
             if (has_failed_start || !me.may_go_on()) return next = step::yield, false;
             start_clock(after);
-            without_lock(after, held, [&] { start_instance(me); });
+            let_go(after, held);
+start_instance(me);
+held = hold(&me);
             if (is_suspended_) continue;
         }
         if (stage_ == stage::starting && !has_failed_) {
             finish_start(after);
             if (phase_ == phase::running && is_static_child())
-                without_lock(after, held, [&] { parent->child_started(after, *this); });
+            {
+                held.release();
+                parent->child_started(after, *this);
+                held = hold(&me);
+            }
             if (has_chores_) continue;
         }
 
@@ -236,14 +242,17 @@ template <class Code>
         } else {
             begin_stop(after);
         }
-        without_lock(after, held, [&] {
-            if (!has_stopped) stop_instance(me);
-            if (!is_suspended_) destroy_instance(me);
-        });
+        let_go(after, held);
+        if (!has_stopped) stop_instance(me);
+        if (!is_suspended_) destroy_instance(me);
+        held = hold(&me);
         if (is_suspended_) continue;
         has_failed_start = !has_started_;
         finish_instance(after);
-        without_lock(after, held, [&] { parent->child_ended(after, *this, me.verdict); });
+        held.release();
+        parent->child_ended(after, *this, me.verdict);
+        after.catch_up();
+        held = hold(&me);
     }
 }
 
@@ -264,11 +273,23 @@ template <class Code>
             }
         }
         if (is_paused() && !is_suspended_) return step::search;
+        // With senders in line it keeps its thread until the tick, so that the backlog stays small.
+        if (box.has_line && me.role == worker_role::pooled) me.budget = me.turn_budget;
         stays_alert = stays_alert || is_paused() || quits_ || sorting() != nullptr;
     }
     alert_.store(stays_alert, std::memory_order_relaxed);
     const step next = next_step_in_mail(me, may_refill);
     return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
+}
+
+/// It has sent a burst past a limit. The receiver goes ahead of the other senders, and the search for
+/// it costs no more than the burst did.
+[[COPPICE_NOINLINE]] inline void actor_cell::hurry_receiver(worker& me) const noexcept {
+    const std::uint32_t burst = std::exchange(me.overflow, 0);
+    me.other_steps.add(burst);
+    if (!is_paused()) return;
+    const lock::hold held = me.jobs_guard.take_as_owner();
+    me.jobs.promote(&waits()->pauses.front()->subject(), burst);
 }
 
 /// It is alerted, or someone waits for its mailbox. Returns whether it has work, with no lock held.
@@ -286,8 +307,11 @@ template <class Code>
         if (is_running) next = next_step_when_running(after, may_refill);
         if (next == step::work) return true;
         if (next >= step::yield) break;
-        without_lock(after, held, [&] { next == step::release ? release_senders(&me) : work_on_one(me); });
+        let_go(after, held);
+next == step::release ? release_senders(&me) : work_on_one(me);
+held = hold(&me);
     }
+    if (me.overflow > 0) hurry_receiver(me);
     rest(after, next);
     review_idleness();
     if (next < step::search) return false;

@@ -29,8 +29,7 @@ private:
 COPPICE_INLINE void actor_cell::wake(todo& after) noexcept {
     alert();
     if (is_scheduled() || has_left_) return;
-    turn_ = turn_state::scheduled;
-    after.schedule(home, *this, track::fast);
+    schedule(after, track::fast);
 }
 
 COPPICE_INLINE void actor_cell::start(todo& after) noexcept {
@@ -38,7 +37,7 @@ COPPICE_INLINE void actor_cell::start(todo& after) noexcept {
     if (extras() != nullptr) extras()->early_messages = 0;
     is_finished_ = false;
     begin_start();
-    wake(after);
+    is_scheduled() ? alert() : wake(after);
 }
 
 /// If a drain is stopping it, it refuses what it could not handle, and counts as idle.
@@ -92,7 +91,9 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
 /// If it is still paused, the next of its pauses has become its edge.
 COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcept {
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
-    reconsider(after);
+    if (!is_scheduled() && is_suspended_ && waits()->resumer == &wait)
+        return schedule(after, phase_ == phase::running ? track::ordinary : track::fast), review_idleness();
+    if (!is_scheduled()) reconsider(after);
     if (is_paused() && (!is_scheduled() || has_own_thread)) [[unlikely]]
         suspect(after);
 }

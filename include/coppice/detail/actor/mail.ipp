@@ -3,7 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/notice.hpp>
-#include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/request.ipp>
 #include <coppice/detail/actor/sorter.hpp>
 
 #include <utility>
@@ -74,9 +74,8 @@ COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
                              : order != nullptr ? order->has_work()
                                                 : !is_paused() && has_mail();
         if (can_run) {
-            turn_ = turn_state::scheduled;
             if (!is_suspended_ && !box.has_first) alert();
-            after.schedule(home, *this, phase_ == phase::running ? track::ordinary : track::fast);
+            schedule(after, phase_ == phase::running ? track::ordinary : track::fast);
         } else if (!is_suspended_ && order == nullptr && !is_paused()) {
             turn_ = turn_state::idle;
         }

@@ -4,6 +4,7 @@
 #include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/actor/triage.hpp>
+#include <coppice/detail/node/operation.ipp>
 
 #include <utility>
 
@@ -42,21 +43,21 @@ namespace coppice::detail {
 
 // In its subject's turn.
 
-COPPICE_INLINE request::claimed request::claim(worker* me, letter& into,
+[[COPPICE_ALWAYS_INLINE]] inline request::claimed request::claim(worker* me, letter& into,
                                                bool for_reply_to) noexcept {
-    hold held(*this, me);
+    lock::hold held = hold_plainly(me);
     if (is_withdrawn_) [[unlikely]]
-        return held.drop(), claimed::withdrawn;
+        return held.release(), release(me), claimed::withdrawn;
     into.copy_from(message_);
     state_ = state::handling;
     if (done()) [[unlikely]]
         return claimed::expired;
-    if (for_reply_to) held.retain();
+    if (for_reply_to) retain_unshared();
     is_deferred_ = for_reply_to;
     return claimed::wanted;
 }
 
-COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noexcept {
     hold held(*this, &me);
     held.drop();
     if (actor.is_overloaded_ || (done() && status() == errc::timeout)) [[unlikely]]
@@ -66,7 +67,7 @@ COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noe
     if (is_deferred_ && !is_reply_dropped_ && !actor.has_failed()) return owe(&me);
     if (!is_owed_) subject_ = nullptr;
     if (!actor.has_failed()) [[likely]]
-        return finish(held, is_deferred_ ? errc::no_reply : success, {});
+        return finish_inline(held, is_deferred_ ? errc::no_reply : success, {});
     me.verdict == exit_kind::crashed ? finish(held, errc::crashed, me.verdict.text)
                                      : finish(held, errc::stopping, {});
 }

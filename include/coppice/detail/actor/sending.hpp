@@ -41,11 +41,12 @@ inline bool actor_cell::needs_admission(const worker* me, terms how) const noexc
 }
 
 /// A handler that has overfilled the mailbox is the last in its line, and stays so as it sends more.
-inline bool actor_cell::extend_last_pause(const worker* me, terms how) noexcept {
+inline bool actor_cell::extend_last_pause(worker* me, terms how) noexcept {
     if (!box.is_only_full() || me == nullptr || me->actor == this || how.refuses_if_full) return false;
     auto* const last = static_cast<mailbox_wait*>(extras()->line.back());
     if (last == nullptr || !last->extend_for(me->actor, box.put() + 1)) return false;
     of(*me->actor).has_pressed_ = true;
+    ++me->overflow;
     return true;
 }
 

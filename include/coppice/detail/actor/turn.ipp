@@ -3,7 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/notice.hpp>
-#include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/request.ipp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 #include <coppice/result.hpp>
@@ -179,6 +179,13 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
     return me.may_go_on() ? step::work : step::yield;
 }
 
+/// It is yielding. If its worker has run nothing else, mail that is not its own has come from
+/// another thread.
+[[COPPICE_NOINLINE]] inline bool actor_cell::is_streamed_to(const worker& me) const noexcept {
+    return me.role == worker_role::pooled && me.jobs.empty() && me.budget > 0 && !is_suspended_ &&
+           !box.batch.empty() && !box.batch.front().is_own();
+}
+
 /// The turn is over, and another thread may have the next as soon as the lock is free.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::rest(todo& after, step last) noexcept {
     if (last == step::idle) [[likely]] {
@@ -208,9 +215,11 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
         const step next = next_step_in_mail(me, may_refill);
         has_work = next == step::work;
         if (has_work) continue;
+        const bool follows_stream = next == step::yield && is_streamed_to(me);
         todo after(&me);
         rest(after, next);
         held.release();
+        if (follows_stream) me.linger();
     } while (has_work);
     me.actor = nullptr;
 }

@@ -83,6 +83,15 @@ inline constexpr int clang_version = 0;
 inline constexpr int gcc_version = 0;
 #endif
 
+/// A hint to the processor that this thread is about to use the memory at `address`.
+inline void prefetch([[maybe_unused]] const void* address) noexcept {
+#if defined(__GNUC__) && defined(__x86_64__)
+    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#elif defined(__GNUC__) || defined(__clang__)
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 /// A hint to the processor that this thread is waiting for another.
 inline void relax_cpu(int times) noexcept {
     for (int i = 0; i < times; ++i) {

@@ -49,6 +49,12 @@ public:
             drop_first(me);
     }
 
+    /// Messages in boxes come in runs, and one that has waited long is in no cache.
+    void prefetch_first() const noexcept {
+        if (empty()) return;
+        if (const letter first = front(); first.kind() != mail::in_place) prefetch(first.pointer());
+    }
+
     /// It takes constant time.
     void append(letter_queue later) noexcept {
         if (later.empty()) return;

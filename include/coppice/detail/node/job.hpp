@@ -77,6 +77,15 @@ public:
         return picked;
     }
 
+    /// Moves `wanted` to the fast track, if it is among the first `reach` of the other.
+    [[COPPICE_NOINLINE]] void promote(const job* wanted, std::uint32_t reach) noexcept {
+        chain<job> ahead;
+        for (; reach > 0 && !ordinary_.empty() && ordinary_.front() != wanted; --reach)
+            ahead.push_back(*ordinary_.pop_front());
+        if (ordinary_.front() == wanted) fast_.push_back(*ordinary_.pop_front());
+        ordinary_.prepend(ahead);
+    }
+
     /// Moves its first `count` jobs to the end of `other`. Moving all of them takes constant time.
     [[COPPICE_NOINLINE]] void move_to(run_queue& other, std::uint32_t count) noexcept {
         if (count < size()) {

@@ -219,6 +219,12 @@ public:
     /// The outcome of its first start, if that is known and nothing more follows from it.
     [[nodiscard]] std::optional<errc> first_outcome() const noexcept;
 
+    /// Whether there is one. It takes its lock itself.
+    [[nodiscard]] bool has_first_outcome() const noexcept {
+        const lock::hold held = hold(this_worker());
+        return first_outcome().has_value();
+    }
+
     void report(todo& after, event_kind which, std::string_view message_type = {},
                 std::string_view reason = {}, std::uint64_t count = 1) const noexcept {
         if (home.events.wants(which)) [[unlikely]]
@@ -377,6 +383,13 @@ protected:
         return references_ == (change > 0 ? 1U : 0U);
     }
 
+    /// Has an actor take a turn. It was not scheduled.
+    [[COPPICE_ALWAYS_INLINE]] void schedule(todo& after, track which) noexcept {
+        turn_ = turn_state::scheduled;
+        const bool is_mine = after.me != nullptr && after.me->serves == &home && !has_own_thread;
+        is_mine ? after.me->push(*this, which) : after.schedule(home, *this, which);
+    }
+
     /// Its last reference has gone.
     void destroy(worker* me) noexcept;
 
@@ -417,6 +430,7 @@ private:
     void write_event(todo& after, const event& happened) const noexcept;
     void report_idleness() noexcept;
     void end_start(errc outcome, std::string_view why) noexcept;
+    void plan_for_end(todo& after, const exit_reason& reason) noexcept;
     void plan_last_exit(watch& monitor) const noexcept;
     [[nodiscard]] wait_state& add_waits(worker* me);
     void stand_in_stripe(todo& after, time_point due) noexcept;

@@ -10,19 +10,21 @@ namespace coppice::detail {
 
 // Its references.
 
-COPPICE_INLINE bool node::count(worker* me, int change) noexcept {
-    if (kind == job_kind::supervisor)
+[[COPPICE_ALWAYS_INLINE]] inline bool node::count(worker* me, int change) noexcept {
+    if (kind == job_kind::supervisor) [[unlikely]]
         return static_cast<parent_node*>(this)->count_reference(me, change);
     const lock::hold held = hold(me);
     return count_held(change);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::retain(worker* me) noexcept {
-    for (node* at = this; at->count(me, 1);) at = at->parent;
+    if (count(me, 1)) [[unlikely]]
+        parent->retain(me);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::release(worker* me) noexcept {
-    if (count(me, -1)) destroy(me);
+    if (count(me, -1)) [[unlikely]]
+        destroy(me);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::destroy(worker* me) noexcept {
@@ -66,7 +68,7 @@ COPPICE_INLINE node_state node::state() const noexcept {
 
 // Starts and ends.
 
-COPPICE_INLINE void node::announce_start(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void node::announce_start(todo& after) noexcept {
     enter_phase(phase::running);
     count_as_started(after);
     if (spec.backoff.enabled()) [[unlikely]]
@@ -74,11 +76,15 @@ COPPICE_INLINE void node::announce_start(todo& after) noexcept {
     end_start(success, {});
 }
 
-COPPICE_INLINE void node::announce_end(todo& after, const exit_reason& reason) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void node::announce_end(todo& after, const exit_reason& reason) noexcept {
     enter_phase(phase::down);
     if (has_started_ && home.events.wants(event_kind::exited))
         write_event(after, {.kind = event_kind::exited, .reason = reason.text, .exit = reason.kind});
-    if (!has_first_outcome_ || !watchers_.empty()) [[unlikely]] {
+    if (!has_first_outcome_ || !watchers_.empty()) [[unlikely]]
+        plan_for_end(after, reason);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::plan_for_end(todo& after, const exit_reason& reason) noexcept {
         const bool is_retried = spec.retry_first_start && !is_static_child_;
         if (!has_first_outcome_) keep_exit_text(after.me, reason.text);
         end_start(reason == exit_kind::declined   ? errc::declined
@@ -88,10 +94,9 @@ COPPICE_INLINE void node::announce_end(todo& after, const exit_reason& reason) n
                   reason.text);
         plan_watches(need::end, success, reason.kind, reason.text);
         if (has_started_) plan_watches(need::exit, success, reason.kind, reason.text);
-    }
 }
 
-COPPICE_INLINE void node::end_start(errc outcome, std::string_view why) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void node::end_start(errc outcome, std::string_view why) noexcept {
     if (!has_first_outcome_) first_outcome_ = outcome;
     has_first_outcome_ = true;
     if (!watchers_.empty()) plan_watches(need::start, outcome, {}, why);

@@ -43,7 +43,7 @@ public:
     class hold {
     public:
         [[COPPICE_ALWAYS_INLINE]] hold(operation& wanted, worker* me) noexcept
-            : after(me), it_(wanted), held_(wanted.guard_.take(wanted.shared.locks, me)) {}
+            : after(me), it_(wanted), held_(wanted.hold_plainly(me)) {}
         hold(const hold&) = delete;
         hold& operator=(const hold&) = delete;
 
@@ -176,6 +176,12 @@ protected:
     /// Completes it under its lock. It is not done.
     void finish(hold& held, errc outcome, std::string_view why) noexcept;
 
+    /// The same, for the ways in which most operations end.
+    void finish_inline(hold& held, errc outcome, std::string_view why) noexcept;
+
+    /// For a hold in which it does not complete, and keeps a reference.
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold_plainly(worker* me) noexcept { return guard_.take(shared.locks, me); }
+
     /// It is completing under its lock, and has a subject.
     virtual void leave_subject(hold& /*held*/, errc /*outcome*/) noexcept {}
 
@@ -195,7 +201,9 @@ protected:
     [[nodiscard]] duration time_left(worker* me) const noexcept;
 
 private:
+    void keep_cause(std::string_view why) noexcept;
     void drop_cause() noexcept;
+    void dispose(worker* me) noexcept;
 
     lock guard_;
     std::atomic<bool> done_{false};

@@ -12,6 +12,12 @@ namespace coppice::detail {
 // Its references.
 
 /// An operation may hold a user's value, which the watcher leaves for a worker to destroy.
+[[COPPICE_ALWAYS_INLINE]] inline void operation::dispose(worker* me) noexcept {
+    lock::assert_none_held();
+    const bool is_watcher = me != nullptr && me->role == worker_role::watcher;
+    is_watcher ? me->home.inject(*this, track::ordinary) : erase(me);
+}
+
 [[COPPICE_NOINLINE]] COPPICE_INLINE void operation::hold::finish(bool is_last) noexcept {
     worker* const me = after.me;
     if (partner_ != nullptr) {
@@ -21,20 +27,19 @@ namespace coppice::detail {
     if (follows_up_) it_.follow_up(me, *touched_);
     if (touched_ != nullptr) touched_->release(me);
     if (follows_up_) return it_.release(me);
-    if (!is_last) return;
-    lock::assert_none_held();
-    if (me != nullptr && me->role == worker_role::watcher)
-        return me->home.inject(it_, track::ordinary);
-    it_.erase(me);
+    if (is_last) it_.dispose(me);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void operation::retain() noexcept {
-    const lock::hold held = guard_.take(shared.locks, shared.this_worker());
+    const lock::hold held = hold_plainly(shared.this_worker());
     ++references_;
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void operation::release(worker* me) noexcept {
-    hold(*this, me).drop();
+    lock::hold held = hold_plainly(me);
+    const bool is_last = --references_ == 0;
+    held.release();
+    if (is_last) dispose(me);
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE ref<operation> operation::try_retain(worker* me) noexcept {
@@ -50,33 +55,25 @@ namespace coppice::detail {
 
 // Its keeper.
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool operation::keep_by(todo& after, node& keeper,
-                                                            duration timeout) {
-    const bool is_timed = timeout != forever;
-    const bool is_young =
-        is_timed && timeout >= long_timeout && !is_pause && keeper.home.is_watching(after.me);
-    const time_point until = is_young   ? time_point(timeout)
-                             : is_timed ? later(keeper.home.now(), timeout)
-                                        : end_of_time;
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool operation::keep_by(todo& after, node& keeper, duration timeout) {
+    const bool is_young = timeout >= long_timeout && timeout != forever && !is_pause && keeper.home.is_watching(after.me);
+    due = is_young ? time_point(timeout) : timeout == forever ? end_of_time : later(keeper.home.now(), timeout);
     const lock::hold held = keeper.hold(after.me);
     if (is_pause ? keeper.is_retired() : keeper.refuses_waits()) [[unlikely]]
         return false;
     wait_state& waits = keeper.need_waits(after.me);
     keeper_ = &keeper;
     ++references_;
-    due = until;
     is_young_ = is_young;
     order = ++waits.kept_so_far;
-    waits.work += is_work ? 1 : 0;
-    if (is_young) {
+    waits.work += static_cast<std::uint32_t>(is_work);
+    if (is_young) [[likely]] {
         waits.young.push_front(*this);
         keeper.review_soon(after);
-    } else if (until == end_of_time) {
-        waits.untimed.push_front(*this);
-    } else {
-        waits.timed.insert(*this);
-        keeper.arm(after, until);
+        return true;
     }
+    due == end_of_time ? waits.untimed.push_front(*this) : waits.timed.insert(*this);
+    keeper.arm(after, due);
     if (is_pause) [[unlikely]] {
         waits.pauses.push_back(static_cast<room_wait&>(*this));
         keeper.paused(after);
@@ -131,15 +128,23 @@ COPPICE_INLINE duration operation::time_left(worker* me) const noexcept {
                                                              std::string_view why,
                                                              std::uint32_t references) noexcept {
     hold held(*this, me);
-    if (!done()) finish(held, outcome, why);
+    if (!done()) finish_inline(held, outcome, why);
     held.drop(references);
 }
 
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::finish(hold& held, errc outcome, std::string_view why) noexcept {
+    finish_inline(held, outcome, why);
+}
+
 /// Short of memory, the words of its cause are lost and nothing else.
-COPPICE_INLINE void operation::finish(hold& held, errc outcome, std::string_view why) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void operation::keep_cause(std::string_view why) noexcept {
+    attempt([&] { cause_ = new std::string(why); });
+}
+
+[[COPPICE_ALWAYS_INLINE]] inline void operation::finish_inline(hold& held, errc outcome, std::string_view why) noexcept {
     if (subject_ != nullptr) leave_subject(held, outcome);
     if (!why.empty()) [[unlikely]]
-        attempt([&] { cause_ = new std::string(why); });
+        keep_cause(why);
     status_ = held.outcome_ = outcome;
     held.partner_ = std::exchange(partner_, nullptr);
     if (keeper_ == nullptr) return done_.store(true, std::memory_order_release);

@@ -98,6 +98,10 @@ public:
         in_hook.store(nullptr, std::memory_order_relaxed);
     }
 
+    /// An actor has caught up with a stream from another thread, and is all that it has to run. It
+    /// lets mail gather, so that the mailbox does not pass between two cores for each message.
+    void linger() const noexcept;
+
     // Its solo of the runtime's locks.
 
     COPPICE_INLINE void seek_solo() noexcept override;
@@ -120,6 +124,7 @@ public:
 
     std::int32_t turn_budget = 1;  ///< One turn may take so many messages and starts.
     std::int32_t budget = 0;       ///< This turn has so many left.
+    std::uint32_t overflow = 0;    ///< This turn has sent so many messages past a limit.
     tally handled;
     tally restarts;
     tally other_steps;  ///< These are its starts, resumptions and notices.
@@ -170,10 +175,10 @@ private:
 /// Gives back a block, unless something has been made in it.
 class unused_block {
 public:
-    unused_block(worker* me, block_size size) : me_(me), size_(size), block_(take_block(me, size)) {}
+    [[COPPICE_ALWAYS_INLINE]] unused_block(worker* me, block_size size) : me_(me), size_(size), block_(take_block(me, size)) {}
     unused_block(const unused_block&) = delete;
     unused_block& operator=(const unused_block&) = delete;
-    ~unused_block() {
+    [[COPPICE_ALWAYS_INLINE]] ~unused_block() {
         if (block_ != nullptr) give_block(me_, block_, size_);
     }
 
@@ -191,7 +196,7 @@ private:
 };
 
 template <class T, class... Arguments>
-T& make_in_block(worker* me, Arguments&&... arguments) {
+[[COPPICE_ALWAYS_INLINE]] inline T& make_in_block(worker* me, Arguments&&... arguments) {
     return unused_block(me, block_for<T>).template make<T>(std::forward<Arguments>(arguments)...);
 }
 

@@ -72,6 +72,11 @@ inline constinit spare_domains domains_for_reuse{};
     locks_until_solo = patience_;
 }
 
+[[COPPICE_NOINLINE]] COPPICE_INLINE void worker::linger() const noexcept {
+    const time_point until = std::chrono::steady_clock::now() + std::chrono::microseconds{4};
+    while (std::chrono::steady_clock::now() < until) relax_cpu(4);
+}
+
 COPPICE_INLINE void worker::end_solo() noexcept { home.shared.locks.resign(*this); }
 
 COPPICE_INLINE std::uint64_t worker::random() noexcept {

@@ -117,7 +117,7 @@ private:
 
     // Its stripes. The bodies are in stripes.ipp.
 
-    /// Acquire: pairs with `note_user`.
+    /// Acquire: pairs with `note_new_user`.
     [[nodiscard]] workers_stripe* workers_stripes() const noexcept {
         return workers_stripes_.load(std::memory_order_acquire);
     }
@@ -130,7 +130,10 @@ private:
     [[nodiscard]] holds hold_for(todo& after, std::size_t index, bool needs_whole) noexcept;
     [[nodiscard]] std::uint64_t take_number(const worker& me, workers_stripe& mine) noexcept;
     [[nodiscard]] std::uint64_t take_numbers(std::uint32_t count) noexcept;
-    void note_user(const worker* me) noexcept;
+    void note_user(const worker* me) noexcept {
+        if (home.is_watching(me) && me->number != last_user_) note_new_user(*me);
+    }
+    void note_new_user(const worker& me) noexcept;
     void unlist(node& child) noexcept;
     void move_sweep(worker* me, std::size_t index, node* first = nullptr) noexcept;
 

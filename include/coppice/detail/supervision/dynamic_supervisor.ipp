@@ -4,6 +4,8 @@
 #include <coppice/detail/node/path.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 #include <coppice/detail/supervision/dynamic_supervisor.hpp>
+#include <coppice/detail/supervision/stripes.ipp>
+#include <coppice/detail/supervision/supervisor_node.ipp>
 
 #include <utility>
 

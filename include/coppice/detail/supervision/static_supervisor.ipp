@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/detail/supervision/static_supervisor.hpp>
+#include <coppice/detail/supervision/supervisor_node.ipp>
 
 #include <span>
 #include <utility>
@@ -70,7 +71,7 @@ COPPICE_INLINE void static_supervisor::decide(todo& after) noexcept {
     }
 }
 
-COPPICE_INLINE void static_supervisor::decide_if_settled(todo& after) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::decide_if_settled(todo& after) noexcept {
     if (is_settled()) decide(after);
 }
 

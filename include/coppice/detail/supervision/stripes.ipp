@@ -31,7 +31,7 @@ COPPICE_INLINE lock::hold dynamic_supervisor_node::hold_stripe(worker* me,
 }
 
 /// Relaxed: whatever makes it unsteady is followed by a sweep, which takes the stripe's lock.
-COPPICE_INLINE dynamic_supervisor_node::holds dynamic_supervisor_node::hold_for(
+[[COPPICE_ALWAYS_INLINE]] inline dynamic_supervisor_node::holds dynamic_supervisor_node::hold_for(
     todo& after, std::size_t index, bool needs_whole) noexcept {
     if (index != 0 && !needs_whole) {
         lock::hold part = hold_stripe(after.me, index);
@@ -43,10 +43,9 @@ COPPICE_INLINE dynamic_supervisor_node::holds dynamic_supervisor_node::hold_for(
 }
 
 /// The runtime's own supervisor has no stripes, so that its trees are numbered in order.
-COPPICE_INLINE void dynamic_supervisor_node::note_user(const worker* me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::note_new_user(const worker& me) noexcept {
     constexpr std::uint32_t enough_changes = 64;
-    if (!home.is_watching(me) || me->number == last_user_) return;
-    last_user_ = me->number;
+    last_user_ = me.number;
     if (++changes_of_user_ != enough_changes || parent == nullptr || is_retired_ ||
         workers_stripes() != nullptr)
         return;

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/base/text.hpp>
+#include <coppice/detail/node/node.ipp>
 #include <coppice/detail/node/path.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 #include <coppice/detail/supervision/supervisor_node.hpp>
@@ -185,7 +186,7 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
 
 // Its children.
 
-COPPICE_INLINE void supervisor_node::start_child(todo& after, node& child) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void supervisor_node::start_child(todo& after, node& child) noexcept {
     child.record.known = phase::starting;
     const lock::hold held = child.hold(after.me);
     child.start(after);
@@ -241,7 +242,7 @@ COPPICE_INLINE void supervisor_node::start_child(todo& after, node& child) noexc
 // Restarts.
 
 /// A tick does not matter to a long window that is far from full.
-COPPICE_INLINE bool supervisor_node::charge(todo& after, node& child,
+[[COPPICE_ALWAYS_INLINE]] inline bool supervisor_node::charge(todo& after, node& child,
                                             const exit_reason& exit) noexcept {
     const auto is_in_window = [&] {
         const bool is_roomy =

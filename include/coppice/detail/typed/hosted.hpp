@@ -75,17 +75,15 @@ struct behind_cell {
     }
 };
 
-/// It lies behind the cell, and outlives each instance that is constructed in it.
+using context_place = behind_cell<context, sizeof(actor_cell)>;
+
+/// A view of a cell whose instances are of this type.
 template <class Actor>
 class hosted {
 public:
-    explicit hosted(actor_cell& of) noexcept : context_(backstage::make<context>(of)) {}
+    using instance_place = behind_cell<Actor, context_place::end>;
 
-    static hosted& of(actor_cell& cell) noexcept {
-        return behind_cell<hosted, sizeof(actor_cell)>::of(cell);
-    }
-
-    [[nodiscard]] void* place() noexcept { return storage_.data(); }
+    static hosted of(actor_cell& cell) noexcept { return hosted(cell); }
 
     static void call_start_hook(actor_cell& cell) { of(cell).start(); }
     static void call_stop_hook(actor_cell& cell, const exit_reason& reason) {
@@ -94,16 +92,16 @@ public:
     static void destruct(actor_cell& cell) noexcept { of(cell).self().~Actor(); }
 
 private:
-    Actor& self() noexcept { return *std::launder(static_cast<Actor*>(place())); }
+    explicit hosted(actor_cell& viewed) noexcept : cell_(viewed), context_(context_place::of(viewed)) {}
 
-    [[nodiscard]] actor_cell& cell() const noexcept { return backstage::actor_of(context_); }
+    Actor& self() noexcept { return instance_place::of(cell_); }
 
     template <class Call>
     void run_hook(Call call) {
         if constexpr (std::is_void_v<decltype(call())>) {
             call();
         } else {
-            detail::launch(cell(), call());
+            detail::launch(cell_, call());
         }
     }
 
@@ -156,9 +154,9 @@ private:
         if constexpr (std::is_void_v<decltype(call(reason))>) {
             call(reason);
         } else {
-            exit_reason& kept = cell().own_extras().stop_reason;
+            exit_reason& kept = cell_.own_extras().stop_reason;
             assign(kept, reason.kind, reason.text);
-            detail::launch(cell(), call(kept));
+            detail::launch(cell_, call(kept));
         }
     }
 
@@ -189,8 +187,9 @@ private:
 
     template <class Message>
     static void handle(actor_cell& untyped, request* ask) {
-        hosted& me = of(untyped);
+        hosted me = of(untyped);
         Message& message = layout<Message>::open(untyped.box.slot);
+        if constexpr (!layout<Message>::is_in_place) untyped.box.batch.prefetch_first();
         using reply = reply_t<Message>;
         using choice = handler_choice<Actor, Message>;
         if constexpr (!can_handle<Message>()) {
@@ -206,7 +205,7 @@ private:
     /// A flush has the same entry, and needs nothing done.
     static void call_drain_hook(actor_cell& cell, request* flush) {
         if (flush != nullptr) return;
-        hosted& me = of(cell);
+        hosted me = of(cell);
         if constexpr (drains_with<Actor, context&>) {
             me.run_hook([&] { return me.self().on_drain(me.context_); });
         } else if constexpr (drains_with<Actor>) {
@@ -228,7 +227,7 @@ private:
         } else if constexpr (std::is_void_v<Reply>) {
             run_hook(handler);
         } else if constexpr (is_task<returned>) {
-            detail::launch(cell(), store_when_done<Reply>(handler(), ask));
+            detail::launch(cell_, store_when_done<Reply>(handler(), ask));
         } else {
             store<Reply>(handler(), ask);
         }
@@ -240,15 +239,16 @@ private:
         static_cast<request_for<Reply>&>(*ask).value.emplace(std::forward<Value>(value));
     }
 
-    /// Not static: with -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
+    /// It uses nothing of `this`, which is gone before it runs. It is not static because with 
+    /// -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
     template <class Reply, class T>
     task<> store_when_done(task<T> handler, request* ask) const {
         T value = co_await handler;
         store<Reply>(std::move(value), ask);
     }
 
-    context context_;
-    alignas(Actor) std::array<std::byte, sizeof(Actor)> storage_;
+    actor_cell& cell_;
+    context& context_;
 
     template <class, class>
     friend struct handlers;
@@ -316,17 +316,17 @@ using offered = std::conditional_t<Once, Argument&&, const Argument&>;
 template <class Actor, bool Once, class... Arguments>
 class hosted_with {
     using kept = std::optional<std::tuple<Arguments...>>;
-    using host = behind_cell<hosted<Actor>, sizeof(actor_cell)>;
+    using host = typename hosted<Actor>::instance_place;
     using arguments = behind_cell<kept, host::end>;
     static constexpr bool has_arguments = sizeof...(Arguments) > 0;
 
     static void prepare(actor_cell& cell) noexcept {
-        ::new (host::place(cell)) hosted<Actor>(cell);
+        ::new (context_place::place(cell)) context(backstage::make<context>());
         if constexpr (has_arguments) ::new (arguments::place(cell)) kept;
     }
 
     static void construct(actor_cell& cell) {
-        void* const place = host::of(cell).place();
+        void* const place = host::place(cell);
         if constexpr (has_arguments) {
             const auto construct_from = [place](Arguments&... each) {
                 construct_actor<Actor>(place, static_cast<offered<Arguments, Once>>(each)...);
