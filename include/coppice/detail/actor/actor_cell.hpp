@@ -221,7 +221,11 @@ private:
                const actor_vtable& type) noexcept
         : node(job_kind::actor, supervisor.home, &supervisor, declared),
           vtable(type),
-          box(declared.mailbox_limit) {}
+          box(declared.mailbox_limit) {
+        constexpr duration long_limit = std::chrono::seconds{5};
+        times_its_hooks_ = declared.start_timeout < long_limit || declared.stop_timeout < long_limit ||
+                           declared.dedicated_thread || home.needs_visits;
+    }
     ~actor_cell() = default;
 
     COPPICE_INLINE void erase(worker* me) noexcept override;
@@ -283,7 +287,7 @@ private:
     void report_stop_hook(worker& me) noexcept;
     void destroy_instance(worker& me) noexcept;
     void fire_stop_token() const noexcept;
-    void tidy(worker& me) noexcept;
+    void tidy(todo& after, lock::hold held) noexcept;
     void throw_away_all(worker* me, letter_queue lost, std::optional<letter> next, loss why) noexcept;
 
     std::atomic<bool> alert_{true};

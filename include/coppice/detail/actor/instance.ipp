@@ -10,9 +10,6 @@
 
 namespace coppice::detail {
 
-/// A pool leaves a start or stop with such a limit for its watcher to time.
-inline constexpr duration long_limit = std::chrono::seconds{5};
-
 // Under the lock.
 
 /// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the clock.
@@ -20,20 +17,16 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
 /// only when its hook returns.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::start_clock(todo& after) noexcept {
     worker& me = *after.me;
-    if (me.role == worker_role::lone) {
-        if (home.keeps_real_time) me.hook_began = home.now();
-    } else {
-        me.role == worker_role::pooled && time_limit() >= long_limit ? me.enter_hook(*this)
-                                                                     : arm_deadline(after);
-    }
+    if (!times_its_hooks_) [[likely]]
+        return me.enter_hook(*this);
+    if (me.role != worker_role::lone) return arm_deadline(after);
+    if (home.keeps_real_time) me.hook_began = home.now();
 }
 
 /// Acts on a deadline that has passed in this turn, if nobody else has.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::check_deadline(todo& after) noexcept {
-    time_point& began = after.me->hook_began;
-    if (began != end_of_time || (waits() != nullptr && waits()->deadline != end_of_time))
-        [[unlikely]]
-        enforce_deadline(after, std::exchange(began, end_of_time));
+    if (times_its_hooks_) [[unlikely]]
+        enforce_deadline(after, std::exchange(after.me->hook_began, end_of_time));
 }
 
 /// The start hook has returned. One that was too late, or was crashed meanwhile, has not started,
@@ -119,7 +112,6 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
 /// is reported here, under its own label, as is one that crashed.
 [[COPPICE_NOINLINE]] inline void actor_cell::report_stop_hook(worker& me) noexcept {
     const bool has_crashed = has_failed_ && me.stop_hook_verdict == exit_kind::crashed;
-    if (!has_crashed && me.hook_began == end_of_time && spec.stop_timeout >= long_limit) return;
     todo after(&me);
     const lock::hold held = hold(&me);
     const time_point began = me.hook_began;
@@ -129,16 +121,17 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::destroy_instance(worker& me) noexcept {
-    if (stage_ == stage::stopping) report_stop_hook(me);
+    if (stage_ == stage::stopping && (has_failed_ || times_its_hooks_)) report_stop_hook(me);
     set_activity(hook::destructing);
     if (extras() != nullptr && extras()->tasks != nullptr) extras()->tasks->end_all();
     if (stage_ != stage::absent) vtable.destruct(*this);
     if (waits() != nullptr) cancel_waits(&me, errc::stopping);
 }
 
-/// Monitors hear first, as the destructors here may be slow.
-[[COPPICE_NOINLINE]] inline void actor_cell::tidy(worker& me) noexcept {
-    lock::hold held = hold(&me);
+/// It lets go of `held`. Monitors hear first, as the destructors here may be slow.
+[[COPPICE_NOINLINE]] inline void actor_cell::tidy(todo& after, lock::hold held) noexcept {
+    worker& me = *after.me;
+    has_chores_ = false;
     const bool is_watched = !watchers_.empty();
     const bool reports = owes_report_;
     const bool leaves = is_retired_ && !has_let_go_;
@@ -151,6 +144,7 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
         if (std::exchange(box.has_first, false)) first = box.slot;
     }
     held.release();
+    after.catch_up();
 
     me.actor = nullptr;
     if (is_watched) tell_watchers(&me, false);
@@ -161,7 +155,7 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
     if (leaves && waits() != nullptr) end_waits(&me);
     if (leaves) release_resources(&me);
     me.actor = this;
-    if (todo after(&me); reports && !parent->child_settled(after, *this)) return;
+    if (reports && !parent->child_settled(after, *this)) return;
     if (is_watched) tell_watchers(&me, true);
 }
 
@@ -200,9 +194,7 @@ inline constexpr duration long_limit = std::chrono::seconds{5};
     worker& me = *after.me;
     for (bool has_failed_start = false;;) {
         if (has_chores_) {
-            has_chores_ = false;
-            let_go(after, held);
-tidy(me);
+            tidy(after, std::move(held));
 held = hold(&me);
             continue;
         }
@@ -259,7 +251,7 @@ held = hold(&me);
 /// It stays alerted only while it has to take the lock for each message.
 [[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_when_running(todo& after, bool& may_refill) noexcept {
     worker& me = *after.me;
-    bool stays_alert = is_sealed() || holds_up_drain_;
+    bool stays_alert = is_sealed();
     if (waits() != nullptr || extras() != nullptr) {
         if (box.has_line && box.is_release_due()) return step::release;
         if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
@@ -315,11 +307,11 @@ held = hold(&me);
     rest(after, next);
     review_idleness();
     if (next < step::search) return false;
-    if (next == step::search) retain_held();
+    const bool is_last = count_held(next == step::search ? 1 : -1);
     held.release();
     me.actor = nullptr;
-    if (next == step::search) cycle_search(&me).from(*this);
-    release(&me);
+    if (is_last) destroy(&me);
+    if (next == step::search) cycle_search(&me).from(*this), release(&me);
     return false;
 }
 

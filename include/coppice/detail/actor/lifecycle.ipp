@@ -84,7 +84,7 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
     alert();
     if (of_openness) is_finished_ = false;
     if (is_sealed()) call_drain_hook(after);
-    if (of_openness && !is_open_) discard_mail(after, loss::not_running);
+    if (of_openness && !is_open_ && (has_mail() || extras() != nullptr)) discard_mail(after, loss::not_running);
     if (has_chores_ || (is_out_of_time_ && phase_ == phase::stopping)) wake(after);
 }
 

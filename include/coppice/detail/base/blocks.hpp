@@ -12,7 +12,6 @@
 
 namespace coppice::detail {
 
-inline constexpr std::size_t cache_line = 64;
 inline constexpr std::size_t max_block_alignment = 128;
 
 constexpr std::size_t round_up(std::size_t size, std::size_t alignment) noexcept {

@@ -64,7 +64,11 @@
 #define COPPICE_DETAIL_THREAD_SANITIZER
 #endif
 
+#include <cstddef>
+
 namespace coppice::detail {
+
+inline constexpr std::size_t cache_line = 64;
 
 #if defined(__SANITIZE_ADDRESS__) || COPPICE_DETAIL_HAS_FEATURE(address_sanitizer)
 inline constexpr bool has_address_sanitizer = true;

@@ -50,13 +50,11 @@ COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
     return hold(is_taken_);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::take_shared(solo& set, lock_user* me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::take_shared(solo& set, lock_user* me, std::size_t extent) noexcept {
+    for (std::size_t offset = cache_line; offset < extent; offset += cache_line)
+        prefetch(reinterpret_cast<const std::byte*>(this) + offset);
     if (me != nullptr && --me->locks_until_solo == 0) [[unlikely]]
         me->seek_solo();
-    // What it guards lies behind it, and may be on another core. Those lines then come together.
-    for (const std::uintptr_t ahead : {64U, 128U, 192U})
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may be past the object's end.
-        prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(this) + ahead));
     if (is_taken_.exchange(true)) [[unlikely]]
         contend();
     if (set.soloist_.load() != set.nobody() || is_taken_solo_.load()) [[unlikely]]

@@ -123,7 +123,6 @@ public:
     }
 
     [[nodiscard]] std::uint64_t random(worker* me) noexcept;
-    void count_restart(worker* me) noexcept;
     [[nodiscard]] statistics totals() const noexcept;
 
     [[nodiscard]] std::span<timer_stripe> timers() const noexcept {
@@ -160,8 +159,9 @@ public:
     /// consistent, so one of the two sees the other.
     alignas(cache_line) std::atomic<time_point> next_look{end_of_time};
 
-    /// Relaxed: it stands alone.
+    /// Relaxed: each stands alone. A worker counts its own restarts.
     alignas(cache_line) std::atomic<std::uint64_t> undelivered{0};
+    std::atomic<std::uint64_t> other_restarts{0};
 
 protected:
     kernel(std::size_t workers, std::uint64_t seed);
@@ -170,9 +170,8 @@ protected:
 private:
     std::unique_ptr<timer_stripe[]> timers_;
 
-    // These two are for threads that are none of its workers. Relaxed: each stands alone.
+    // This is for threads that are none of its workers. Relaxed: it stands alone.
     std::atomic<std::uint64_t> random_state_;
-    std::atomic<std::uint64_t> restarts_{0};
 
     mutable std::mutex workers_mutex_;
     list<worker> workers_;

@@ -16,16 +16,11 @@ COPPICE_INLINE std::uint64_t kernel::random(worker* me) noexcept {
     return scramble(random_state_.fetch_add(random_step, std::memory_order_relaxed) + random_step);
 }
 
-COPPICE_INLINE void kernel::count_restart(worker* me) noexcept {
-    if (me != nullptr && &me->home == this) return me->restarts.add();
-    restarts_.fetch_add(1, std::memory_order_relaxed);
-}
-
 [[COPPICE_COLD]] COPPICE_INLINE statistics kernel::totals() const noexcept {
     const std::lock_guard held(workers_mutex_);
     statistics sum{.handled = handled_by_former_workers_,
                    .undelivered = undelivered.load(std::memory_order_relaxed),
-                   .restarts = restarts_.load(std::memory_order_relaxed)};
+                   .restarts = other_restarts.load(std::memory_order_relaxed)};
     workers_.for_each([&sum](const worker& each) {
         sum.handled += each.handled.read();
         sum.restarts += each.restarts.read();
@@ -42,7 +37,7 @@ COPPICE_INLINE void kernel::count_restart(worker* me) noexcept {
     const std::lock_guard held(workers_mutex_);
     list<worker>::remove(ending);
     handled_by_former_workers_ += ending.handled.read();
-    restarts_.fetch_add(ending.restarts.read(), std::memory_order_relaxed);
+    other_restarts.fetch_add(ending.restarts.read(), std::memory_order_relaxed);
 }
 
 // A thread's todo.

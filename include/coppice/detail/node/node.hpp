@@ -279,7 +279,7 @@ public:
 
     /// Must follow whatever may have changed `is_idle`.
     void review_idleness() noexcept {
-        if (is_sealed() || holds_up_drain_) [[unlikely]]
+        if (is_sealed()) [[unlikely]]
             report_idleness();
     }
 
@@ -406,6 +406,7 @@ protected:
     bool is_first_start_ = true;
     std::atomic<bool> is_sealed_{false};
     bool is_static_child_ = false;
+    bool times_its_hooks_ = false;  // It is constant. See `actor_cell::start_clock`.
     bool is_out_of_time_ : 1 = false;  // Its stop deadline, or an ancestor's, has passed.
     bool refuses_waits_ : 1 = false;
     bool owes_report_ : 1 = false;     // Its supervisor waits for it to settle.

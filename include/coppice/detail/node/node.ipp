@@ -129,7 +129,7 @@ COPPICE_INLINE node_state node::state() const noexcept {
     }
     is_out_of_time_ |= runs_out;
     status_changed(after, false);
-    review_idleness();
+    report_idleness();
 }
 
 COPPICE_INLINE void node::retire(todo& after) noexcept {

@@ -20,7 +20,7 @@ struct load_sample {
 /// Long steps go to every worker. With short ones, moving actors between cores may cost more than
 /// it gains, and only a *trial* can tell: it doubles or halves the workers for a few milliseconds.
 /// The larger number stands if it takes a tenth more steps in a second. Each trial that changes
-/// nothing doubles the wait for the next, until the load changes.
+/// nothing doubles the wait for the next, and a clear verdict lengthens it further, until the load changes.
 class share_judge {
 public:
     explicit share_judge(std::size_t most) noexcept : most_(most) {}
@@ -42,7 +42,8 @@ public:
         window_.busy += tick.busy;
         window_.backlog += tick.backlog;
         window_.steps += tick.steps;
-        if (window_.length >= window_length) judge(now, std::exchange(window_, {}));
+        const bool is_new_load = rate_ == 0 && window_.backlog > duration::zero();
+        if (window_.length >= window_length || is_new_load) judge(now, std::exchange(window_, {}));
     }
 
 private:
@@ -83,6 +84,7 @@ private:
         const std::size_t before = std::exchange(before_trial_, 0);
         const bool has_grown = wanted_ > before;
         const bool stands = has_grown ? rate > 1.1 * rate_ : 1.1 * rate >= rate_;
+        const bool is_clear = rate > 1.3 * rate_ || rate_ > 1.3 * rate;
         tries_more_ = has_grown == stands;
         if (stands) {
             rate_ = rate;
@@ -91,8 +93,9 @@ private:
             is_settling_ = true;
         }
         const bool goes_on = stands && wanted_ != 1 && wanted_ != most_;
-        next_trial_ = goes_on ? now : now + first_wait * (1 << doublings_);
         doublings_ = stands ? 0 : doublings_ < most_doublings ? doublings_ + 1 : most_doublings;
+        if (is_clear && !goes_on && doublings_ < 3) doublings_ = 3;
+        next_trial_ = goes_on ? now : now + first_wait * (1 << doublings_);
     }
 
     void load_changed(time_point now) noexcept {

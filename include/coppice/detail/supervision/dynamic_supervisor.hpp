@@ -126,7 +126,10 @@ private:
     [[nodiscard]] stripe& stripe_at(std::size_t index) noexcept;
 
     /// For stripe 0 the hold is empty.
-    [[nodiscard]] lock::hold hold_stripe(worker* me, std::size_t index) const noexcept;
+    [[nodiscard]] lock::hold hold_stripe(worker* me, std::size_t index) const noexcept {
+        return index == 0 ? lock::hold() : hold_workers_stripe(me, index);
+    }
+    [[nodiscard]] lock::hold hold_workers_stripe(worker* me, std::size_t index) const noexcept;
     [[nodiscard]] holds hold_for(todo& after, std::size_t index, bool needs_whole) noexcept;
     [[nodiscard]] std::uint64_t take_number(const worker& me, workers_stripe& mine) noexcept;
     [[nodiscard]] std::uint64_t take_numbers(std::uint32_t count) noexcept;

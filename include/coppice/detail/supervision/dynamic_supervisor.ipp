@@ -13,7 +13,7 @@ namespace coppice::detail {
 
 // Commands.
 
-COPPICE_INLINE errc dynamic_supervisor_node::check_adoption(const worker* me,
+[[COPPICE_ALWAYS_INLINE]] inline errc dynamic_supervisor_node::check_adoption(const worker* me,
                                                             bool refuses_if_paused) const noexcept {
     if (refuses_if_paused && (is_paused() || first_held_ != nullptr)) return errc::full;
     if (!is_open_ || refuses_children_ || stops_for_good()) return errc::not_running;

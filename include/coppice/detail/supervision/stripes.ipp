@@ -24,9 +24,8 @@ COPPICE_INLINE dynamic_supervisor_node::stripe& dynamic_supervisor_node::stripe_
     return index == 0 ? first_stripe_ : workers_stripes()[index - 1];
 }
 
-COPPICE_INLINE lock::hold dynamic_supervisor_node::hold_stripe(worker* me,
+[[COPPICE_NOINLINE]] COPPICE_INLINE lock::hold dynamic_supervisor_node::hold_workers_stripe(worker* me,
                                                                std::size_t index) const noexcept {
-    if (index == 0) return {};
     return workers_stripes()[index - 1].guard.take(home.shared.locks, me);
 }
 

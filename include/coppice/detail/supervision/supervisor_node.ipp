@@ -255,7 +255,11 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
         return false;
     }
     ++child.record.restarts;
-    home.count_restart(after.me);
+    if (after.me != nullptr && &after.me->home == &home) [[likely]] {
+        after.me->restarts.add();
+    } else {
+        home.other_restarts.fetch_add(1, std::memory_order_relaxed);
+    }
     return true;
 }
 
