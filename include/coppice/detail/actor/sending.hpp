@@ -57,7 +57,7 @@ template <mail Kind, class... Words>
                                                   Words... words) {
     const auto mail = [&] { return letter::of(Kind, type, words...); };
     constexpr bool is_ask = Kind == mail::ask;
-    lock::hold held = guard_.take(home.shared.locks, me, sizeof *this);
+    lock::hold held = hold(me);
     if (needs_admission(me, how) && (is_ask || !extend_last_pause(me, how))) [[unlikely]]
         return vtable.admit(*this, me, std::move(held), {mail(), how, mail().ask()});
     const bool wakes = turn_ == turn_state::idle;

@@ -89,10 +89,8 @@ inline constexpr int gcc_version = 0;
 
 /// A hint to the processor that this thread is about to use the memory at `address`.
 inline void prefetch([[maybe_unused]] const void* address) noexcept {
-#if defined(__GNUC__) && defined(__x86_64__)
-    asm("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
-#elif defined(__GNUC__) || defined(__clang__)
-    __builtin_prefetch(address, 1);
+#if defined(__GNUC__) || defined(__clang__)
+    __builtin_prefetch(address);
 #endif
 }
 

@@ -6,7 +6,6 @@
 #include <coppice/time.hpp>
 
 #include <atomic>
-#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -107,16 +106,15 @@ public:
     /// For a lock that is under no solo.
     [[nodiscard]] hold take() noexcept;
 
-    /// Each taker of one lock must name the same `set`. `me` is the calling thread, or null. A
-    /// holder that will use `extent` bytes from the lock on gets them from another core together.
-    [[nodiscard, COPPICE_ALWAYS_INLINE]] hold take(solo& set, lock_user* me, std::size_t extent = 0) noexcept {
+    /// Each taker of one lock must name the same `set`. `me` is the calling thread, or null.
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] hold take(solo& set, lock_user* me) noexcept {
         if (set.is_by(me)) [[likely]] {
             announce(is_taken_solo_);
             if (set.soloist_.load() == me && !is_taken_.load()) [[likely]]
                 return hold(is_taken_solo_);
             is_taken_solo_.store(false, std::memory_order_release);
         }
-        take_shared(set, me, extent);
+        take_shared(set, me);
         return hold(is_taken_);
     }
 
@@ -132,7 +130,7 @@ private:
         return count;
     }
 
-    void take_shared(solo& set, lock_user* me, std::size_t extent) noexcept;
+    void take_shared(solo& set, lock_user* me) noexcept;
     void contend() noexcept;
     void wait_for_soloist(solo& set, const lock_user* me) noexcept;
 

@@ -50,9 +50,7 @@ COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
     return hold(is_taken_);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::take_shared(solo& set, lock_user* me, std::size_t extent) noexcept {
-    for (std::size_t offset = cache_line; offset < extent; offset += cache_line)
-        prefetch(reinterpret_cast<const std::byte*>(this) + offset);
+[[COPPICE_NOINLINE]] COPPICE_INLINE void lock::take_shared(solo& set, lock_user* me) noexcept {
     if (me != nullptr && --me->locks_until_solo == 0) [[unlikely]]
         me->seek_solo();
     if (is_taken_.exchange(true)) [[unlikely]]
