@@ -29,7 +29,9 @@ struct Player {
         const cp::result<void> answer = co_await other.ask(Tick{});
         answer.value();
     }
-    void on(Ball ball) const { ball.left == 0 ? referee.send(Done{}) : other.send(Ball{ball.left - 1}); }
+    void on(Ball ball) const {
+        ball.left == 0 ? referee.send(Done{}) : other.send(Ball{ball.left - 1});
+    }
     void on(Tick) const {}
     void on(const cp::down& /*news*/) const {}
 
@@ -40,9 +42,10 @@ struct Player {
 template <bool HasPast, class... Options>
 double rally(std::size_t threads) {
     constexpr long trips = 1'000'000;
-    race<cp::child<"left", Player<HasPast>, Options...>, cp::child<"right", Player<HasPast>, Options...>> it(
-        threads, 1, cp::args<"left">(cp::address_of<"right">, referee),
-        cp::args<"right">(cp::address_of<"left">, referee));
+    race<cp::child<"left", Player<HasPast>, Options...>,
+         cp::child<"right", Player<HasPast>, Options...>>
+        it(threads, 1, cp::args<"left">(cp::address_of<"right">, referee),
+           cp::args<"right">(cp::address_of<"left">, referee));
     const auto left = it.tree.template find<"left">();
     left.ask(Go{}).get().value();
     it.tree.template find<"right">().ask(Go{}).get().value();
@@ -108,7 +111,8 @@ double trickle_with(auto send) {
         timespec own{};
         clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &all);
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
-        return 1e9 * static_cast<double>(all.tv_sec - own.tv_sec) + static_cast<double>(all.tv_nsec - own.tv_nsec);
+        return 1e9 * static_cast<double>(all.tv_sec - own.tv_sec) +
+               static_cast<double>(all.tv_nsec - own.tv_nsec);
     };
     const double before = of_others();
     auto due = std::chrono::steady_clock::now();

@@ -8,6 +8,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <fstream>
 #include <stdexcept>
 #include <string>
@@ -56,12 +57,16 @@ inline cp::runtime_options silent(std::size_t threads) {
     return {.threads = threads, .observer = nullptr};
 }
 
+/// What the figures are in. Only line_counter.cpp makes it anything but nanoseconds.
+inline std::int64_t (*meter)() = []() -> std::int64_t {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+};
+
 template <class Body>
 double ns_per_op(long ops, Body body) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::int64_t before = meter();
     body();
-    const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
-    return taken.count() / static_cast<double>(ops);
+    return static_cast<double>(meter() - before) / static_cast<double>(ops);
 }
 
 inline double peak_rss_bytes() {

@@ -6,11 +6,25 @@ if has_exceptions
   programs += {'bench': executable('bench', bench_sources, dependencies: coppice_separate_dep)}
 endif
 
+if has_exceptions and get_option('b_sanitize') == 'none'
+  # The compiler's instrumentation for ThreadSanitizer calls line_counter.cpp instead.
+  watched = static_library(
+    'watched',
+    'cores.cpp', 'services.cpp', '../packaging/coppice.cpp',
+    cpp_args: ['-fsanitize=thread', separate],
+    dependencies: coppice_dep,
+    build_by_default: false,
+  )
+  executable(
+    'line_counter', 'line_counter.cpp', cpp_args: separate, link_with: watched, dependencies: coppice_dep, build_by_default: false,
+  )
+endif
+
 # Only so that clang-tidy sees them.
-foreach name : ['actor', 'growth', 'ping_pong']
+foreach name : ['compile/actor', 'compile/growth', 'compile/ping_pong', 'line_counter']
   static_library(
-    name,
-    'compile' / name + '.cpp',
+    name.underscorify(),
+    name + '.cpp',
     cpp_args: ['-DMESSAGES=3', '-DCHILDREN=3'],
     dependencies: coppice_separate_dep,
     build_by_default: false,

@@ -90,10 +90,13 @@ using Sessions =
 
 template <class Load>
 cp::pending<long> visit(const cp::handle<Sessions<Load>>& all, long client, long number) {
-    return cp::child_for(all, client * keys_each + number % keys_each).ask(Visit<Load>{Load::make_text()});
+    return cp::child_for(all, client * keys_each + number % keys_each)
+        .ask(Visit<Load>{Load::make_text()});
 }
 
-void check_visit(long visits, long number) { expect_count("visits", visits, number / keys_each + 1); }
+void check_visit(long visits, long number) {
+    expect_count("visits", visits, number / keys_each + 1);
+}
 
 template <class Load>
 struct Visitor {
@@ -117,8 +120,10 @@ struct Visitor {
 
 template <class Load>
 double sessions(std::size_t threads) {
-    race<cp::child<"sessions", Sessions<Load>>, cp::child<"visitor", Visitor<Load>, cp::replicas<clients>>>
-        it(threads, clients, cp::args<"visitor">(cp::address_of<"sessions">, cp::replica_index, referee));
+    race<cp::child<"sessions", Sessions<Load>>,
+         cp::child<"visitor", Visitor<Load>, cp::replicas<clients>>>
+        it(threads, clients,
+           cp::args<"visitor">(cp::address_of<"sessions">, cp::replica_index, referee));
     return it.run(it.tree.template find<"visitor">(), clients * Load::requests);
 }
 
@@ -126,7 +131,8 @@ double sessions_outside(std::size_t threads) {
     cp::runtime runtime{silent(threads)};
     const auto all = runtime.start<Sessions<bare>>().value();
     const auto request = [&](long client, long number) { return visit<bare>(all, client, number); };
-    return ns_per_op(clients * bare::requests, [&] { from_outside(bare::requests, request, check_visit); });
+    return ns_per_op(clients * bare::requests,
+                     [&] { from_outside(bare::requests, request, check_visit); });
 }
 
 // A child for each request. One op is a child that starts, answers and stops.
@@ -178,9 +184,11 @@ struct Starter {
 };
 
 template <class Load>
-struct Office : race<cp::child<"errands", Errands<Load>>, cp::child<"starter", Starter<Load>, cp::replicas<clients>>> {
+struct Office : race<cp::child<"errands", Errands<Load>>,
+                     cp::child<"starter", Starter<Load>, cp::replicas<clients>>> {
     Office(std::size_t threads, bool is_driven_inside)
-        : Office::race(threads, clients, cp::args<"starter">(cp::address_of<"errands">, referee, is_driven_inside)) {}
+        : Office::race(threads, clients,
+                       cp::args<"starter">(cp::address_of<"errands">, referee, is_driven_inside)) {}
 };
 
 template <class Load>
@@ -270,7 +278,8 @@ double storms(std::size_t threads) {
                 std::vector<cp::pending<void>> under_way;
                 for (long left = IsOutside ? rounds : 1; left > 0; --left, under_way.clear()) {
                     for (std::size_t at = first; at < clients; at += IsOutside ? 2 : 1)
-                        under_way.push_back(drivers[at].ask(Rounds{IsOutside ? 1 : rounds}, cp::forever));
+                        under_way.push_back(
+                            drivers[at].ask(Rounds{IsOutside ? 1 : rounds}, cp::forever));
                     for (auto& each : under_way) each.get().value();
                 }
             });
@@ -336,7 +345,8 @@ template <class Load>
 double routed(std::size_t threads) {
     Shop<Load> it(threads);
     constexpr long ops = clients * Load::requests;
-    return it.run(it.tree.template find<"customer">(), ops, ops * std::ssize(make_job<Load>().text));
+    return it.run(it.tree.template find<"customer">(), ops,
+                  ops * std::ssize(make_job<Load>().text));
 }
 
 double routed_outside(std::size_t threads) {
@@ -346,7 +356,8 @@ double routed_outside(std::size_t threads) {
         return front.ask(make_job<bare>());
     };
     const auto check = [](long size, long /*number*/) { expect_count("letters", size, 12); };
-    return ns_per_op(clients * bare::requests, [&] { from_outside(bare::requests, request, check); });
+    return ns_per_op(clients * bare::requests,
+                     [&] { from_outside(bare::requests, request, check); });
 }
 
 constexpr std::array<workload, 16> all{{

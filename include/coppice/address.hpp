@@ -92,7 +92,8 @@ public:
         if (!node_) return detail::backstage::make<pending<void>>(errc::not_running);
         const detail::message_index all = node_->vtable.message_count;
         detail::worker* const me = node_->this_worker();
-        auto done = detail::make_operation<detail::request>(me, *node_, detail::need::reply, timeout.value());
+        auto done = detail::make_operation<detail::request>(me, *node_, detail::need::reply,
+                                                            timeout.value());
         done->set_flushed_type(indexes_.size() == 1 ? *indexes_.begin() : all);
         const send_result sent = detail::ask(*node_, me, all, char{}, {}, *done);
         if (!sent) return detail::backstage::make<pending<void>>(sent.error());
@@ -150,8 +151,9 @@ private:
     }
 
     template <class Message>
-    [[COPPICE_ALWAYS_INLINE]] send_result offer(Message&& message, detail::terms how, detail::request* ask = nullptr,
-                      const std::stop_token* stop = nullptr) const {
+    [[COPPICE_ALWAYS_INLINE]] send_result offer(Message&& message, detail::terms how,
+                                                detail::request* ask = nullptr,
+                                                const std::stop_token* stop = nullptr) const {
         if (!node_) return errc::not_running;
         how.is_urgent = urgent_message<Message>;
         return detail::send(*node_, node_->this_worker(), index_of<Message>(),
@@ -166,15 +168,17 @@ private:
         detail::worker* const me = node_->this_worker();
         reply = detail::make_operation<detail::request_for<reply_t<Message>>>(
             me, *node_, detail::need::reply, timeout);
-        return detail::ask(*node_, me, index_of<Message>(), std::forward<Message>(message),
-                           {.refuses_if_full = refuses_if_full, .is_urgent = urgent_message<Message>}, *reply);
+        return detail::ask(
+            *node_, me, index_of<Message>(), std::forward<Message>(message),
+            {.refuses_if_full = refuses_if_full, .is_urgent = urgent_message<Message>}, *reply);
     }
 
     template <class Message>
     auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         detail::ref<detail::request_for<reply_t<Message>>> reply;
-        const send_result sent = begin_ask(std::forward<Message>(message), timeout, refuses_if_full, reply);
+        const send_result sent =
+            begin_ask(std::forward<Message>(message), timeout, refuses_if_full, reply);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
         return detail::backstage::make<outcome>(std::move(reply));
     }

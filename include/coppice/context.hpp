@@ -61,12 +61,12 @@ public:
     [[nodiscard]] time_point now() const noexcept { return cell().home.now(); }
 
     /// 64 bits that a simulation's seed decides. Not for secrets.
-    [[nodiscard]] std::uint64_t random() const noexcept { return cell().home.random(cell().this_worker()); }
+    [[nodiscard]] std::uint64_t random() const noexcept {
+        return cell().home.random(cell().this_worker());
+    }
 
     /// The instance crashes, or fails to start, when this handler or hook returns.
-    void fail(std::string_view reason) noexcept {
-        cell().fail(exit_kind::crashed, reason);
-    }
+    void fail(std::string_view reason) noexcept { cell().fail(exit_kind::crashed, reason); }
 
     /// The instance ends cleanly when this handler or hook returns.
     void stop() noexcept { cell().quit(); }
@@ -92,9 +92,9 @@ public:
     [[nodiscard]] pending<void> room(const address<Messages...>& in) {
         detail::actor_cell* const to = detail::backstage::node_of(in);
         detail::ref<detail::operation> wait;
-        const errc known = to != nullptr
-                               ? detail::wait_for_room(cell(), *to, detail::backstage::indexes_of(in), wait)
-                               : errc::not_running;
+        const errc known = to != nullptr ? detail::wait_for_room(
+                                               cell(), *to, detail::backstage::indexes_of(in), wait)
+                                         : errc::not_running;
         if (!wait) return detail::backstage::make<pending<void>>(known);
         return detail::backstage::make<pending<void>>(std::move(wait));
     }
@@ -252,7 +252,8 @@ private:
     /// It lies right behind its actor's cell, and so needs no pointer to that.
     [[nodiscard]] detail::actor_cell& cell() const noexcept {
         auto* const bytes = reinterpret_cast<std::byte*>(const_cast<context*>(this));
-        return *std::launder(reinterpret_cast<detail::actor_cell*>(bytes - sizeof(detail::actor_cell)));
+        return *std::launder(
+            reinterpret_cast<detail::actor_cell*>(bytes - sizeof(detail::actor_cell)));
     }
 
     /// The actor may be of a class that derives from the one that lists `Messages`.
@@ -281,7 +282,8 @@ private:
 
     template <class Actor, class Make>
     detail::ref<detail::notice> make_notice(Actor* /*me*/, Make make) {
-        return detail::make_operation<detail::notice_from<Actor, Make>>(cell().this_worker(), cell(), std::move(make));
+        return detail::make_operation<detail::notice_from<Actor, Make>>(cell().this_worker(),
+                                                                        cell(), std::move(make));
     }
 
     template <class Actor, class Make>
@@ -294,7 +296,8 @@ private:
     static pending<exit_reason> exit_of(detail::node* peer) {
         if (peer == nullptr)
             return detail::backstage::make<pending<exit_reason>>(errc::not_running);
-        return detail::backstage::make<pending<exit_reason>>(detail::begin_watch(*peer, detail::need::exit));
+        return detail::backstage::make<pending<exit_reason>>(
+            detail::begin_watch(*peer, detail::need::exit));
     }
 };
 

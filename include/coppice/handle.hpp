@@ -88,7 +88,8 @@ public:
 
 protected:
     supervisor_handle() noexcept = default;
-    explicit supervisor_handle(detail::ref<detail::node> supervisor) noexcept : node_(std::move(supervisor)) {}
+    explicit supervisor_handle(detail::ref<detail::node> supervisor) noexcept
+        : node_(std::move(supervisor)) {}
 
     static pending<void> outcome_of(detail::ref<detail::operation> command) noexcept {
         return detail::backstage::make<pending<void>>(std::move(command));
@@ -101,7 +102,8 @@ protected:
         if (replica >= detail::count_on(*node_, steps)) {
             return detail::backstage::make<pending<void>>(errc::not_found);
         }
-        return outcome_of(command(*detail::ref<detail::node>(detail::node_on(*node_, steps, replica))));
+        return outcome_of(
+            command(*detail::ref<detail::node>(detail::node_on(*node_, steps, replica))));
     }
 
     friend detail::backstage;
@@ -195,7 +197,8 @@ public:
 
 private:
     friend detail::backstage;
-    explicit handle(detail::ref<detail::node> supervisor) noexcept : supervisor_handle(std::move(supervisor)) {}
+    explicit handle(detail::ref<detail::node> supervisor) noexcept
+        : supervisor_handle(std::move(supervisor)) {}
 };
 
 }  // namespace coppice

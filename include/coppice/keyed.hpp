@@ -104,9 +104,8 @@ public:
 
     template <accepted_message<list> Message, class Reply>
     send_result forward(Message&& message, reply_to<Reply> asker) const {
-        const send_result sent = deliver([&](const target& to) {
-            return to.relay(std::forward<Message>(message), asker);
-        });
+        const send_result sent = deliver(
+            [&](const target& to) { return to.relay(std::forward<Message>(message), asker); });
         if (!sent) asker.fail(sent.error());
         return sent;
     }
@@ -145,7 +144,8 @@ private:
         detail::ref<detail::request_for<reply_t<Message>>> reply;
         const send_result sent = deliver(
             [&](const target& to) {
-                return to.begin_ask(std::forward<Message>(message), timeout, refuses_if_full, reply);
+                return to.begin_ask(std::forward<Message>(message), timeout, refuses_if_full,
+                                    reply);
             },
             refuses_if_full);
         if (!sent) return detail::backstage::make<outcome>(sent.error());
@@ -192,13 +192,15 @@ private:
             [this](const Arguments&... each) { return args<"">(key_, each...); }, given_);
         auto bindings = detail::bindings_for<declared>(values);
         detail::tree_builder builder(parent, bindings);
-        detail::actor_cell& made = detail::actor_cell::of(builder.build(detail::outline_of<declared>));
+        detail::actor_cell& made =
+            detail::actor_cell::of(builder.build(detail::outline_of<declared>));
         if (builder.failure() != nullptr) return errc::start_failed;
         detail::key_table& table = detail::key_table::of(parent);
         detail::child_key*& owned = made.need_extras(builder.me()).key;
         auto* const entry = new detail::key_entry<key_type>(table, on.hash, made, key_);
         owned = entry;
-        if (const errc why_not = table.add(builder, *entry, on, refuses_if_full); why_not != detail::success)
+        if (const errc why_not = table.add(builder, *entry, on, refuses_if_full);
+            why_not != detail::success)
             return why_not;
         child = detail::ref<detail::node>::adopt(&made);
         builder.wait_if_held_back();

@@ -100,8 +100,9 @@ public:
         };
         detail::domain& of = source != nullptr ? source->shared : detail::no_runtime;
         detail::worker* const me = of.this_worker();
-        detail::callback& later =
-            *detail::make_operation<detail::callback_to<decltype(deliver)>>(me, of, std::move(deliver)).detach();
+        detail::callback& later = *detail::make_operation<detail::callback_to<decltype(deliver)>>(
+                                       me, of, std::move(deliver))
+                                       .detach();
         source != nullptr ? later.begin(me, *source) : later.call_soon(me);
     }
 

@@ -40,9 +40,7 @@ public:
     [[nodiscard]] bool is_asked() const noexcept { return static_cast<bool>(ask_); }
 
     /// Whether someone still waits for the answer.
-    [[nodiscard]] bool wanted() const noexcept {
-        return ask_ && !ask_->done();
-    }
+    [[nodiscard]] bool wanted() const noexcept { return ask_ && !ask_->done(); }
 
     /// A second or late answer is dropped.
     template <class... Value>
@@ -50,7 +48,8 @@ public:
     void send(Value&&... value) {
         if (!wanted()) return;
         if constexpr (!std::is_void_v<T>)
-            static_cast<detail::request_for<T>&>(*ask_).value.emplace(std::forward<Value>(value)...);
+            static_cast<detail::request_for<T>&>(*ask_).value.emplace(
+                std::forward<Value>(value)...);
         end_with(detail::success, {});
     }
 
@@ -74,7 +73,8 @@ private:
     }
 
     /// It takes over a reference to `ask`, which may be null.
-    explicit reply_to(detail::request* ask) noexcept : ask_(detail::ref<detail::request>::adopt(ask)) {}
+    explicit reply_to(detail::request* ask) noexcept
+        : ask_(detail::ref<detail::request>::adopt(ask)) {}
 
     detail::ref<detail::request> ask_;
 };

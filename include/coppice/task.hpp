@@ -33,7 +33,9 @@ class task_awaiter;
 class promise_base {
 public:
     // NOLINTNEXTLINE(misc-new-delete-overloads): a frame is always freed with its size.
-    static void* operator new(std::size_t size) { return take_block(local_worker(), block_size(size)); }
+    static void* operator new(std::size_t size) {
+        return take_block(local_worker(), block_size(size));
+    }
     static void operator delete(void* block, std::size_t size) noexcept {
         give_block(local_worker(), block, block_size(size));
     }
@@ -43,9 +45,7 @@ public:
         return {};
     }
 
-    void unhandled_exception() const noexcept {
-        actor->waits()->thrown = std::current_exception();
-    }
+    void unhandled_exception() const noexcept { actor->waits()->thrown = std::current_exception(); }
 
     template <class Awaited>
     auto await_transform(Awaited&& awaited) const noexcept {

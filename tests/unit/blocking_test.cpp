@@ -45,6 +45,26 @@ TEST_CASE("the default pool adds threads while its workers are blocked, and then
     CHECK(eventually([&] { return thread_census::alive <= usual; }));
 }
 
+TEST_CASE("the default pool adds no thread for each handler that only computes") {
+    const unsigned usual = std::max(std::thread::hardware_concurrency(), 2U);
+    pooled<cp::dynamic_supervisor<kid<"b">>> test(0);
+    std::mutex mutex;
+    std::set<std::thread::id> threads;
+    const Do compute{[&](Puppet&, cp::context& context) {
+        const cp::time_point until = context.now() + 30ms;
+        while (context.now() < until) {
+        }
+        const std::lock_guard lock(mutex);
+        threads.insert(std::this_thread::get_id());
+    }};
+    std::vector<puppet> all;
+    while (all.size() < 16UL * usual) all.push_back(test.tree.start_child().get().value());
+    for (const puppet& each : all) each.send(compute);
+    CHECK(test.tree.drain(cp::forever));
+    // On a busy machine a thread that gets no processor looks like one that waits.
+    CHECK(threads.size() <= 4UL * usual);
+}
+
 TEST_CASE("explicit threads are a limit, but a stop completes if the handlers heed their tokens") {
     pooled<Crowd> test(2);
     std::atomic<int> blocked{0};
@@ -152,6 +172,25 @@ TEST_CASE("a slow destructor holds up no periodic timer, though very many are du
     CHECK(eventually([&] { return test.notes("a").size() > 5000; }));
     destroying.open();
     CHECK(stopped.get());
+}
+
+TEST_CASE("a slow destructor holds up neither another tree's stop nor a callback") {
+    for (const std::size_t threads : {1U, 2U}) {
+        pooled<cp::supervisor<kid<"a">>> test(threads);
+        gate destroying;
+        std::shared_ptr<void> slow(nullptr, [&](void*) { destroying.pass(); });
+        auto stopped =
+            test.runtime
+                .start<cp::supervisor<cp::child<"h", Holder>>>(cp::args<"h">(std::move(slow)))
+                ->request_stop();
+        CHECK(destroying.holds());
+        std::promise<void> called;
+        test.at<"a">().ask(Ignore{}, 1ms).then([&](const cp::result<int>&) { called.set_value(); });
+        CHECK(called.get_future().wait_for(30s) == std::future_status::ready);
+        CHECK(test.tree.stop());
+        destroying.open();
+        CHECK(stopped.get());
+    }
 }
 
 }  // namespace test::blocking

@@ -1,4 +1,4 @@
-// No users' code runs under the runtime's lock, or on a thread that did not ask for it.
+// No users' code runs under a lock, or on a thread that did not ask for it.
 #include <optional>
 #include <stop_token>
 
@@ -179,6 +179,42 @@ TEST_CASE("a stop callback that sends to a full mailbox does not wait") {
     CHECK((a.try_send(Note{}) && a.try_send(Note{}) && !a.try_send(Note{})));
     blocked.open();
     CHECK(test.tree.stop());
+}
+
+struct Keyed {
+    using messages = cp::messages<Note>;
+    void on(Note) const {}
+    int key;
+};
+
+TEST_CASE("an event loop's wake callback may send by key, though a send by key has caused it") {
+    std::function<void()> on_wake;
+    cp::event_loop loop({.wake =
+                             [&] {
+                                 if (const auto once = std::exchange(on_wake, {})) once();
+                             },
+                         .observer = nullptr});
+    const auto all =
+        loop.start<cp::dynamic_supervisor<cp::child<"k", Keyed, cp::transient, cp::keyed<int>>>>()
+            .value();
+    while (loop.run()) {
+    }
+    on_wake = [&] { CHECK(cp::child_for(all, 1).send(Note{})); };
+    CHECK(cp::child_for(all, 1).send(Note{}));
+    loop.run();
+    CHECK(loop.stats().handled == 2);
+}
+
+TEST_CASE("a call that a handler may not make has done nothing") {
+    simulated<cp::supervisor<kid<"a">>> test;
+    const auto other = test.sim.start<cp::supervisor<kid<"b">>>().value();
+    test.at<"a">().send(Do{[&](Puppet&, cp::context&) {
+        CHECK(other.stop() == cp::errc::deadlock);
+        CHECK(other.drain(1s) == cp::errc::deadlock);
+        CHECK(test.sim.start<cp::supervisor<kid<"c">>>() == cp::errc::deadlock);
+    }});
+    CHECK(test.play() == "+b");
+    CHECK(other.find<"b">().ask(Echo{}).get());
 }
 
 TEST_CASE("an observer may wait for a tree while its runtime is ending") {

@@ -271,7 +271,7 @@ TEST_CASE("an observer that is stuck holds up no actor, and a give-up is not cro
     CHECK(heard[cp::event_kind::gave_up] == 1);
 }
 
-TEST_CASE("a send that is still in its outbox when the receiver ends is counted as undelivered") {
+TEST_CASE("each send that is accepted just as the receiver ends is counted as undelivered") {
     using Tree = cp::supervisor<kid<"a">, kid<"b", cp::transient>>;
     for (int round = 0; round < 20; ++round) {
         pooled<Tree> test;
@@ -287,7 +287,7 @@ TEST_CASE("a send that is still in its outbox when the receiver ends is counted 
     }
 }
 
-TEST_CASE("a removed child's last address may go while a send to it is in another outbox") {
+TEST_CASE("a removed child's last address may go while a handler that has sent to it still runs") {
     using Children = cp::dynamic_supervisor<kid<"c", cp::temporary>>;
     world test;
     // Silent, as an event would keep the child's cell until the observer had heard it.
@@ -310,7 +310,7 @@ TEST_CASE("a removed child's last address may go while a send to it is in anothe
             last = puppet();
             step = 3;
         }};
-        // The second hop lets the reaper drop the tree's own reference first.
+        // The second hop lets the child drop the tree's own reference first.
         const Do hop{[&](Puppet& me, cp::context& context) { context.self(&me).send(drop); }};
         const Do watch{[&](Puppet& me, cp::context& context) { context.monitor(&me, last, hop); }};
         CHECK(tree.find<"holder">().ask(watch, cp::forever).get());

@@ -59,6 +59,23 @@ TEST_CASE("a chain of 100,000 dynamic supervisors starts, stops and is freed") {
     });
 }
 
+/// Each callback makes an ask that is refused at once, and so has its outcome.
+void count_down(int left, int& calls) {
+    if (left == 0) return;
+    cp::address<Quit>().ask(Quit{}).then([left, &calls](const cp::result<void>& /*outcome*/) {
+        ++calls;
+        count_down(left - 1, calls);
+    });
+}
+
+TEST_CASE("a chain of 100,000 callbacks whose outcomes are ready needs no deep stack") {
+    on_a_256_kib_stack([] {
+        int calls = 0;
+        count_down(100'000, calls);
+        CHECK(calls == 100'000);
+    });
+}
+
 struct Link {
     using messages = cp::messages<cp::down, Quit>;
     void on_start(cp::context& context) {

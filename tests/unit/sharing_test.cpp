@@ -22,10 +22,11 @@ struct court {
             const std::size_t workers = judge.wanted();
             const cp::duration busy = 1ms * static_cast<int>(workers);
             count += workers == expected ? 1 : 0;
-            judge.hear(now += 1ms, {.length = 1ms,
-                                    .busy = busy,
-                                    .backlog = has_backlog ? 1ms : 0ms,
-                                    .steps = static_cast<std::uint64_t>(busy / step_with(workers))});
+            judge.hear(now += 1ms,
+                       {.length = 1ms,
+                        .busy = busy,
+                        .backlog = has_backlog ? 1ms : 0ms,
+                        .steps = static_cast<std::uint64_t>(busy / step_with(workers))});
         }
         return static_cast<double>(count) / ticks;
     }
@@ -63,7 +64,8 @@ TEST_CASE("a change of load is followed at once, however long the last has laste
     court test(2);
     test.share_with(1, 10'000, [](std::size_t workers) { return contended(workers) / 8; });
     CHECK(test.share_with(2, 100, independent) > 0.8);
-    CHECK(test.share_with(1, 100, [](std::size_t workers) { return contended(workers) / 8; }) > 0.7);
+    CHECK(test.share_with(1, 100, [](std::size_t workers) { return contended(workers) / 8; }) >
+          0.7);
 }
 
 TEST_CASE("long steps get every worker with no trial, and one chain of short ones gets no trial") {
@@ -86,13 +88,15 @@ struct system_files {
 
     [[nodiscard]] std::size_t quota() const { return cp::detail::processor_quota(root.string()); }
 
-    std::filesystem::path root =
-        std::filesystem::temp_directory_path() / ("coppice-" + std::to_string(std::random_device()()));
+    std::filesystem::path root = std::filesystem::temp_directory_path() /
+                                 ("coppice-" + std::to_string(std::random_device()()));
 };
 
 TEST_CASE("the quota of cgroup v2 is the least of a group and those above it, rounded up") {
-    CHECK(system_files{{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "150000 100000\n"}}.quota() == 2);
-    CHECK(system_files{{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}.quota() == SIZE_MAX);
+    CHECK(system_files{{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "150000 100000\n"}}
+              .quota() == 2);
+    CHECK(system_files{{"proc/self/cgroup", "0::/\n"}, {"sys/fs/cgroup/cpu.max", "max 100000\n"}}
+              .quota() == SIZE_MAX);
     CHECK(system_files{{"proc/self/cgroup", "0::/pods/mine\n"},
                        {"sys/fs/cgroup/pods/cpu.max", "300000 100000\n"},
                        {"sys/fs/cgroup/pods/mine/cpu.max", "800000 100000\n"}}
@@ -101,7 +105,8 @@ TEST_CASE("the quota of cgroup v2 is the least of a group and those above it, ro
 
 TEST_CASE("the quota of cgroup v1 is found inside a container, where its path does not exist") {
     const char* const groups = "5:cpuset:/other\n4:cpu,cpuacct:/docker/4f2a\n0::/\n";
-    for (const auto& [quota, processors] : {std::pair{"50000\n", std::size_t{1}}, {"-1\n", SIZE_MAX}}) {
+    for (const auto& [quota, processors] :
+         {std::pair{"50000\n", std::size_t{1}}, {"-1\n", SIZE_MAX}}) {
         CHECK(system_files{{"proc/self/cgroup", groups},
                            {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", quota},
                            {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}

@@ -1,4 +1,4 @@
-// What holds on a pool that is split into shards, among which its actors keep moving.
+// What holds on a pool whose actors keep moving among its workers.
 #include <atomic>
 #include <random>
 
@@ -92,7 +92,7 @@ private:
 TEST_CASE("what a message, an ask or a reply causes never overtakes what was sent before it") {
     for (const std::size_t shards : {3U, 8U}) {
         for (const bool asks : {false, true}) {
-            // The number of shards is random, so it plays until it has seen three.
+            // The number of workers that are awake is random, so it plays until it has seen three.
             CHECK(eventually([&] {
                 Verdict verdict;
                 cp::runtime runtime(forced(shards));
@@ -115,7 +115,7 @@ TEST_CASE("what a message, an ask or a reply causes never overtakes what was sen
     }
 }
 
-/// Puppets on a split pool, beside actors that keep it from merging for want of work.
+/// Puppets on such a pool, beside actors that keep its workers awake.
 template <class Tree>
 struct busy : world {
     struct Spinner {
@@ -135,14 +135,14 @@ struct busy : world {
         return tree.template find<Path>();
     }
 
-    // A pool splits only while jobs wait, so there are more of them than workers.
+    // Workers are woken only while jobs wait, so there are more of them than workers.
     using Spinners = cp::supervisor<cp::child<"it", Spinner, cp::replicas<6>>>;
     cp::runtime runtime{forced(4)};
     cp::handle<Tree> tree;
     cp::handle<Spinners> spinners;
 };
 
-TEST_CASE("a monitor's notice follows its subject's last messages, from any shard") {
+TEST_CASE("a monitor's notice follows its subject's last messages, from any worker") {
     busy<cp::supervisor<cp::intensity<1000, cp::seconds<1>>, kid<"a">, kid<"b">>> test;
     const puppet a = test.at<"a">();
     const puppet b = test.at<"b">();
@@ -157,7 +157,7 @@ TEST_CASE("a monitor's notice follows its subject's last messages, from any shar
     CHECK(test.notes("a") == iota(1, 200));
 }
 
-TEST_CASE("on a split pool a cycle of asks is a deadlock, and an ask times out") {
+TEST_CASE("on many workers a cycle of asks is a deadlock, and an ask times out") {
     busy<cp::supervisor<kid<"a">, kid<"b">, kid<"c">>> test;
     const puppet a = test.at<"a">();
     for (int round = 0; round < 30; ++round) {
@@ -179,14 +179,14 @@ TEST_CASE("on a split pool a cycle of asks is a deadlock, and an ask times out")
         timeouts += outcome == cp::errc::timeout ? 1 : 0;
     };
     for (int round = 0; round < 30; ++round) {
-        // Without the spinners it merges while the ask's timer runs.
+        // Without the spinners the workers park while the ask's timer runs.
         if (round == 15) CHECK(test.spinners.stop());
         CHECK(a.ask(Await{ask_in_vain}).get());
     }
     CHECK(timeouts == 30);
 }
 
-TEST_CASE("a blocked handler holds up no actor of its shard, and an idle pool merges") {
+TEST_CASE("a blocked handler holds up no actor of its worker, and an idle pool has one shard") {
     busy<cp::supervisor<kid<"a">, kid<"b", cp::replicas<16>>>> test;
     gate blocked;
     test.at<"a">().send(passing(blocked));
@@ -208,7 +208,7 @@ struct Flood {
     cp::address<Note> to;
 };
 
-TEST_CASE("senders on other shards are paused within the stated slack") {
+TEST_CASE("senders on other workers are paused with no slack") {
     constexpr std::uint64_t senders = 6;
     busy<cp::supervisor<kid<"roomy">, kid<"tight", cp::mailbox<8>>>> test;
     for (const puppet& each : {test.at<"roomy">(), test.at<"tight">()}) {
@@ -223,7 +223,7 @@ TEST_CASE("senders on other shards are paused within the stated slack") {
         }));
     }
     const auto nodes = test.tree.snapshot();
-    CHECK(nodes[1].mailbox_depth <= 1024 + senders + 512 + 64UL * 4);
+    CHECK(nodes[1].mailbox_depth <= 1024 + senders);
     CHECK(nodes[2].mailbox_depth <= 8 + senders);
 }
 

@@ -116,7 +116,7 @@ public:
             it.record = memory_->judge.recognise(it.source_id, self.now());
         if (it.record.is_proven || it.record.failures > 2) {
             rest_after_failure(std::move(it), self);
-        } else if (backlog_.waiting.empty() && to_.may_send(it)) {
+        } else if (backlog_.waiting.empty() && !to_.is_blocked() && to_.may_send(it)) {
             send(std::move(it));
         } else {
             backlog_.waiting.add(std::move(it));

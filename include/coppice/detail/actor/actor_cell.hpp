@@ -77,7 +77,9 @@ public:
     }
 
     /// Makes them if need be, under its lock or before anyone else can reach it. It may throw.
-    actor_extras& need_extras(worker* me) { return extras() != nullptr ? *extras() : add_extras(me); }
+    actor_extras& need_extras(worker* me) {
+        return extras() != nullptr ? *extras() : add_extras(me);
+    }
 
     // Sending to it. The bodies are in sending.hpp and sending.ipp.
 
@@ -87,7 +89,8 @@ public:
 
     /// Decides on a message that is yet to be moved, and keeps a place for it. `post` or
     /// `unreserve` must follow an acceptance.
-    send_result reserve(worker* me, message_index type, terms how, request* ask, const std::stop_token* stop);
+    send_result reserve(worker* me, message_index type, terms how, request* ask,
+                        const std::stop_token* stop);
     void unreserve(worker* me) noexcept;
 
     // Its mail, under its lock. The bodies are in mail.ipp.
@@ -176,7 +179,9 @@ public:
     [[nodiscard]] std::uint32_t generation() const noexcept { return generation_; }
 
     /// Relaxed: others only set it, under the lock, and the end of each turn takes that lock.
-    [[nodiscard]] bool is_alerted() const noexcept { return alert_.load(std::memory_order_relaxed); }
+    [[nodiscard]] bool is_alerted() const noexcept {
+        return alert_.load(std::memory_order_relaxed);
+    }
     void alert() noexcept { alert_.store(true, std::memory_order_relaxed); }
 
     /// Any thread may read it. Relaxed: every value that it ever has is a valid label.
@@ -223,8 +228,9 @@ private:
           vtable(type),
           box(declared.mailbox_limit) {
         constexpr duration long_limit = std::chrono::seconds{5};
-        times_its_hooks_ = declared.start_timeout < long_limit || declared.stop_timeout < long_limit ||
-                           declared.dedicated_thread || home.needs_visits;
+        times_its_hooks_ = declared.start_timeout < long_limit ||
+                           declared.stop_timeout < long_limit || declared.dedicated_thread ||
+                           home.needs_visits;
     }
     ~actor_cell() = default;
 
@@ -242,7 +248,9 @@ private:
     [[nodiscard]] bool extend_last_pause(worker* me, terms how) noexcept;
     actor_extras& add_extras(worker* me);
     actor_waits& add_own_waits();
-    void set_activity(activity_index to) noexcept { activity_.store(to, std::memory_order_relaxed); }
+    void set_activity(activity_index to) noexcept {
+        activity_.store(to, std::memory_order_relaxed);
+    }
     [[nodiscard]] std::int64_t growth() const noexcept;
     [[nodiscard]] bool has_mail() const noexcept {
         return box.has_first || !box.batch.empty() || !box.queue.empty();
@@ -288,7 +296,8 @@ private:
     void destroy_instance(worker& me) noexcept;
     void fire_stop_token() const noexcept;
     void tidy(todo& after, lock::hold held) noexcept;
-    void throw_away_all(worker* me, letter_queue lost, std::optional<letter> next, loss why) noexcept;
+    void throw_away_all(worker* me, letter_queue lost, std::optional<letter> next,
+                        loss why) noexcept;
 
     std::atomic<bool> alert_{true};
     std::atomic<actor_extras*> extras_{nullptr};

@@ -38,7 +38,8 @@ COPPICE_INLINE void actor_cell::release_resources(worker* me) noexcept {
     vtable.drop_arguments(*this);
     actor_extras* const mine = extras();
     if (mine == nullptr) return;
-    while (mine->keepsakes != nullptr) delete std::exchange(mine->keepsakes, mine->keepsakes->behind);
+    while (mine->keepsakes != nullptr)
+        delete std::exchange(mine->keepsakes, mine->keepsakes->behind);
     if (mine->key != nullptr) mine->key->leave_table(me);
     if (mine->thread) mine->thread->dismiss();
 }
@@ -151,8 +152,8 @@ COPPICE_INLINE std::string_view actor_cell::exit_text() const noexcept {
     }
 }
 
-/// An actor that is ending may be joining the very thread that waits. Across a restart that thread's
-/// message is still wanted, so it is let in, for as long as the stop is in time.
+/// An actor that is ending may be joining the very thread that waits. Across a restart that
+/// thread's message is still wanted, so it is let in, for as long as the stop is in time.
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::look_in(worker* me, operation& wait) noexcept {
     if (wait.needs == need::start) return parent->look_in(me, wait);
     if (wait.needs == need::reply) return static_cast<request&>(wait).look_in(me);
@@ -169,7 +170,9 @@ COPPICE_INLINE void actor_cell::describe_next_turn(worker* me, std::string& out)
     if (is_suspended_) {
         append(out, {" resumes ", label(activity())});
     } else if (phase_ != phase::running) {
-        append(out, {phase_ == phase::starting ? " starts" : phase_ == phase::stopping ? " stops" : " is tidied"});
+        append(out, {phase_ == phase::starting   ? " starts"
+                     : phase_ == phase::stopping ? " stops"
+                                                 : " is tidied"});
     } else if (sorting() != nullptr || !has_mail()) {
         append(out, {" picks from its mail"});
     } else {
@@ -177,8 +180,10 @@ COPPICE_INLINE void actor_cell::describe_next_turn(worker* me, std::string& out)
                             : box.batch.empty() ? box.queue.front()
                                                 : box.batch.front();
         const bool is_flush = next.kind() == mail::ask && next.type == vtable.message_count;
-        append(out, {" handles ", is_flush ? "a flush"
-                                           : label(next.kind() == mail::notice ? activity_index{hook::noticing} : activity_index{next.type})});
+        append(out, {" handles ",
+                     is_flush ? "a flush"
+                              : label(next.kind() == mail::notice ? activity_index{hook::noticing}
+                                                                  : activity_index{next.type})});
     }
 }
 

@@ -75,7 +75,8 @@ struct actor_waits final : wait_state {
     bool is_in_task = false;    ///< What runs is a background task, and no handler.
 
     [[nodiscard]] std::int64_t notices_queued() const noexcept {
-        return static_cast<std::int32_t>(notices_posted.load(std::memory_order_relaxed) - notices_taken.load(std::memory_order_relaxed));
+        return static_cast<std::int32_t>(notices_posted.load(std::memory_order_relaxed) -
+                                         notices_taken.load(std::memory_order_relaxed));
     }
 };
 
@@ -87,7 +88,7 @@ struct actor_extras {
     std::int64_t withdrawn_since_tidying = 0;
     std::int64_t reported_depth = 0;
     std::int64_t depth_at_release = 0;
-    std::int64_t largest_burst = 0;  ///< It is the most that has come between two releases.
+    std::int64_t largest_burst = 0;   ///< It is the most that has come between two releases.
     std::int64_t early_messages = 0;  ///< This instance has sent itself so many as it started.
     std::uint64_t undelivered = 0;
     std::uint64_t taken_unhandled = 0;

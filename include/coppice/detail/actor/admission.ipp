@@ -93,7 +93,8 @@ private:
     }
 
     [[COPPICE_NOINLINE, COPPICE_COLD]] errc wait_for_room() {
-        if (const errc verdict = to_.verdict_on_waiting_thread(); verdict != success) return verdict;
+        if (const errc verdict = to_.verdict_on_waiting_thread(); verdict != success)
+            return verdict;
         if (sender_ != nullptr && sender_->has_failed()) return errc::stopping;
         ref<mailbox_wait> wait;
         {
@@ -213,9 +214,11 @@ private:
     bool has_waited_ = false;
 };
 
-COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold held, const application& wanted) {
+COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold held,
+                                 const application& wanted) {
     admission entry(to, me, held, wanted);
-    if (const errc refusal = wanted.how.is_reserved ? success : entry.wait_for_leave(); refusal != success)
+    if (const errc refusal = wanted.how.is_reserved ? success : entry.wait_for_leave();
+        refusal != success)
         return refusal;
     return wanted.reserves ? entry.reserve() : entry.accept(wanted.mail);
 }

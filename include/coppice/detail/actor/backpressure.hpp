@@ -33,7 +33,8 @@ public:
         taken_at_first_ = full.box.taken();
         withdrawn_at_first_ = full.extras()->withdrawn;
         if (until > give_up_at_) give_up_at_ = until;
-        if (give_up_at_ == end_of_time && sender != nullptr && !sender->has_own_thread) extender_ = sender;
+        if (give_up_at_ == end_of_time && sender != nullptr && !sender->has_own_thread)
+            extender_ = sender;
     }
 
     /// If it pauses `actor` with no limit, and blocks no thread, it now lasts for `message` too.

@@ -123,7 +123,8 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
     const rollback leave_line(end_wait);
     wait.begin(me, actor != nullptr ? *actor : *full.home.root);
     const std::stop_callback on_request(stop != nullptr ? *stop : std::stop_token{}, end_wait);
-    const std::stop_callback on_stop(actor != nullptr ? actor->stop_token() : std::stop_token{}, end_wait);
+    const std::stop_callback on_stop(actor != nullptr ? actor->stop_token() : std::stop_token{},
+                                     end_wait);
     if (actor != nullptr) cycle_search(me).from(*actor);
     wait.block_until_done();
     return wait.status();
@@ -208,7 +209,8 @@ COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     const std::int64_t since_release =
         box.depth() - (mine->depth_at_release > limit ? mine->depth_at_release : limit);
     const std::int64_t grown =
-        box.depth() - limit - (since_release > mine->largest_burst ? since_release : mine->largest_burst);
+        box.depth() - limit -
+        (since_release > mine->largest_burst ? since_release : mine->largest_burst);
     return grown > 0 ? grown : 0;
 }
 
@@ -227,8 +229,8 @@ COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     if (phase_ == phase::down) return discard_mail(after, loss::overrun);
     std::string why;
     attempt([&] {
-        append(why, {"a cycle grew its mailbox to ", decimal(static_cast<std::uint64_t>(box.depth())),
-                     " messages: ", chain});
+        append(why, {"a cycle grew its mailbox to ",
+                     decimal(static_cast<std::uint64_t>(box.depth())), " messages: ", chain});
     });
     is_at_ceiling_ = true;
     crash(after, why);

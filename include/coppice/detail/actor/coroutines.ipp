@@ -86,7 +86,8 @@ COPPICE_INLINE void actor_cell::run_frames() {
     // A handler that is told `stopping` finds its token fired.
     if (is_stopping && extras() != nullptr) fire_stop_token();
     std::uint8_t& refusals = waits()->refusals;
-    refusals = static_cast<std::uint8_t>(refusals + (wait != nullptr && wait->needs == need::time ? 10 : 1));
+    refusals = static_cast<std::uint8_t>(refusals +
+                                         (wait != nullptr && wait->needs == need::time ? 10 : 1));
     return refusals > most_refusals;
 }
 

@@ -12,9 +12,9 @@ namespace coppice::detail {
 
 // Under the lock.
 
-/// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the clock.
-/// That is late by a tick, so a short limit is timed from here. A lone thread learns that it is late
-/// only when its hook returns.
+/// A pool's watcher notes when it first sees a start or stop, which spares the quick ones the
+/// clock. That is late by a tick, so a short limit is timed from here. A lone thread learns that it
+/// is late only when its hook returns.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::start_clock(todo& after) noexcept {
     worker& me = *after.me;
     if (!times_its_hooks_) [[likely]]
@@ -59,7 +59,8 @@ namespace coppice::detail {
     const event_kind failure = has_started_ ? event_kind::crashed : event_kind::start_failed;
     if (is_crashing_ && home.events.wants(failure))
         report(after, failure, has_failed_ ? label(activity()) : "", verdict.text);
-    if (is_crashing_ && waits() != nullptr && waits()->debts > 0) keep_exit_text(after.me, verdict.text);
+    if (is_crashing_ && waits() != nullptr && waits()->debts > 0)
+        keep_exit_text(after.me, verdict.text);
     if (phase_ != phase::stopping) {
         const bool may_return = spec.make_key_table != nullptr && verdict == exit_kind::normal;
         ends_for_good_ = has_started_ && !may_return && !is_due_restart(spec.restart, verdict.kind);
@@ -117,7 +118,8 @@ namespace coppice::detail {
     const time_point began = me.hook_began;
     check_deadline(after);
     me.hook_began = began;
-    if (has_crashed) report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
+    if (has_crashed)
+        report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::destroy_instance(worker& me) noexcept {
@@ -170,12 +172,15 @@ namespace coppice::detail {
 }
 
 /// It is starting or stopping. Returns whether it has ended the wait, and otherwise sets `next`.
-[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::tend_suspended_hook(todo& after, lock::hold& held, step& next) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::tend_suspended_hook(todo& after, lock::hold& held,
+                                                                      step& next) noexcept {
     worker& me = *after.me;
     const bool abandons = stage_ == stage::stopping && is_out_of_time_;
     if (must_cancel_ || abandons) {
         must_cancel_ = false;
-        if (abandons) report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
+        if (abandons)
+            report(after, event_kind::stuck, label(hook::stopping),
+                   "abandoned at the stop deadline");
         let_go(after, held);
         end_waits_and_fire_token(me);
         if (abandons) resume(me, true);
@@ -188,17 +193,19 @@ namespace coppice::detail {
     return false;
 }
 
-/// Starts, stops and restarts the instance as far as is due. Returns whether one is running and is to
-/// go on, and otherwise sets `next`.
-[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::live(todo& after, lock::hold& held, step& next) noexcept {
+/// Starts, stops and restarts the instance as far as is due. Returns whether one is running and is
+/// to go on, and otherwise sets `next`.
+[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::live(todo& after, lock::hold& held,
+                                                       step& next) noexcept {
     worker& me = *after.me;
     for (bool has_failed_start = false;;) {
         if (has_chores_) {
             tidy(after, std::move(held));
-held = hold(&me);
+            held = hold(&me);
             continue;
         }
-        if (phase_ == phase::down) return next = (has_left_ = is_retired_) ? step::leave : step::wait, false;
+        if (phase_ == phase::down)
+            return next = (has_left_ = is_retired_) ? step::leave : step::wait, false;
         if (is_suspended_) [[unlikely]] {
             if (phase_ == phase::running) return true;
             if (tend_suspended_hook(after, held, next)) continue;
@@ -210,14 +217,13 @@ held = hold(&me);
             if (has_failed_start || !me.may_go_on()) return next = step::yield, false;
             start_clock(after);
             let_go(after, held);
-start_instance(me);
-held = hold(&me);
+            start_instance(me);
+            held = hold(&me);
             if (is_suspended_) continue;
         }
         if (stage_ == stage::starting && !has_failed_) {
             finish_start(after);
-            if (phase_ == phase::running && is_static_child())
-            {
+            if (phase_ == phase::running && is_static_child()) {
                 held.release();
                 parent->child_started(after, *this);
                 held = hold(&me);
@@ -249,16 +255,19 @@ held = hold(&me);
 }
 
 /// It stays alerted only while it has to take the lock for each message.
-[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_when_running(todo& after, bool& may_refill) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_when_running(
+    todo& after, bool& may_refill) noexcept {
     worker& me = *after.me;
     bool stays_alert = is_sealed();
     if (waits() != nullptr || extras() != nullptr) {
         if (box.has_line && box.is_release_due()) return step::release;
         if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
             order->review(after);
-            if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
+            if (phase_ != phase::running || (box.has_line && box.is_release_due()))
+                return step::release;
             if (order->is_active()) {
-                if (!order->has_work()) return box.has_line || is_paused() ? step::search : step::wait;
+                if (!order->has_work())
+                    return box.has_line || is_paused() ? step::search : step::wait;
                 if (!me.may_go_on()) return step::yield;
                 order->pick(&me);
                 return step::work_on_one;
@@ -274,8 +283,8 @@ held = hold(&me);
     return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
 }
 
-/// It has sent a burst past a limit. The receiver goes ahead of the other senders, and the search for
-/// it costs no more than the burst did.
+/// It has sent a burst past a limit. The receiver goes ahead of the other senders, and the search
+/// for it costs no more than the burst did.
 [[COPPICE_NOINLINE]] inline void actor_cell::hurry_receiver(worker& me) const noexcept {
     const std::uint32_t burst = std::exchange(me.overflow, 0);
     me.other_steps.add(burst);
@@ -285,7 +294,8 @@ held = hold(&me);
 }
 
 /// It is alerted, or someone waits for its mailbox. Returns whether it has work, with no lock held.
-[[COPPICE_NOINLINE]] inline bool actor_cell::go_on_alerted(worker& me, lock::hold given, bool& may_refill) noexcept {
+[[COPPICE_NOINLINE]] inline bool actor_cell::go_on_alerted(worker& me, lock::hold given,
+                                                           bool& may_refill) noexcept {
     todo after(&me);
     lock::hold held = std::move(given);
     step next = step::wait;
@@ -300,8 +310,8 @@ held = hold(&me);
         if (next == step::work) return true;
         if (next >= step::yield) break;
         let_go(after, held);
-next == step::release ? release_senders(&me) : work_on_one(me);
-held = hold(&me);
+        next == step::release ? release_senders(&me) : work_on_one(me);
+        held = hold(&me);
     }
     if (me.overflow > 0) hurry_receiver(me);
     rest(after, next);

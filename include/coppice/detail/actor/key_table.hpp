@@ -11,9 +11,9 @@
 
 namespace coppice::detail {
 
-/// It knows keys only by their hashes, as hashing and comparing them is users' code, which runs under
-/// no lock. It is in parts, each with a lock that is taken before any node's. It lives as long as its
-/// supervisor's node, and so outlives each child.
+/// It knows keys only by their hashes, as hashing and comparing them is users' code, which runs
+/// under no lock. It is in parts, each with a lock that is taken before any node's. It lives as
+/// long as its supervisor's node, and so outlives each child.
 class key_table final : public counted {
 public:
     /// One child's place in the table. That child owns it.
@@ -35,7 +35,7 @@ public:
     /// A look through the children whose keys have one hash.
     struct search {
         std::size_t hash;
-        std::size_t passed = 0;    ///< So many have had another key.
+        std::size_t passed = 0;     ///< So many have had another key.
         std::uint32_t changes = 0;  ///< Their part of the table had had so many at the first.
     };
 

@@ -21,7 +21,8 @@ COPPICE_INLINE thin_list<key_table::entry>& key_table::part::bucket_of(std::size
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void key_table::part::grow() {
     const std::span before(buckets != nullptr ? buckets.get() : &only_bucket, bucket_count);
-    const auto owned = std::exchange(buckets, std::make_unique<thin_list<entry>[]>(4 * bucket_count));
+    const auto owned =
+        std::exchange(buckets, std::make_unique<thin_list<entry>[]>(4 * bucket_count));
     bucket_count *= 4;
     ++changes;
     for (thin_list<entry>& bucket : before) {

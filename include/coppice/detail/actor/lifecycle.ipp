@@ -51,7 +51,8 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
         is_out_of_time_ ? overdue(after) : arm_deadline(after);
         if (extras() != nullptr && extras()->stop.stop_possible()) {
             attempt([&] {
-                ref<stop_request> due = make_operation<stop_request>(after.me, home.shared, extras()->stop);
+                ref<stop_request> due =
+                    make_operation<stop_request>(after.me, home.shared, extras()->stop);
                 after.schedule(home, *due.detach(), track::fast);
             });
         }
@@ -78,13 +79,15 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
     wake(after);
 }
 
-/// A sealed actor is always alerted, and has no room, so that its turns and its mail tell the drain.
+/// A sealed actor is always alerted, and has no room, so that its turns and its mail tell the
+/// drain.
 COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) noexcept {
     box.check_each();
     alert();
     if (of_openness) is_finished_ = false;
     if (is_sealed()) call_drain_hook(after);
-    if (of_openness && !is_open_ && (has_mail() || extras() != nullptr)) discard_mail(after, loss::not_running);
+    if (of_openness && !is_open_ && (has_mail() || extras() != nullptr))
+        discard_mail(after, loss::not_running);
     if (has_chores_ || (is_out_of_time_ && phase_ == phase::stopping)) wake(after);
 }
 
@@ -92,7 +95,8 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
 COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcept {
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
     if (!is_scheduled() && is_suspended_ && waits()->resumer == &wait)
-        return schedule(after, phase_ == phase::running ? track::ordinary : track::fast), review_idleness();
+        return schedule(after, phase_ == phase::running ? track::ordinary : track::fast),
+               review_idleness();
     if (!is_scheduled()) reconsider(after);
     if (is_paused() && (!is_scheduled() || has_own_thread)) [[unlikely]]
         suspect(after);

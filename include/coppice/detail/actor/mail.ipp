@@ -139,7 +139,8 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     const auto report_run = [&] {
         todo after(me);
         if (alike > 0)
-            report(after, event_kind::undelivered, label(type), name_of(why), std::exchange(alike, 0));
+            report(after, event_kind::undelivered, label(type), name_of(why),
+                   std::exchange(alike, 0));
     };
     for (; next || !lost.empty(); next.reset()) {
         if (!next) lost.pop(me, next.emplace());
@@ -178,7 +179,8 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
                 return true;
             };
             box.queue.remove_if(me, collect, static_cast<void*>(&withdrawn));
-            if (mine.order != nullptr) mine.order->remove_if(me, collect, static_cast<void*>(&withdrawn));
+            if (mine.order != nullptr)
+                mine.order->remove_if(me, collect, static_cast<void*>(&withdrawn));
         }
         reconsider(after);
     }
@@ -204,7 +206,8 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     actor_extras& mine = *extras();
     const time_point now = home.now();
     const std::int64_t taken_before = std::exchange(mine.taken_at_return, box.taken());
-    const bool has_waited = now - std::exchange(mine.returned_at, now) >= std::chrono::milliseconds{10};
+    const bool has_waited =
+        now - std::exchange(mine.returned_at, now) >= std::chrono::milliseconds{10};
     return taken_before < 0 || box.taken() - taken_before > mine.early_messages ||
            (has_waited && order != nullptr && order->is_deferring());
 }

@@ -56,7 +56,8 @@ private:
     time_point last_due_{};
     const std::uint32_t generation_;
     const message_index type_;
-    std::atomic<bool> is_cancelled_{false};  // Relaxed: it matters only to the canceller's own turn.
+    std::atomic<bool> is_cancelled_{
+        false};  // Relaxed: it matters only to the canceller's own turn.
 };
 
 }  // namespace coppice::detail

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <coppice/detail/actor/actor_vtable.hpp>
-#include <coppice/detail/supervision/restart_rules.hpp>
 #include <coppice/detail/node/spec.hpp>
+#include <coppice/detail/supervision/restart_rules.hpp>
 
 #include <cstddef>
 #include <span>

@@ -16,8 +16,8 @@ namespace coppice::detail {
 /// `reply_to`. Its members take its lock themselves.
 class request : public operation {
 public:
-    /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`, and
-    /// no handler is called for it.
+    /// With `need::reply` it is an ask of `actor`. With `need::nothing` it is a wait of `actor`,
+    /// and no handler is called for it.
     request(actor_cell& actor, need what, duration timeout) noexcept
         : operation(actor.home.shared, what, what == need::reply ? &actor : nullptr),
           timeout_(timeout),
@@ -52,9 +52,7 @@ public:
     [[nodiscard]] bool is_withdrawn() const noexcept { return is_withdrawn_; }
 
     /// A flush waits for deferred mail of this type only, or with the count of types for all.
-    [[nodiscard]] message_index flushed_type() const noexcept {
-        return flushed_type_;
-    }
+    [[nodiscard]] message_index flushed_type() const noexcept { return flushed_type_; }
     void set_flushed_type(message_index type) noexcept { flushed_type_ = type; }
 
     bool is_sorted = false;  ///< Its letter is in a lane of the sorter.

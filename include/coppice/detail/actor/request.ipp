@@ -44,7 +44,7 @@ namespace coppice::detail {
 // In its subject's turn.
 
 [[COPPICE_ALWAYS_INLINE]] inline request::claimed request::claim(worker* me, letter& into,
-                                               bool for_reply_to) noexcept {
+                                                                 bool for_reply_to) noexcept {
     lock::hold held = hold_plainly(me);
     if (is_withdrawn_) [[unlikely]]
         return held.release(), release(me), claimed::withdrawn;
@@ -57,7 +57,8 @@ namespace coppice::detail {
     return claimed::wanted;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void request::handler_returned(worker& me, actor_cell& actor) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void request::handler_returned(worker& me,
+                                                                   actor_cell& actor) noexcept {
     hold held(*this, &me);
     held.drop();
     if (actor.is_overloaded_ || (done() && status() == errc::timeout)) [[unlikely]]
@@ -171,7 +172,8 @@ COPPICE_INLINE void request::leave_subject(hold& held, errc outcome) noexcept {
     ++extras.withdrawn;
     ++extras.withdrawn_since_tidying;
     if (message_.type != asked.vtable.message_count)
-        asked.count_lost(me, 1, outcome == errc::not_running ? loss::not_running : loss::expired, false);
+        asked.count_lost(me, 1, outcome == errc::not_running ? loss::not_running : loss::expired,
+                         false);
     asked.retain_held();
     held.follow_up_on(asked);
 }

@@ -15,11 +15,11 @@ namespace coppice::detail {
 
 /// A send that cannot simply be queued.
 struct application {
-    letter mail;                            ///< With `reserves` it has only its type.
+    letter mail;  ///< With `reserves` it has only its type.
     terms how;
     request* ask = nullptr;
     const std::stop_token* stop = nullptr;  ///< It ends a thread's wait for room.
-    bool reserves = false;                  ///< It wants a place for a message that is yet to be moved.
+    bool reserves = false;  ///< It wants a place for a message that is yet to be moved.
 };
 
 /// Decides on a send that finds no room, is urgent or is from the receiver itself: it may refuse
@@ -40,9 +40,11 @@ inline bool actor_cell::needs_admission(const worker* me, terms how) const noexc
            (how.is_forwarded && turn_ == turn_state::waiting);
 }
 
-/// A handler that has overfilled the mailbox is the last in its line, and stays so as it sends more.
+/// A handler that has overfilled the mailbox is the last in its line, and stays so as it sends
+/// more.
 inline bool actor_cell::extend_last_pause(worker* me, terms how) noexcept {
-    if (!box.is_only_full() || me == nullptr || me->actor == this || how.refuses_if_full) return false;
+    if (!box.is_only_full() || me == nullptr || me->actor == this || how.refuses_if_full)
+        return false;
     auto* const last = static_cast<mailbox_wait*>(extras()->line.back());
     if (last == nullptr || !last->extend_for(me->actor, box.put() + 1)) return false;
     of(*me->actor).has_pressed_ = true;
@@ -94,7 +96,8 @@ template <mail Kind, std::size_t Words>
 /// Posts a message of this `Shape`, or else the `ask` that is to carry it.
 template <class Shape>
 [[COPPICE_ALWAYS_INLINE]] inline send_result post(actor_cell& to, worker* me, const letter& message,
-                                                  terms how, request* ask, const std::stop_token* stop) {
+                                                  terms how, request* ask,
+                                                  const std::stop_token* stop) {
     if (ask == nullptr) return post<Shape::kind, Shape::words>(to, me, message, how, stop);
     if (!how.is_forwarded) return post<mail::ask, 1>(to, me, ask->enclose(message), how, stop);
     rollback take_back([&] { ask->take_back(me); });
@@ -108,15 +111,18 @@ template <class Shape>
 /// once the message has been accepted.
 template <class Source>
 [[COPPICE_ALWAYS_INLINE]] inline send_result send(actor_cell& to, worker* me, message_index type,
-                                                  Source&& message, terms how, request* ask = nullptr,
+                                                  Source&& message, terms how,
+                                                  request* ask = nullptr,
                                                   const std::stop_token* stop = nullptr) {
     using shape = layout<std::remove_cvref_t<Source>>;
     if constexpr (shape::is_in_place) {
-        return post<shape>(to, me, shape::seal(me, type, std::forward<Source>(message)), how, ask, stop);
+        return post<shape>(to, me, shape::seal(me, type, std::forward<Source>(message)), how, ask,
+                           stop);
     } else {
         constexpr bool reserves = shape::template takes_from<Source>;
         if constexpr (reserves) {
-            if (const send_result accepted = to.reserve(me, type, how, ask, stop); !accepted) return accepted;
+            if (const send_result accepted = to.reserve(me, type, how, ask, stop); !accepted)
+                return accepted;
         }
         void* box = nullptr;
         rollback undo([&] {
@@ -134,7 +140,8 @@ template <class Source>
 
 /// Sends `message` with `made`, which is new. If that is refused, the ask has ended.
 template <class Source>
-[[COPPICE_ALWAYS_INLINE]] inline send_result ask(actor_cell& to, worker* me, message_index type, Source&& message, terms how, request& made) {
+[[COPPICE_ALWAYS_INLINE]] inline send_result ask(actor_cell& to, worker* me, message_index type,
+                                                 Source&& message, terms how, request& made) {
     if (const errc refusal = made.begin(me, to); refusal != success) return refusal;
     rollback end_it([&] { made.complete(me, errc::not_running, {}, 1); });
     const send_result sent = send(to, me, type, std::forward<Source>(message), how, &made);

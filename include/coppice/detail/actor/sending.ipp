@@ -6,10 +6,12 @@
 
 namespace coppice::detail {
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::reserve(worker* me, message_index type, terms how,
-                                                                    request* ask, const std::stop_token* stop) {
+[[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::reserve(worker* me, message_index type,
+                                                                    terms how, request* ask,
+                                                                    const std::stop_token* stop) {
     lock::hold held = hold(me);
-    const bool may_come = !how.is_urgent && (!needs_admission(me, how) || (ask == nullptr && extend_last_pause(me, how)));
+    const bool may_come = !how.is_urgent && (!needs_admission(me, how) ||
+                                             (ask == nullptr && extend_last_pause(me, how)));
     if (!may_come) [[unlikely]]
         return vtable.admit(*this, me, std::move(held), {{.type = type}, how, ask, stop, true});
     box.reserve();
@@ -40,10 +42,11 @@ COPPICE_INLINE actor_status status_of(actor_cell& actor,
     const lock::hold held = actor.hold(actor.this_worker());
     const std::int64_t waiting = actor.box.load();
     const std::int64_t limit = actor.spec.mailbox_limit;
-    return {.state = actor.state(),
-            .is_ending = !actor.is_open() || actor.ends_for_good(),
-            .is_full = waiting >= limit && actor.load_for(tightest_of(actor, types)) >= limit,
-            .load = static_cast<std::size_t>(waiting) + (actor.activity() != hook::resting ? 1 : 0)};
+    return {
+        .state = actor.state(),
+        .is_ending = !actor.is_open() || actor.ends_for_good(),
+        .is_full = waiting >= limit && actor.load_for(tightest_of(actor, types)) >= limit,
+        .load = static_cast<std::size_t>(waiting) + (actor.activity() != hook::resting ? 1 : 0)};
 }
 
 COPPICE_INLINE errc wait_for_room(actor_cell& asker, actor_cell& to,

@@ -10,8 +10,8 @@
 namespace coppice::detail {
 
 /// An actor has one from its first urgent message or deferral on. While it is *active*, each send
-/// goes through admission, and the actor takes its lock for each message. What it holds still counts
-/// in the depth of the mailbox. That lock guards it.
+/// goes through admission, and the actor takes its lock for each message. What it holds still
+/// counts in the depth of the mailbox. That lock guards it.
 ///
 /// `lanes` is the only kind. This stands between so that a program with no use for it compiles none
 /// of that.

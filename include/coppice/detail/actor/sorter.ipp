@@ -25,7 +25,8 @@ public:
         if (is_urgent(type)) return urgent_.count;
         std::int64_t load = owner_.box.load() - urgent_.count;
         if (!is_deferring() || type == types_ || lanes_[type].is_deferred) return load;
-        for (const lane& each : all()) load -= each.is_deferred || &each == &flushes() ? each.count : 0;
+        for (const lane& each : all())
+            load -= each.is_deferred || &each == &flushes() ? each.count : 0;
         return load;
     }
 
@@ -247,7 +248,8 @@ private:
     }
 
     void sort(worker* me, letter_queue& from, bool is_early = false) {
-        for (letter sorted; !from.empty(); from.pop(me, sorted)) put_in_lane(me, from.front(), is_early);
+        for (letter sorted; !from.empty(); from.pop(me, sorted))
+            put_in_lane(me, from.front(), is_early);
     }
 
     // Picking.
@@ -265,7 +267,8 @@ private:
     [[nodiscard]] std::int64_t turns_owed() const noexcept {
         const std::int64_t limit = owner_.spec.mailbox_limit;
         const std::int64_t messages = owner_.box.load() - urgent_.count;
-        const std::int64_t notices = owner_.waits() != nullptr ? owner_.waits()->notices_queued() : 0;
+        const std::int64_t notices =
+            owner_.waits() != nullptr ? owner_.waits()->notices_queued() : 0;
         if (notices > limit + in_line_anyway || (has_pressed() && messages > limit))
             return messages + notices;
         return in_a_row_ < most_in_a_row ? 0 : 1;
@@ -325,7 +328,8 @@ private:
     [[nodiscard]] bool release(lane& of, room_wait::line& released) noexcept {
         if (of.line.empty()) return false;
         const message_index type = static_cast<mailbox_wait*>(of.line.front())->type;
-        if (is_active_ && owner_.is_open() && load_for(type) >= owner_.spec.mailbox_limit) return true;
+        if (is_active_ && owner_.is_open() && load_for(type) >= owner_.spec.mailbox_limit)
+            return true;
         released.splice_back(of.line);
         return false;
     }

@@ -50,8 +50,8 @@ public:
     /// Why the tree cannot start, if it cannot.
     [[nodiscard]] const error* failure() const noexcept { return failure_; }
 
-    /// The parent takes the tree, and the caller gets a reference to its top, unless this returns an
-    /// error. Unlike other functions that take a `todo`, it needs no node's lock held.
+    /// The parent takes the tree, and the caller gets a reference to its top, unless this returns
+    /// an error. Unlike other functions that take a `todo`, it needs no node's lock held.
     [[nodiscard]] errc hand_over(todo& after, bool refuses_if_paused = false) noexcept;
 
     /// If the parent is paused, this holds back the caller as a full mailbox would.

@@ -125,7 +125,8 @@ COPPICE_INLINE node& tree_builder::build(const outline& declared) {
     }
     // The linker cannot check a library that is loaded at run time.
     if (parent_.home.catches_exceptions != has_exceptions) [[unlikely]]
-        fail(errc::start_failed, {"the tree and its runtime were compiled with different exception settings"});
+        fail(errc::start_failed,
+             {"the tree and its runtime were compiled with different exception settings"});
     return *top_;
 }
 
@@ -140,7 +141,8 @@ COPPICE_INLINE errc tree_builder::hand_over(todo& after, bool refuses_if_paused)
 COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::size_t depth) {
     auto& above = static_cast<parent_node&>(parent);
     if (plan.rules.is_dynamic)
-        return make_in_block<dynamic_supervisor_node>(me_, above.home, &above, plan.spec, plan.rules);
+        return make_in_block<dynamic_supervisor_node>(me_, above.home, &above, plan.spec,
+                                                      plan.rules);
     if (plan.spec.is_supervisor) {
         const std::size_t count = positions_before(plan.children(), plan.children().size());
         return make_in_block<static_supervisor>(me_, me_, above, plan.spec, plan.rules, count);
@@ -157,7 +159,8 @@ COPPICE_INLINE node& tree_builder::make(const outline& plan, node& parent, std::
     ref<private_thread>& thread = actor.need_extras(me_).thread;
     catch_only<std::system_error>([&] { thread = actor.home.make_private_thread(); },
                                   [&](const std::system_error& error) {
-                                      fail(errc::start_failed, {actor.spec.name, ": ", no_thread, error.what()});
+                                      fail(errc::start_failed,
+                                           {actor.spec.name, ": ", no_thread, error.what()});
                                   });
     actor.has_own_thread = static_cast<bool>(thread);
 }

@@ -37,7 +37,8 @@ template <class Code>
                                                                  Code code) noexcept {
     lock::assert_none_held();
     set_activity(doing);
-    attempt_and_catch<bad_result_access>(code, [this](const auto* error) { fail_on(*this, error); });
+    attempt_and_catch<bad_result_access>(code,
+                                         [this](const auto* error) { fail_on(*this, error); });
 }
 
 // Messages.
@@ -50,7 +51,8 @@ template <class Code>
 }
 
 /// The asker has its answer before the message is destroyed.
-[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_message(worker& me, request* ask) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_message(worker& me,
+                                                                 request* ask) noexcept {
     if (ask != nullptr) ask->handler_returned(me, *this);
     if (box.slot.kind() == mail::boxed) [[unlikely]]
         vtable.messages[box.slot.type].erase_box(&me, box.slot.pointer());
@@ -95,7 +97,8 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
             ask = it.pointer<request>();
             if (is_overloaded_) [[unlikely]]
                 ask->go_through_triage(me, *this);
-            const request::claimed found = ask->claim(&me, it, vtable.messages[it.type].takes_reply_to);
+            const request::claimed found =
+                ask->claim(&me, it, vtable.messages[it.type].takes_reply_to);
             if (found == request::claimed::withdrawn) return me.count_step();
             is_void = found == request::claimed::expired;
         }
@@ -194,7 +197,8 @@ inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
         return;
     }
     if (!is_suspended_) set_activity(hook::resting);
-    if (last == step::yield) return after.me->push(*this, phase_ == phase::running ? track::ordinary : track::fast);
+    if (last == step::yield)
+        return after.me->push(*this, phase_ == phase::running ? track::ordinary : track::fast);
     turn_ = turn_state::waiting;
     if (last == step::wait && is_suspended_ && waits()->awaited->needs <= need::end) suspect(after);
 }

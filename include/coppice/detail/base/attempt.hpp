@@ -28,7 +28,8 @@ bool attempt(Body&& body) noexcept {
 /// Runs `body`. If it throws, calls `caught` with a pointer to the exception: as a `Special` if it
 /// is one, or else as a `std::exception`, which is null if it is not that either.
 template <class Special, class Body, class Caught>
-[[COPPICE_ALWAYS_INLINE]] inline void attempt_and_catch(Body&& body, [[maybe_unused]] Caught&& caught) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void attempt_and_catch(Body&& body,
+                                                        [[maybe_unused]] Caught&& caught) noexcept {
 #if defined(__cpp_exceptions)
     try {
         body();

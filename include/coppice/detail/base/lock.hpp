@@ -1,4 +1,5 @@
-// A lock of two bytes, which costs no atomic instruction while one thread is the only one to use it.
+// A lock of two bytes, which costs no atomic instruction while one thread is the only one to use
+// it.
 #pragma once
 
 #include <coppice/detail/base/config.hpp>
@@ -142,7 +143,8 @@ private:
 /// A lock that is always solo for one thread, its owner. Each hold by another costs a heavy fence.
 class owned_lock {
 public:
-    explicit owned_lock(bool has_heavy_fence) noexcept : is_shared_(!has_heavy_fence), has_heavy_fence_(has_heavy_fence) {}
+    explicit owned_lock(bool has_heavy_fence) noexcept
+        : is_shared_(!has_heavy_fence), has_heavy_fence_(has_heavy_fence) {}
 
     [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold take_as_owner() noexcept {
         announce(is_taken_by_owner_);

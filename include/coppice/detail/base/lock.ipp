@@ -59,8 +59,8 @@ COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
         wait_for_soloist(set, me);
 }
 
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE lock::hold lock::try_take(solo& set,
-                                                                            lock_user* me) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE lock::hold lock::try_take(
+    solo& set, lock_user* me) noexcept {
     if (is_taken_.exchange(true)) return {};
     hold taken(is_taken_);
     set.end_unless_by(me);
@@ -82,7 +82,8 @@ COPPICE_INLINE void solo::resign(const lock_user& thread) noexcept {
 
 // An owned lock.
 
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE owned_lock::visit::visit(owned_lock& wanted) noexcept
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE owned_lock::visit::visit(
+    owned_lock& wanted) noexcept
     : it_(wanted), turn_(wanted.visitors_.take()) {
     it_.is_shared_.store(true);
     if (it_.has_heavy_fence_) heavy_fence();

@@ -51,7 +51,8 @@ namespace coppice::detail {
     std::size_t least = SIZE_MAX;
     for (;; group = group.substr(0, group.rfind('/'))) {
         const auto read = [&](std::string_view name) {
-            return read_small_file({root, "/sys/fs/cgroup", is_version_2 ? "" : "/cpu", group, name});
+            return read_small_file(
+                {root, "/sys/fs/cgroup", is_version_2 ? "" : "/cpu", group, name});
         };
         // With no quota, version 2 says "max" and version 1 says -1.
         std::string both = read(is_version_2 ? "/cpu.max" : "/cpu.cfs_quota_us");
@@ -102,9 +103,10 @@ COPPICE_INLINE void heavy_fence() noexcept {
 
 [[COPPICE_COLD]] COPPICE_INLINE std::size_t usable_processors() {
     std::array<cpu_set_t, 8> allowed{};  // It has room for 8,192 processors.
-    const std::size_t count = sched_getaffinity(0, sizeof allowed, allowed.data()) == 0
-                                  ? static_cast<std::size_t>(CPU_COUNT_S(sizeof allowed, allowed.data()))
-                                  : std::thread::hardware_concurrency();
+    const std::size_t count =
+        sched_getaffinity(0, sizeof allowed, allowed.data()) == 0
+            ? static_cast<std::size_t>(CPU_COUNT_S(sizeof allowed, allowed.data()))
+            : std::thread::hardware_concurrency();
     const std::size_t quota = processor_quota({});
     return quota < count ? quota : count;
 }

@@ -66,7 +66,9 @@ struct letter {
     }
 
     /// Null if it is no ask.
-    [[nodiscard]] request* ask() const noexcept { return kind() == mail::ask ? pointer<request>() : nullptr; }
+    [[nodiscard]] request* ask() const noexcept {
+        return kind() == mail::ask ? pointer<request>() : nullptr;
+    }
 
     /// One word at a time: a wider load could not take what was just stored from the store buffer.
     void copy_from(const letter& other) noexcept {
@@ -96,12 +98,14 @@ struct layout {
 
     static constexpr mail kind = is_in_place ? mail::in_place : mail::boxed;
     static constexpr std::size_t words =
-        !is_in_place ? 1 : std::is_empty_v<Message> ? 0 : round_up(sizeof(Message), letter::word) / letter::word;
+        !is_in_place               ? 1
+        : std::is_empty_v<Message> ? 0
+                                   : round_up(sizeof(Message), letter::word) / letter::word;
 
     /// Whether making one from a `Source` may take from that, or else only copies it.
     template <class Source>
-    static constexpr bool takes_from = std::is_same_v<Source, Message> &&
-                                       !std::is_trivially_move_constructible_v<Message>;
+    static constexpr bool takes_from =
+        std::is_same_v<Source, Message> && !std::is_trivially_move_constructible_v<Message>;
 
     template <class Source>
     [[COPPICE_ALWAYS_INLINE]] static letter seal([[maybe_unused]] worker* me, message_index type,
@@ -110,7 +114,8 @@ struct layout {
             const Message copy(std::forward<Source>(message));
             letter made{.type = type, .form = letter::form_of(mail::in_place, words)};
             if constexpr (words > 0)
-                std::memcpy(made.words.data(), static_cast<const void*>(std::addressof(copy)), sizeof copy);
+                std::memcpy(made.words.data(), static_cast<const void*>(std::addressof(copy)),
+                            sizeof copy);
             return made;
         } else {
             lock::assert_none_held();
@@ -120,7 +125,8 @@ struct layout {
     }
 
     static Message& open(letter& sealed) noexcept {
-        return *std::launder(static_cast<Message*>(is_in_place ? sealed.words.data() : sealed.pointer()));
+        return *std::launder(
+            static_cast<Message*>(is_in_place ? sealed.words.data() : sealed.pointer()));
     }
 
     static void erase_box(worker* me, void* box) noexcept {

@@ -7,8 +7,9 @@ namespace coppice::detail {
 
 /// `size` counts its header.
 COPPICE_INLINE void letter_queue::add_segment(worker* me, std::size_t size, std::int64_t number) {
-    auto* const added = ::new (take_block(me, block_size(size))) segment{
-        nullptr, number, sizeof(segment), sizeof(segment), static_cast<std::uint16_t>(size - longest)};
+    auto* const added = ::new (take_block(me, block_size(size)))
+        segment{nullptr, number, sizeof(segment), sizeof(segment),
+                static_cast<std::uint16_t>(size - longest)};
     added->next = empty() ? added : std::exchange(last_->next, added);
     last_ = added;
 }

@@ -34,7 +34,9 @@ public:
     /// Whether one more message needs no check. With no room, each send goes through `admission`.
     [[nodiscard]] bool has_room() const noexcept { return room_ > 0; }
     void check_each() noexcept { room_ = 0; }
-    void set_room(std::int64_t room) noexcept { room_ = static_cast<std::int32_t>(room > 0 ? room : -1); }
+    void set_room(std::int64_t room) noexcept {
+        room_ = static_cast<std::int32_t>(room > 0 ? room : -1);
+    }
 
     /// Whether the last check found nothing amiss but the limit.
     [[nodiscard]] bool is_only_full() const noexcept { return room_ < 0; }

@@ -1,4 +1,5 @@
-// What the nodes of one runtime have in common, and what they ask of the scheduler that drives them.
+// What the nodes of one runtime have in common, and what they ask of the scheduler that drives
+// them.
 #pragma once
 
 #include <coppice/detail/base/counted.hpp>
@@ -137,7 +138,8 @@ public:
     void discharge(worker& ending) noexcept;
 
     domain& shared = domain::claim();
-    node* root = nullptr;  ///< It is the parent of every tree, and keeps outside threads' deadlines.
+    node* root =
+        nullptr;  ///< It is the parent of every tree, and keeps outside threads' deadlines.
     const std::size_t stripes;  ///< How many workers can have a stripe to themselves.
     const bool has_heavy_fence = enable_heavy_fence();
 

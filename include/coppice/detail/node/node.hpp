@@ -40,10 +40,18 @@ enum class turn_state : std::uint8_t {
 enum class need : std::uint8_t { reply, room, start, end, drain, exit, time, notice, nothing };
 
 /// Why an accepted message was not handled.
-enum class loss : std::uint8_t { not_running, gave_up, fresh_mailbox, overrun, expired, instance_ended };
+enum class loss : std::uint8_t {
+    not_running,
+    gave_up,
+    fresh_mailbox,
+    overrun,
+    expired,
+    instance_ended
+};
 
 constexpr std::string_view name_of(loss cause) noexcept {
-    constexpr std::array<std::string_view, 6> names{"not_running", "gave_up", "fresh_mailbox", "overrun", "expired", "instance_ended"};
+    constexpr std::array<std::string_view, 6> names{"not_running", "gave_up", "fresh_mailbox",
+                                                    "overrun",     "expired", "instance_ended"};
     return names[static_cast<std::size_t>(cause)];
 }
 
@@ -162,8 +170,8 @@ public:
     [[nodiscard]] bool has_started() const noexcept { return has_started_; }
     [[nodiscard]] bool is_first_start() const noexcept { return is_first_start_; }
 
-    /// Whether a drain above it refuses outsiders. Relaxed: only its own turn reads it with no lock,
-    /// as a hint.
+    /// Whether a drain above it refuses outsiders. Relaxed: only its own turn reads it with no
+    /// lock, as a hint.
     [[nodiscard]] bool is_sealed() const noexcept {
         return is_sealed_.load(std::memory_order_relaxed);
     }
@@ -228,7 +236,9 @@ public:
     void report(todo& after, event_kind which, std::string_view message_type = {},
                 std::string_view reason = {}, std::uint64_t count = 1) const noexcept {
         if (home.events.wants(which)) [[unlikely]]
-            write_event(after, {.kind = which, .message_type = message_type, .reason = reason, .count = count});
+            write_event(
+                after,
+                {.kind = which, .message_type = message_type, .reason = reason, .count = count});
     }
 
     // Its waits and deadlines, under its lock. The bodies are in timers.ipp.
@@ -298,7 +308,8 @@ public:
     /// A thread has been blocked for a while on `wait`, and may be what this node is waiting for.
     virtual void look_in(worker* me, operation& wait) noexcept = 0;
 
-    /// Destroys its constructor arguments and what it has kept. It is retired, or was never adopted.
+    /// Destroys its constructor arguments and what it has kept. It is retired, or was never
+    /// adopted.
     virtual void release_resources(worker* /*me*/) noexcept {}
 
     /// It is scheduled, and has a thread of its own.
@@ -406,14 +417,14 @@ protected:
     bool is_first_start_ = true;
     std::atomic<bool> is_sealed_{false};
     bool is_static_child_ = false;
-    bool times_its_hooks_ = false;  // It is constant. See `actor_cell::start_clock`.
+    bool times_its_hooks_ = false;     // It is constant. See `actor_cell::start_clock`.
     bool is_out_of_time_ : 1 = false;  // Its stop deadline, or an ancestor's, has passed.
     bool refuses_waits_ : 1 = false;
     bool owes_report_ : 1 = false;     // Its supervisor waits for it to settle.
     bool holds_up_drain_ : 1 = false;  // Its supervisor counts it as sealed and busy.
     bool has_first_outcome_ : 1 = false;
     bool has_let_go_ : 1 = false;  // It is retired, and has released its resources.
-    bool has_left_ : 1 = false;  // It is retired, and has taken its last turn.
+    bool has_left_ : 1 = false;    // It is retired, and has taken its last turn.
     errc first_outcome_ = success;
     exit_kind kept_exit_ = exit_kind::not_running;
     std::optional<loss> discards_;  // An actor's batch is to be thrown away, for this cause.
@@ -439,7 +450,7 @@ private:
     void join_reviews(todo& after) noexcept;
     [[nodiscard]] time_point rearm(todo& after) noexcept;
     void expire(worker* me, time_point now) noexcept;
-    
+
     /// Returns whether to search for a cycle from it.
     [[nodiscard]] bool review(worker* me, bool is_idle) noexcept;
 

@@ -76,24 +76,27 @@ COPPICE_INLINE node_state node::state() const noexcept {
     end_start(success, {});
 }
 
-[[COPPICE_ALWAYS_INLINE]] inline void node::announce_end(todo& after, const exit_reason& reason) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void node::announce_end(todo& after,
+                                                         const exit_reason& reason) noexcept {
     enter_phase(phase::down);
     if (has_started_ && home.events.wants(event_kind::exited))
-        write_event(after, {.kind = event_kind::exited, .reason = reason.text, .exit = reason.kind});
+        write_event(after,
+                    {.kind = event_kind::exited, .reason = reason.text, .exit = reason.kind});
     if (!has_first_outcome_ || !watchers_.empty()) [[unlikely]]
         plan_for_end(after, reason);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void node::plan_for_end(todo& after, const exit_reason& reason) noexcept {
-        const bool is_retried = spec.retry_first_start && !is_static_child_;
-        if (!has_first_outcome_) keep_exit_text(after.me, reason.text);
-        end_start(reason == exit_kind::declined   ? errc::declined
-                  : reason == exit_kind::shutdown ? errc::stopping
-                  : is_retried                    ? success
-                                                  : errc::start_failed,
-                  reason.text);
-        plan_watches(need::end, success, reason.kind, reason.text);
-        if (has_started_) plan_watches(need::exit, success, reason.kind, reason.text);
+[[COPPICE_NOINLINE]] COPPICE_INLINE void node::plan_for_end(todo& after,
+                                                            const exit_reason& reason) noexcept {
+    const bool is_retried = spec.retry_first_start && !is_static_child_;
+    if (!has_first_outcome_) keep_exit_text(after.me, reason.text);
+    end_start(reason == exit_kind::declined   ? errc::declined
+              : reason == exit_kind::shutdown ? errc::stopping
+              : is_retried                    ? success
+                                              : errc::start_failed,
+              reason.text);
+    plan_watches(need::end, success, reason.kind, reason.text);
+    if (has_started_) plan_watches(need::exit, success, reason.kind, reason.text);
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void node::end_start(errc outcome, std::string_view why) noexcept {
@@ -148,7 +151,9 @@ COPPICE_INLINE void node::keep_exit(worker* me, const exit_reason& exit) noexcep
 // Those who watch it.
 
 COPPICE_INLINE void node::plan_last_exit(watch& monitor) const noexcept {
-    monitor.plan(success, kept_exit_, kept_exit_ == exit_kind::crashed || kept_exit_ == exit_kind::gave_up ? exit_text() : "");
+    monitor.plan(
+        success, kept_exit_,
+        kept_exit_ == exit_kind::crashed || kept_exit_ == exit_kind::gave_up ? exit_text() : "");
 }
 
 COPPICE_INLINE std::optional<errc> node::first_outcome() const noexcept {

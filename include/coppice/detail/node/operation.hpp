@@ -180,7 +180,9 @@ protected:
     void finish_inline(hold& held, errc outcome, std::string_view why) noexcept;
 
     /// For a hold in which it does not complete, and keeps a reference.
-    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold_plainly(worker* me) noexcept { return guard_.take(shared.locks, me); }
+    [[nodiscard, COPPICE_ALWAYS_INLINE]] lock::hold hold_plainly(worker* me) noexcept {
+        return guard_.take(shared.locks, me);
+    }
 
     /// It is completing under its lock, and has a subject.
     virtual void leave_subject(hold& /*held*/, errc /*outcome*/) noexcept {}
@@ -235,7 +237,8 @@ private:
 
 template <class Kind, class... Arguments>
 ref<Kind> make_operation(worker* me, Arguments&&... arguments) {
-    return ref<Kind>::adopt(&make_in_block<in_block<Kind>>(me, std::forward<Arguments>(arguments)...));
+    return ref<Kind>::adopt(
+        &make_in_block<in_block<Kind>>(me, std::forward<Arguments>(arguments)...));
 }
 
 /// An operation with a value, which its one producer stores before completing it with success.
@@ -299,7 +302,8 @@ public:
     using line = list<room_wait, line_tag>;
 
     /// With `holds_back` its keeper is paused by it.
-    room_wait(node& full, bool holds_back) noexcept : operation(full.home.shared, need::room, &full) {
+    room_wait(node& full, bool holds_back) noexcept
+        : operation(full.home.shared, need::room, &full) {
         is_pause = holds_back;
     }
 

@@ -55,9 +55,13 @@ namespace coppice::detail {
 
 // Its keeper.
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool operation::keep_by(todo& after, node& keeper, duration timeout) {
-    const bool is_young = timeout >= long_timeout && timeout != forever && !is_pause && keeper.home.is_watching(after.me);
-    due = is_young ? time_point(timeout) : timeout == forever ? end_of_time : later(keeper.home.now(), timeout);
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool operation::keep_by(todo& after, node& keeper,
+                                                            duration timeout) {
+    const bool is_young = timeout >= long_timeout && timeout != forever && !is_pause &&
+                          keeper.home.is_watching(after.me);
+    due = is_young             ? time_point(timeout)
+          : timeout == forever ? end_of_time
+                               : later(keeper.home.now(), timeout);
     const lock::hold held = keeper.hold(after.me);
     if (is_pause ? keeper.is_retired() : keeper.refuses_waits()) [[unlikely]]
         return false;
@@ -132,16 +136,19 @@ COPPICE_INLINE duration operation::time_left(worker* me) const noexcept {
     held.drop(references);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::finish(hold& held, errc outcome, std::string_view why) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::finish(hold& held, errc outcome,
+                                                           std::string_view why) noexcept {
     finish_inline(held, outcome, why);
 }
 
 /// Short of memory, the words of its cause are lost and nothing else.
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void operation::keep_cause(std::string_view why) noexcept {
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void operation::keep_cause(
+    std::string_view why) noexcept {
     attempt([&] { cause_ = new std::string(why); });
 }
 
-[[COPPICE_ALWAYS_INLINE]] inline void operation::finish_inline(hold& held, errc outcome, std::string_view why) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void operation::finish_inline(hold& held, errc outcome,
+                                                               std::string_view why) noexcept {
     if (subject_ != nullptr) leave_subject(held, outcome);
     if (!why.empty()) [[unlikely]]
         keep_cause(why);
@@ -277,7 +284,8 @@ COPPICE_INLINE void watch::leave_subject(hold& held, errc /*outcome*/) noexcept 
     hold held(*this, me);
     if (done() || keeper_ == nullptr) return;
     const kernel& home = keeper_->home;
-    const bool visits = subject_->home.needs_visits && &subject_->home != &home && home.keeps_real_time;
+    const bool visits =
+        subject_->home.needs_visits && &subject_->home != &home && home.keeps_real_time;
     if (visits && visit_interval < next) next = visit_interval;
     expire_again(held, next);
     if (!visits || done()) return;

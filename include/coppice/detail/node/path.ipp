@@ -60,7 +60,8 @@ COPPICE_INLINE std::string path_of(const node& it) {
     return path;
 }
 
-[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE bool note_wait(node_info& into, const node& awaited) {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE bool note_wait(node_info& into,
+                                                                 const node& awaited) {
     constexpr std::size_t most = 64;
     std::string path = path_of(awaited);
     bool is_repeat = false;

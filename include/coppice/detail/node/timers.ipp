@@ -25,7 +25,8 @@ inline timer_stripe& stripe_for(kernel& home, worker* me) noexcept {
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::stand_in_stripe(todo& after,
                                                                time_point due) noexcept {
     wait_state& mine = *waits();
-    const bool may_move = mine.stripe == nullptr || (after.me != nullptr && after.me->serves == &home);
+    const bool may_move =
+        mine.stripe == nullptr || (after.me != nullptr && after.me->serves == &home);
     if (std::exchange(mine.armed_for, due) == end_of_time && may_move)
         mine.stripe = &stripe_for(home, after.me);
     timer_stripe& stripe = *mine.stripe;
@@ -123,7 +124,8 @@ COPPICE_INLINE time_point node::rearm(todo& after) noexcept {
     if (ends_backoff) parent->backoff_ended(after, *this);
 }
 
-/// The clock is read under the lock, so that no deadline is counted from before its operation began.
+/// The clock is read under the lock, so that no deadline is counted from before its operation
+/// began.
 COPPICE_INLINE bool node::review(worker* me, bool is_idle) noexcept {
     using suspicion = wait_state::suspicion;
     wait_state& mine = *waits();
@@ -209,7 +211,8 @@ COPPICE_INLINE node* timer_stripe::pop_due(kernel& home, worker* me, time_point 
 }
 
 COPPICE_INLINE time_point timer_stripe::exactly_earliest(kernel& home, worker* me) noexcept {
-    while (node* const first = earliest() != end_of_time ? pop_due(home, me, end_of_time) : nullptr) {
+    while (node* const first =
+               earliest() != end_of_time ? pop_due(home, me, end_of_time) : nullptr) {
         const auto owned = ref<node>::adopt(first);
         todo after(me);
         const lock::hold held = first->hold(me);

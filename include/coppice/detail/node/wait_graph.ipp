@@ -12,8 +12,8 @@
 namespace coppice::detail {
 
 /// An operation's lock comes before a node's, so this only tries it.
-[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE wait_edge edge_of_kept(
-    worker* me, node& keeper, operation* (*pick)(node&)) noexcept {
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE wait_edge
+edge_of_kept(worker* me, node& keeper, operation* (*pick)(node&)) noexcept {
     for (spinner patience;; patience.wait()) {
         lock::hold held = keeper.hold(me);
         operation* const picked = pick(keeper);
@@ -116,8 +116,8 @@ private:
     return std::exchange(waits->last_walk, walk_) - first_walk_ < walk_ - first_walk_;
 }
 
-/// It is Brent's algorithm: `anchor` moves up to `at` whenever `length` reaches `stride`, so the two
-/// meet only on a cycle. If the waits change meanwhile, the new one is a suspect itself.
+/// It is Brent's algorithm: `anchor` moves up to `at` whenever `length` reaches `stride`, so the
+/// two meet only on a cycle. If the waits change meanwhile, the new one is a suspect itself.
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void cycle_search::from(node& origin) noexcept {
     worker* const me = me_;
     // A suspect that has been passed has begun its wait since, so earlier walks prove nothing.

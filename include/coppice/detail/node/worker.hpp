@@ -175,7 +175,8 @@ private:
 /// Gives back a block, unless something has been made in it.
 class unused_block {
 public:
-    [[COPPICE_ALWAYS_INLINE]] unused_block(worker* me, block_size size) : me_(me), size_(size), block_(take_block(me, size)) {}
+    [[COPPICE_ALWAYS_INLINE]] unused_block(worker* me, block_size size)
+        : me_(me), size_(size), block_(take_block(me, size)) {}
     unused_block(const unused_block&) = delete;
     unused_block& operator=(const unused_block&) = delete;
     [[COPPICE_ALWAYS_INLINE]] ~unused_block() {

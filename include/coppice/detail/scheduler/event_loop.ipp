@@ -62,7 +62,8 @@ public:
             held.release();
             nap = sleeper::next_nap(nap);
             const time_point next = earliest_timer();
-            alarm->thread.park_until(std::max(std::min(later(now(), nap), next), later(now(), shortest_nap)));
+            alarm->thread.park_until(
+                std::max(std::min(later(now(), nap), next), later(now(), shortest_nap)));
             if (awaited.done()) return;
 
             const time_point woken_at = now();

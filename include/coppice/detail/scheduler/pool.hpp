@@ -1,8 +1,9 @@
-// The scheduler of `cp::runtime`: workers with a run queue each, and a watcher that looks after them.
+// The scheduler of `cp::runtime`: workers with a run queue each, and a watcher that looks after
+// them.
 //
 // Jobs pass between workers only through `injected_`. A worker that has run out *seeks* there for a
-// moment, and then parks. One that has two jobs or more gives half, if another seeks or may be woken.
-// tests/models/park.pml and run_queue.pml model this.
+// moment, and then parks. One that has two jobs or more gives half, if another seeks or may be
+// woken. tests/models/park.pml and run_queue.pml model this.
 #pragma once
 
 #include <coppice/detail/scheduler/scheduler.hpp>
@@ -137,7 +138,7 @@ private:
     std::size_t parked_ = 0;
     std::size_t stuck_ = 0;
     std::size_t wanted_ = 1;  // So many may be awake, besides those that are stuck.
-    chain<member> members_;   // It owns them. Only the thread that adds to it reads it with no lock.
+    chain<member> members_;  // It owns them. Only the thread that adds to it reads it with no lock.
     duration tick_length_ = forever;
     bool has_stop_request_ = false;
     bool is_closing_ = false;

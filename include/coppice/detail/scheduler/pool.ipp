@@ -37,11 +37,14 @@ inline std::size_t regulars_for(std::size_t threads, std::size_t forced,
 }
 
 /// A dynamic supervisor numbers its stripes with one byte.
-inline std::size_t stripes_for(std::size_t workers) noexcept { return workers < 254 ? workers : 254; }
+inline std::size_t stripes_for(std::size_t workers) noexcept {
+    return workers < 254 ? workers : 254;
+}
 
 [[COPPICE_COLD]] inline pool::pool(std::shared_ptr<observer> audience, std::size_t threads,
                                    std::size_t forced, std::size_t processors)
-    : scheduler(stripes_for(regulars_for(threads, forced, processors)), seed_from_clock(), std::move(audience)),
+    : scheduler(stripes_for(regulars_for(threads, forced, processors)), seed_from_clock(),
+                std::move(audience)),
       processors_(processors),
       regulars_(regulars_for(threads, forced, processors)),
       forced_(forced < regulars_ ? forced : regulars_),
@@ -72,7 +75,9 @@ inline std::size_t stripes_for(std::size_t workers) noexcept { return workers < 
     }
     it->kind = kind;
     it->clock = {};
-    set_activity(*it, kind == duty::regular ? activity::parked : kind == duty::spare ? activity::seeking : activity::working);
+    set_activity(*it, kind == duty::regular ? activity::parked
+                      : kind == duty::spare ? activity::seeking
+                                            : activity::working);
     held.release();
     rollback undo([&] {
         lock::hold again = guard_.take();
@@ -103,7 +108,8 @@ inline std::size_t stripes_for(std::size_t workers) noexcept { return workers < 
 
 inline bool pool::is_inside() const noexcept {
     const worker* const me = shared.this_worker();
-    return (me != nullptr && &me->home == this) || reporters_id_.load() == std::this_thread::get_id();
+    return (me != nullptr && &me->home == this) ||
+           reporters_id_.load() == std::this_thread::get_id();
 }
 
 /// The program is destroying its statics, so the handlers that are running get a moment to return.
@@ -123,11 +129,14 @@ inline bool pool::is_inside() const noexcept {
 
 [[COPPICE_NOINLINE]] inline void pool::set_activity(member& it, activity next) noexcept {
     const activity before = std::exchange(it.doing, next);
-    const auto change = [&](bool was, bool is) { return static_cast<std::size_t>(is) - static_cast<std::size_t>(was); };
+    const auto change = [&](bool was, bool is) {
+        return static_cast<std::size_t>(is) - static_cast<std::size_t>(was);
+    };
     seeking_ += change(before == activity::seeking, next == activity::seeking);
     parked_ += change(before == activity::parked, next == activity::parked);
     stuck_ += change(std::exchange(it.is_stuck, false), false);
-    if (const std::size_t more = change(before >= activity::seeking, next >= activity::seeking); more != 0)
+    if (const std::size_t more = change(before >= activity::seeking, next >= activity::seeking);
+        more != 0)
         awake_.store(awake_.load(std::memory_order_relaxed) + more, std::memory_order_relaxed);
 }
 
@@ -251,8 +260,10 @@ inline bool pool::find_work(member& it) noexcept {
             is_tidy = false;
             continue;
         }
-        if (!std::exchange(has_sought, true) && unstuck() <= wanted_ && 2 * seeking_ + 1 < processors_ &&
-            std::exchange(it.seeks_to_skip, it.seeks_to_skip - (it.seeks_to_skip > 0 ? 1 : 0)) == 0) {
+        if (!std::exchange(has_sought, true) && unstuck() <= wanted_ &&
+            2 * seeking_ + 1 < processors_ &&
+            std::exchange(it.seeks_to_skip, it.seeks_to_skip - (it.seeks_to_skip > 0 ? 1 : 0)) ==
+                0) {
             set_activity(it, activity::seeking);
             balance(std::move(held));
             seek(it);
@@ -308,7 +319,8 @@ inline void pool::report() noexcept {
     while (!stops_reporting_) {
         const bool has_events = !events.empty();
         reporter_.deliver();
-        has_events ? std::this_thread::sleep_for(shortest_tick) : reporters_thread_.park_until(reporter_.flush_due());
+        has_events ? std::this_thread::sleep_for(shortest_tick)
+                   : reporters_thread_.park_until(reporter_.flush_due());
     }
     reporters_id_ = std::thread::id();
 }
@@ -330,17 +342,20 @@ inline void pool::block_until(operation& awaited) {
         nap = sleeper::next_nap(nap);
         alarm->thread.park_until(now() + nap);
         if (awaited.done()) return;
-        stage() == life::abandoned ? awaited.complete(me, errc::not_running) : sleeper::look_in(me, awaited);
+        stage() == life::abandoned ? awaited.complete(me, errc::not_running)
+                                   : sleeper::look_in(me, awaited);
     }
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE ref<node> make_pool(std::shared_ptr<observer> audience,
                                                     std::size_t threads, std::size_t forced_shards,
                                                     std::string& failure) {
-    ref<node> root = scheduler::make<pool>(std::move(audience), threads, forced_shards, usable_processors());
+    ref<node> root =
+        scheduler::make<pool>(std::move(audience), threads, forced_shards, usable_processors());
     rollback undo([&root] { shut_down(*root); });
-    catch_only<std::system_error>([&] { scheduler::of<pool>(*root).start_threads(); },
-                                  [&](const std::system_error& error) { append(failure, {no_thread, error.what()}); });
+    catch_only<std::system_error>(
+        [&] { scheduler::of<pool>(*root).start_threads(); },
+        [&](const std::system_error& error) { append(failure, {no_thread, error.what()}); });
     undo.dismiss();
     return root;
 }

@@ -22,7 +22,8 @@ namespace coppice::detail {
     const bool flushes = now >= flush_due();
     if (home_.events.empty() && !flushes) return;
     if (flushes || flush_due() == end_of_time)
-        flush_due_.store(flushes ? end_of_time : later(now, std::chrono::seconds{1}), std::memory_order_relaxed);
+        flush_due_.store(flushes ? end_of_time : later(now, std::chrono::seconds{1}),
+                         std::memory_order_relaxed);
     tell(flushes);
 }
 

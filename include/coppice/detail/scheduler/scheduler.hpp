@@ -1,4 +1,5 @@
-// What the three runtimes share: a queue for jobs from outside, an observer, and the way it all ends.
+// What the three runtimes share: a queue for jobs from outside, an observer, and the way it all
+// ends.
 #pragma once
 
 #include <coppice/detail/base/parker.hpp>
@@ -72,7 +73,8 @@ protected:
     [[nodiscard]] time_point earliest_timer() const noexcept;
     void expire_timers(worker* me, time_point at) noexcept;
 
-    alignas(cache_line) mutable lock guard_;  // It is never solo. Only the lock of a run queue is taken under it.
+    alignas(cache_line) mutable lock
+        guard_;  // It is never solo. Only the lock of a run queue is taken under it.
     run_queue injected_;
     reporter reporter_;
 

@@ -34,8 +34,10 @@ COPPICE_INLINE void scheduler::inject(job& ready, track which) noexcept {
 }
 
 /// A node's lock comes before a run queue's, so this only tries it. `other` may be `me`.
-[[COPPICE_COLD]] COPPICE_INLINE ref<node> scheduler::actor_in_hook(worker* me, worker& other) noexcept {
-    for (spinner patience; other.in_hook.load(std::memory_order_relaxed) != nullptr; patience.wait()) {
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> scheduler::actor_in_hook(worker* me,
+                                                                   worker& other) noexcept {
+    for (spinner patience; other.in_hook.load(std::memory_order_relaxed) != nullptr;
+         patience.wait()) {
         std::optional<owned_lock::visit> held;
         if (me != &other) held.emplace(other.jobs_guard);
         node* const running = other.in_hook.load(std::memory_order_acquire);

@@ -20,7 +20,8 @@ struct load_sample {
 /// Long steps go to every worker. With short ones, moving actors between cores may cost more than
 /// it gains, and only a *trial* can tell: it doubles or halves the workers for a few milliseconds.
 /// The larger number stands if it takes a tenth more steps in a second. Each trial that changes
-/// nothing doubles the wait for the next, and a clear verdict lengthens it further, until the load changes.
+/// nothing doubles the wait for the next, and a clear verdict lengthens it further, until the load
+/// changes.
 class share_judge {
 public:
     explicit share_judge(std::size_t most) noexcept : most_(most) {}
@@ -54,7 +55,8 @@ private:
     static constexpr int most_doublings = 6;
 
     void judge(time_point now, const load_sample& seen) noexcept {
-        const double rate = static_cast<double>(seen.steps) / static_cast<double>(seen.length.count());
+        const double rate =
+            static_cast<double>(seen.steps) / static_cast<double>(seen.length.count());
         const duration step = seen.busy / static_cast<duration::rep>(seen.steps + 1);
         if (before_trial_ != 0) return end_trial(now, rate);
 
@@ -74,7 +76,8 @@ private:
         const bool grows = may_grow && (wanted_ == 1 || tries_more_);
         // Tiny steps seldom gain, so a short burst of them has no trial.
         const duration delay = grows && step < tiny_step ? first_wait : duration{};
-        if (now < next_trial_ + delay || (is_odd && rate != rate_) || (!grows && wanted_ == 1)) return;
+        if (now < next_trial_ + delay || (is_odd && rate != rate_) || (!grows && wanted_ == 1))
+            return;
         before_trial_ = wanted_;
         wanted_ = grows ? (2 * wanted_ < most_ ? 2 * wanted_ : most_) : (wanted_ + 1) / 2;
         is_settling_ = true;

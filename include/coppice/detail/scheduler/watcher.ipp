@@ -1,5 +1,5 @@
-// A pool's watcher. It expires timers, and on each tick sees to whatever a worker cannot: one that is
-// stuck in a handler, the number of workers, and a standstill in which all are stuck.
+// A pool's watcher. It expires timers, and on each tick sees to whatever a worker cannot: one that
+// is stuck in a handler, the number of workers, and a standstill in which all are stuck.
 #pragma once
 
 #include <coppice/detail/actor/actor_cell.hpp>
@@ -118,8 +118,9 @@ inline pool::census pool::take_census(worker& me) noexcept {
     if (now < standstill_since_) standstill_since_ = now;
     std::size_t spares = has_spares_ ? spares_needed(now) : 0;
     const bool has_room = stuck_ < regulars_ + 2 * most_spares;
-    const bool relieves = spares == 0 && has_room &&
-                          (std::exchange(has_stop_request_, false) || now - standstill_since_ >= before_relief);
+    const bool relieves =
+        spares == 0 && has_room &&
+        (std::exchange(has_stop_request_, false) || now - standstill_since_ >= before_relief);
     held.release();
     if (spares > 0) standstill_since_ = end_of_time;
     for (; spares > 0; --spares) attempt([this] { add_member(duty::spare); });
@@ -147,7 +148,8 @@ inline pool::census pool::take_census(worker& me) noexcept {
         ++all;
         waiting += now >= each->waits_from ? 1 : 0;
     }
-    const bool is_saturated = 2 * computed >= interval * static_cast<duration::rep>(2 * processors_ - 1);
+    const bool is_saturated =
+        2 * computed >= interval * static_cast<duration::rep>(2 * processors_ - 1);
     if (is_saturated || all >= regulars_ + waiting || all >= regulars_ + most_spares) return 0;
     std::size_t count = waiting == all ? (all + 1) / 2 : 1;
     if (count > regulars_ + most_spares - all) count = regulars_ + most_spares - all;

@@ -34,9 +34,11 @@ COPPICE_INLINE ref<operation> terminate_child(node& child) {
 }
 
 COPPICE_INLINE ref<operation> restart_child(node& static_child) {
-    return command(static_child, make_watch(static_child, need::start), [&](todo& after, watch& done) {
-        return static_cast<static_supervisor*>(static_child.parent)->restart(after, static_child, done);
-    });
+    return command(static_child, make_watch(static_child, need::start),
+                   [&](todo& after, watch& done) {
+                       return static_cast<static_supervisor*>(static_child.parent)
+                           ->restart(after, static_child, done);
+                   });
 }
 
 /// An actor in the tree that waits for it counts as idle, or the drain would wait for itself.

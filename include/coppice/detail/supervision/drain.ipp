@@ -1,9 +1,9 @@
 // The stages of a drain.
 //
-// The top supervisor seals its tree with a sweep. Each sealed node counts in `busy_children` above it
-// while it has work, so one look at the top says how the whole tree stands, whatever its size. The
-// top looks until that is 0, and then has itself stopped. Before each child's stop, its supervisor
-// looks there again.
+// The top supervisor seals its tree with a sweep. Each sealed node counts in `busy_children` above
+// it while it has work, so one look at the top says how the whole tree stands, whatever its size.
+// The top looks until that is 0, and then has itself stopped. Before each child's stop, its
+// supervisor looks there again.
 #pragma once
 
 #include <coppice/detail/base/attempt.hpp>

@@ -38,15 +38,16 @@ public:
 
     // These take its lock themselves.
 
-    /// Takes over the tree's references to `child`, which starts as soon as this supervisor runs, and
-    /// adds one for the caller. A refusal changes nothing.
+    /// Takes over the tree's references to `child`, which starts as soon as this supervisor runs,
+    /// and adds one for the caller. A refusal changes nothing.
     [[nodiscard]] adoption adopt(todo& after, node& child, bool refuses_if_paused) noexcept;
 
     /// `starter` completes when the children that it holds are started. Returns false if it holds
     /// none.
     [[nodiscard]] bool hold_starter(worker* me, room_wait& starter) noexcept;
 
-    /// Adds a reference to each child that it has throughout, and to some that come or go meanwhile.
+    /// Adds a reference to each child that it has throughout, and to some that come or go
+    /// meanwhile.
     void list_children(worker* me, std::vector<ref<node>>& all);
 
     [[nodiscard]] COPPICE_INLINE bool terminate(todo& after, node& child,
@@ -167,7 +168,7 @@ private:
     bookmark sweep_place_;
     room_wait::line starters_;
     node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
-    std::size_t count_ = 0;       // Of the children in stripe 0 that are neither doomed nor removed.
+    std::size_t count_ = 0;  // Of the children in stripe 0 that are neither doomed nor removed.
     std::size_t awaited_children_ = 0;
     std::size_t sweep_stripe_ = 0;
     std::size_t last_user_ = 0;

@@ -13,8 +13,8 @@ namespace coppice::detail {
 
 // Commands.
 
-[[COPPICE_ALWAYS_INLINE]] inline errc dynamic_supervisor_node::check_adoption(const worker* me,
-                                                            bool refuses_if_paused) const noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline errc dynamic_supervisor_node::check_adoption(
+    const worker* me, bool refuses_if_paused) const noexcept {
     if (refuses_if_paused && (is_paused() || first_held_ != nullptr)) return errc::full;
     if (!is_open_ || refuses_children_ || stops_for_good()) return errc::not_running;
     if (seals_children()) [[unlikely]] {
@@ -54,9 +54,8 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
     return {.is_held = first_held_ != nullptr};
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after,
-                                                                            node& child,
-                                                                            watch* done) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after, node& child,
+                                                                        watch* done) noexcept {
     const holds held = hold_for(after, child.record.stripe, child.spec.is_supervisor);
     if (child.is_retired()) {
         if (done != nullptr) done->plan(errc::not_found, {}, {});
@@ -190,8 +189,8 @@ COPPICE_INLINE void dynamic_supervisor_node::rested() noexcept {
 }
 
 /// The actor that it is paused on may be ending, and joining that very thread.
-[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::look_in(worker* me,
-                                                                      operation& /*wait*/) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::look_in(
+    worker* me, operation& /*wait*/) noexcept {
     const ref<node> full = edge_of_pause(me, *this).to;
     if (!full) return;
     if (const lock::hold held = full->hold(me); full->now() != phase::stopping) return;

@@ -21,7 +21,8 @@ COPPICE_INLINE std::vector<ref<node>> children_of(node& supervisor) {
     const auto is_older = [](const ref<node>& one, const ref<node>& other) {
         return one->number() < other->number();
     };
-    if (!std::is_sorted(all.begin(), all.end(), is_older)) std::sort(all.begin(), all.end(), is_older);
+    if (!std::is_sorted(all.begin(), all.end(), is_older))
+        std::sort(all.begin(), all.end(), is_older);
     return all;
 }
 
@@ -78,7 +79,8 @@ COPPICE_INLINE std::vector<node_info> snapshot(node& top) {
 
 COPPICE_INLINE result<std::vector<node_info>> which_children(node& supervisor) {
     worker* const me = supervisor.this_worker();
-    if (const lock::hold held = supervisor.hold(me); !supervisor.is_open()) return errc::not_running;
+    if (const lock::hold held = supervisor.hold(me); !supervisor.is_open())
+        return errc::not_running;
     const auto is_remembered = [&](const node& child) {
         if (!child.is_static_child()) return true;
         const lock::hold held = supervisor.hold(me);

@@ -104,8 +104,8 @@ COPPICE_INLINE void static_supervisor::child_ended(todo& after, node& child,
     decide_if_settled(after);
 }
 
-[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::hear_end(todo& after, node& child,
-                                                const exit_reason& exit) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::hear_end(
+    todo& after, node& child, const exit_reason& exit) noexcept {
     slot& its = slots_[child.position()];
     const bool was_commanded = std::exchange(its.is_commanded, false);
     const bool was_told = child.record.is_dismissed || to_stop_.contains(child.position());
@@ -134,8 +134,8 @@ COPPICE_INLINE void static_supervisor::child_ended(todo& after, node& child,
     }
 }
 
-[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::restart_after(todo& after, node& child,
-                                                     const exit_reason& exit) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::restart_after(
+    todo& after, node& child, const exit_reason& exit) noexcept {
     if (!charge(after, child, exit)) return;
     if (!child.spec.backoff.enabled()) return mark_due(after, range_of(child));
     slots_[child.position()].is_backing_off = true;
@@ -147,7 +147,8 @@ COPPICE_INLINE void static_supervisor::child_ended(todo& after, node& child,
     mark_due(after, held_back);
 }
 
-[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::mark_due(todo& after, child_range range) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void static_supervisor::mark_due(todo& after,
+                                                                  child_range range) noexcept {
     for (std::size_t at = range.first; at < range.last; ++at) {
         slot& its = slots_[at];
         node& child = *its.child;
@@ -238,11 +239,11 @@ COPPICE_INLINE bool static_supervisor::child_settled(todo& after, node& child) n
     lock::hold its_lock = child.hold(after.me);
     const bool is_ending = is_up && !child.is_active();
     its_lock.release();
-    const errc refusal = !is_active()                ? errc::not_running
-                         : its.is_forgotten          ? errc::not_found
-                         : its.is_due || is_ending   ? errc::restarting
-                         : is_up                     ? errc::running
-                                                     : success;
+    const errc refusal = !is_active()              ? errc::not_running
+                         : its.is_forgotten        ? errc::not_found
+                         : its.is_due || is_ending ? errc::restarting
+                         : is_up                   ? errc::running
+                                                   : success;
     if (refusal != success) return done.plan(refusal, {}, {}), false;
     if (child.spec.backoff.enabled()) forget_backoff(after.me, child);
     its.is_commanded = true;
@@ -293,7 +294,8 @@ COPPICE_INLINE bool static_supervisor::sweep(todo& after) noexcept {
         if (!after.spend()) return false;
         node& child = *slots_[next_to_sweep_].child;
         if (child.is_retired()) continue;
-        if (passes_openness_ && (is_open_ || child.is_open())) set_child_open(after, child, is_open_);
+        if (passes_openness_ && (is_open_ || child.is_open()))
+            set_child_open(after, child, is_open_);
         pass_status(after, child);
     }
     passes_openness_ = is_sweeping_ = false;
@@ -302,7 +304,8 @@ COPPICE_INLINE bool static_supervisor::sweep(todo& after) noexcept {
 
 // Questions.
 
-[[COPPICE_ALWAYS_INLINE]] inline child_range static_supervisor::range_of(const node& child) const noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline child_range static_supervisor::range_of(
+    const node& child) const noexcept {
     if (!rules.is_built_in) return custom_ranges_[child.position()];
     return rules.strategy(child.position(), size_);
 }

@@ -24,8 +24,8 @@ COPPICE_INLINE dynamic_supervisor_node::stripe& dynamic_supervisor_node::stripe_
     return index == 0 ? first_stripe_ : workers_stripes()[index - 1];
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE lock::hold dynamic_supervisor_node::hold_workers_stripe(worker* me,
-                                                               std::size_t index) const noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE lock::hold dynamic_supervisor_node::hold_workers_stripe(
+    worker* me, std::size_t index) const noexcept {
     return workers_stripes()[index - 1].guard.take(home.shared.locks, me);
 }
 
@@ -42,7 +42,8 @@ COPPICE_INLINE dynamic_supervisor_node::stripe& dynamic_supervisor_node::stripe_
 }
 
 /// The runtime's own supervisor has no stripes, so that its trees are numbered in order.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::note_new_user(const worker& me) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::note_new_user(
+    const worker& me) noexcept {
     constexpr std::uint32_t enough_changes = 64;
     last_user_ = me.number;
     if (++changes_of_user_ != enough_changes || parent == nullptr || is_retired_ ||
@@ -55,7 +56,8 @@ COPPICE_INLINE dynamic_supervisor_node::stripe& dynamic_supervisor_node::stripe_
 
 /// Returns the one before them. With no stripes, its own lock makes a plain store enough.
 COPPICE_INLINE std::uint64_t dynamic_supervisor_node::take_numbers(std::uint32_t count) noexcept {
-    if (workers_stripes() != nullptr) return last_added_.fetch_add(count, std::memory_order_relaxed);
+    if (workers_stripes() != nullptr)
+        return last_added_.fetch_add(count, std::memory_order_relaxed);
     const std::uint64_t before = last_added_.load(std::memory_order_relaxed);
     last_added_.store(before + count, std::memory_order_relaxed);
     return before;
@@ -82,7 +84,8 @@ COPPICE_INLINE bool dynamic_supervisor_node::count_reference(worker* me, int cha
     if (const std::size_t index = stripe_of(me); index != 0) {
         workers_stripe& mine = workers_stripes()[index - 1];
         const lock::hold held = mine.guard.take(home.shared.locks, me);
-        if (mine.counts_references) return mine.references += static_cast<std::uint32_t>(change), false;
+        if (mine.counts_references)
+            return mine.references += static_cast<std::uint32_t>(change), false;
     }
     const lock::hold held = hold(me);
     note_user(me);
@@ -144,7 +147,8 @@ COPPICE_INLINE void dynamic_supervisor_node::unlist(node& child) noexcept {
             list<bookmark>::remove(mark);
         });
         do {
-            if (all.capacity() - all.size() < todo::slice) all.reserve(2 * all.size() + todo::slice);
+            if (all.capacity() - all.size() < todo::slice)
+                all.reserve(2 * all.size() + todo::slice);
             const lock::hold held = hold_it();
             if (!list<bookmark>::is_linked(mark)) {
                 mark.next = from.children.front();

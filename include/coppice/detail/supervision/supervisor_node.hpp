@@ -1,8 +1,8 @@
 // What static and dynamic supervisors share: the window, backoff, giving up, and their own end.
 //
 // A supervisor runs no users' code: it is a state machine under its own lock, which is why nothing
-// that a child does can block it. A child's thread, or one that gives a command, takes that lock and
-// makes the next decision at once. What needs another lock, or may take long, is left for its
+// that a child does can block it. A child's thread, or one that gives a command, takes that lock
+// and makes the next decision at once. What needs another lock, or may take long, is left for its
 // *step*: news for its own supervisor, and the *sweep* that passes a change down to its children.
 #pragma once
 
@@ -201,7 +201,14 @@ protected:
 
 private:
     /// What its step must do with no lock held.
-    enum class errand : std::uint8_t { none, again, report_start, report_end, request_stop, settle };
+    enum class errand : std::uint8_t {
+        none,
+        again,
+        report_start,
+        report_end,
+        request_stop,
+        settle
+    };
 
     [[nodiscard]] errand next_errand(todo& after) noexcept;
     void obey_orders(todo& after) noexcept;

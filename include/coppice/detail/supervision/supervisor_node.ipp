@@ -186,7 +186,8 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
 
 // Its children.
 
-[[COPPICE_ALWAYS_INLINE]] inline void supervisor_node::start_child(todo& after, node& child) noexcept {
+[[COPPICE_ALWAYS_INLINE]] inline void supervisor_node::start_child(todo& after,
+                                                                   node& child) noexcept {
     child.record.known = phase::starting;
     const lock::hold held = child.hold(after.me);
     child.start(after);
@@ -243,12 +244,13 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
 
 /// A tick does not matter to a long window that is far from full.
 [[COPPICE_ALWAYS_INLINE]] inline bool supervisor_node::charge(todo& after, node& child,
-                                            const exit_reason& exit) noexcept {
+                                                              const exit_reason& exit) noexcept {
     const auto is_in_window = [&] {
         const bool is_roomy =
             rules.period >= std::chrono::seconds{1} && window_.size() + 100 < rules.max_restarts;
-        return rules.max_restarts > 0 && window_.admit(is_roomy ? home.rough_now(after.me) : home.now(),
-                                                       rules.max_restarts, rules.period);
+        return rules.max_restarts > 0 &&
+               window_.admit(is_roomy ? home.rough_now(after.me) : home.now(), rules.max_restarts,
+                             rules.period);
     };
     if (!(child.spec.backoff.enabled() ? back_off(after, child) : is_in_window())) [[unlikely]] {
         give_up(after, child, exit);

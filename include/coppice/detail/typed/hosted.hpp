@@ -92,7 +92,8 @@ public:
     static void destruct(actor_cell& cell) noexcept { of(cell).self().~Actor(); }
 
 private:
-    explicit hosted(actor_cell& viewed) noexcept : cell_(viewed), context_(context_place::of(viewed)) {}
+    explicit hosted(actor_cell& viewed) noexcept
+        : cell_(viewed), context_(context_place::of(viewed)) {}
 
     Actor& self() noexcept { return instance_place::of(cell_); }
 
@@ -239,7 +240,7 @@ private:
         static_cast<request_for<Reply>&>(*ask).value.emplace(std::forward<Value>(value));
     }
 
-    /// It uses nothing of `this`, which is gone before it runs. It is not static because with 
+    /// It uses nothing of `this`, which is gone before it runs. It is not static because with
     /// -fsanitize=undefined, Clang 14 fails on an inline coroutine that is.
     template <class Reply, class T>
     task<> store_when_done(task<T> handler, request* ask) const {
@@ -267,8 +268,9 @@ struct handlers<Actor, coppice::messages<Messages...>> {
                   "coppice: an actor may accept at most 250 types of message");
 
     static constexpr std::array<message_entry, sizeof...(Messages) + 1> table{
-        {{&hosted<Actor>::template handle<Messages>, box_eraser<Messages>(), type_name<Messages>, &id_of<Messages>,
-          urgent_message<Messages>, handler_choice<Actor, Messages>::takes_reply_to}...,
+        {{&hosted<Actor>::template handle<Messages>, box_eraser<Messages>(), type_name<Messages>,
+          &id_of<Messages>, urgent_message<Messages>,
+          handler_choice<Actor, Messages>::takes_reply_to}...,
          {&hosted<Actor>::call_drain_hook, nullptr, "on_drain", nullptr, false, false}}};
 };
 
@@ -357,7 +359,9 @@ public:
         .prepare = &prepare,
         .construct = &construct,
         .call_start_hook = &hosted<Actor>::call_start_hook,
-        .call_stop_hook = std::is_final_v<Actor> || names_stop_hook<Actor> ? &hosted<Actor>::call_stop_hook : nullptr,
+        .call_stop_hook = std::is_final_v<Actor> || names_stop_hook<Actor>
+                              ? &hosted<Actor>::call_stop_hook
+                              : nullptr,
         .destruct = &hosted<Actor>::destruct,
         .drop_arguments = &drop_arguments,
         .admit = &admit,
