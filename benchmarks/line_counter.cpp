@@ -64,7 +64,8 @@ void touch_all(const char* first, std::size_t size, bool writes) noexcept {
 
 extern "C" {
 PLAIN(1)
-PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16) ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
+PLAIN(2)
+PLAIN(4) PLAIN(8) PLAIN(16) ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
 
     void __tsan_read_range(const char* first, std::size_t size) {
     touch_all(first, size, false);

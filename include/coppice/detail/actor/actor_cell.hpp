@@ -120,7 +120,7 @@ public:
 
     /// These take its lock themselves.
     void withdrew(worker* me, message_index type, loss why) noexcept;
-    void throw_away(worker* me, letter lost, loss why) noexcept;
+    void throw_away(worker* me, letter lost, loss why) const noexcept;
 
     // Those who wait for its mailbox. The bodies are in backpressure.ipp.
 
@@ -260,8 +260,8 @@ private:
     [[nodiscard]] bool go_on_alerted(worker& me, lock::hold given, bool& may_refill) noexcept;
     [[nodiscard]] step next_step_in_mail(const worker& me, bool& may_refill) noexcept;
     [[nodiscard]] step next_step_when_running(todo& after, bool& may_refill) noexcept;
-    [[nodiscard]] bool live(todo& after, lock::hold& held, step& next) noexcept;
-    [[nodiscard]] bool tend_suspended_hook(todo& after, lock::hold& held, step& next) noexcept;
+    [[nodiscard]] std::optional<step> next_step_in_order(todo& after, sorter& order) noexcept;
+    [[nodiscard]] step next_step_in_hook(todo& after) noexcept;
     [[nodiscard]] bool is_streamed_to(const worker& me) const noexcept;
     void hurry_receiver(worker& me) const noexcept;
     void rest(todo& after, step last) noexcept;
@@ -272,6 +272,12 @@ private:
     void finish_instance(todo& after) noexcept;
     void call_drain_hook(todo& after) noexcept;
 
+    // These let go of the lock on their way, and take it again.
+    [[nodiscard]] std::optional<step> live(todo& after, lock::hold& held) noexcept;
+    [[nodiscard]] bool end_hooks_wait(todo& after, lock::hold& held) noexcept;
+    void report_start(todo& after, lock::hold& held) noexcept;
+    void end_instance(todo& after, lock::hold& held) noexcept;
+
     // The steps, with no lock.
     template <class Code>
     void run_users_code(activity_index doing, Code code) noexcept;
@@ -281,7 +287,7 @@ private:
     void handle_special(worker& me) noexcept;
     void call_handler(worker& me, request* ask) noexcept;
     void finish_message(worker& me, request* ask) noexcept;
-    void suspend_message(worker& me, request* ask) noexcept;
+    void suspend_message(worker& me, request* ask) const noexcept;
     [[nodiscard]] bool open_notice(worker& me, bool is_stale) noexcept;
     void pass_over(worker& me, request* ask) noexcept;
     void count_taken(worker& me) noexcept;

@@ -99,9 +99,9 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
                                                                 actor_cell& full) noexcept {
     attempt([&] {
         std::string chain;
-        if (const hold held(*this, me); done() || keeper_ == nullptr) {
-            return;
-        } else {
+        {
+            const lock::hold held = hold_plainly(me);
+            if (done() || keeper_ == nullptr) return;
             append_short_path(chain, *keeper_);
             append(chain, {keeper_->parent == nullptr ? "(outside) -> " : " -> "});
         }

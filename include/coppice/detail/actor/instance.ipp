@@ -171,87 +171,103 @@ namespace coppice::detail {
     after.catch_up();
 }
 
-/// It is starting or stopping. Returns whether it has ended the wait, and otherwise sets `next`.
-[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::tend_suspended_hook(todo& after, lock::hold& held,
-                                                                      step& next) noexcept {
-    worker& me = *after.me;
+/// It is suspended, and is starting or stopping. Returns whether it was due to give up that wait.
+[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::end_hooks_wait(todo& after,
+                                                                 lock::hold& held) noexcept {
     const bool abandons = stage_ == stage::stopping && is_out_of_time_;
-    if (must_cancel_ || abandons) {
-        must_cancel_ = false;
-        if (abandons)
-            report(after, event_kind::stuck, label(hook::stopping),
-                   "abandoned at the stop deadline");
-        let_go(after, held);
-        end_waits_and_fire_token(me);
-        if (abandons) resume(me, true);
-        held = hold(&me);
-        return true;
-    }
-    arm_deadline(after, std::exchange(me.hook_began, end_of_time));
-    const bool may_resume = phase_ == phase::stopping || me.may_go_on();
-    next = !waits()->resumer->done() ? step::wait : may_resume ? step::work : step::yield;
-    return false;
+    if (!must_cancel_ && !abandons) return false;
+    must_cancel_ = false;
+    if (abandons)
+        report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
+    let_go(after, held);
+    end_waits_and_fire_token(*after.me);
+    if (abandons) resume(*after.me, true);
+    held = hold(after.me);
+    return true;
 }
 
-/// Starts, stops and restarts the instance as far as is due. Returns whether one is running and is
-/// to go on, and otherwise sets `next`.
-[[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::live(todo& after, lock::hold& held,
-                                                       step& next) noexcept {
+[[COPPICE_NOINLINE]] inline step actor_cell::next_step_in_hook(todo& after) noexcept {
+    arm_deadline(after, std::exchange(after.me->hook_began, end_of_time));
+    if (!waits()->resumer->done()) return step::wait;
+    return phase_ == phase::stopping || after.me->may_go_on() ? step::work : step::yield;
+}
+
+/// The start hook has returned. A static supervisor may have other children waiting for that.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::report_start(todo& after,
+                                                               lock::hold& held) noexcept {
+    finish_start(after);
+    if (phase_ != phase::running || !is_static_child()) return;
+    held.release();
+    parent->child_started(after, *this);
+    held = hold(after.me);
+}
+
+/// Stops and destroys the instance, and tells its supervisor. If the stop hook suspends, this
+/// returns, and is called again when that has ended.
+[[COPPICE_ALWAYS_INLINE]] inline void actor_cell::end_instance(todo& after,
+                                                               lock::hold& held) noexcept {
+    worker& me = *after.me;
+    const bool has_stopped = stage_ == stage::stopping;
+    if (has_stopped) {
+        me.verdict.kind = extras()->stop_reason.kind;
+        me.verdict.text.swap(extras()->stop_reason.text);
+    } else {
+        begin_stop(after);
+    }
+    let_go(after, held);
+    if (!has_stopped) stop_instance(me);
+    if (!is_suspended_) destroy_instance(me);
+    held = hold(&me);
+    if (is_suspended_) return;
+
+    finish_instance(after);
+    held.release();
+    parent->child_ended(after, *this, me.verdict);
+    after.catch_up();
+    held = hold(&me);
+}
+
+/// Starts, stops and restarts the instance as far as is due. Empty if one is running, and is to go
+/// on. After a start that has failed, others have their turns before the next.
+[[COPPICE_ALWAYS_INLINE]] inline std::optional<step> actor_cell::live(todo& after,
+                                                                      lock::hold& held) noexcept {
     worker& me = *after.me;
     for (bool has_failed_start = false;;) {
         if (has_chores_) {
             tidy(after, std::move(held));
             held = hold(&me);
-            continue;
-        }
-        if (phase_ == phase::down)
-            return next = (has_left_ = is_retired_) ? step::leave : step::wait, false;
-        if (is_suspended_) [[unlikely]] {
-            if (phase_ == phase::running) return true;
-            if (tend_suspended_hook(after, held, next)) continue;
-            return false;
-        }
-
-        if (stage_ == stage::absent && phase_ == phase::starting && !has_failed_) {
-            // After a start that has failed, others have their turns before the next.
-            if (has_failed_start || !me.may_go_on()) return next = step::yield, false;
+        } else if (phase_ == phase::down) {
+            has_left_ = is_retired_;
+            return has_left_ ? step::leave : step::wait;
+        } else if (is_suspended_) [[unlikely]] {
+            if (phase_ == phase::running) return std::nullopt;
+            if (!end_hooks_wait(after, held)) return next_step_in_hook(after);
+        } else if (stage_ == stage::absent && phase_ == phase::starting && !has_failed_) {
+            if (has_failed_start || !me.may_go_on()) return step::yield;
             start_clock(after);
             let_go(after, held);
             start_instance(me);
             held = hold(&me);
-            if (is_suspended_) continue;
-        }
-        if (stage_ == stage::starting && !has_failed_) {
-            finish_start(after);
-            if (phase_ == phase::running && is_static_child()) {
-                held.release();
-                parent->child_started(after, *this);
-                held = hold(&me);
-            }
-            if (has_chores_) continue;
-        }
-
-        // A stop hook that was suspended has ended, or else the stop has yet to begin.
-        const bool has_stopped = stage_ == stage::stopping;
-        if (!has_stopped && !has_failed_ && !quits_ && phase_ == phase::running) return true;
-        if (has_stopped) {
-            me.verdict.kind = extras()->stop_reason.kind;
-            me.verdict.text.swap(extras()->stop_reason.text);
+        } else if (stage_ == stage::starting && !has_failed_) {
+            report_start(after, held);
+        } else if (phase_ != phase::running || has_failed_ || quits_) {
+            has_failed_start = !has_started_;
+            end_instance(after, held);
         } else {
-            begin_stop(after);
+            return std::nullopt;
         }
-        let_go(after, held);
-        if (!has_stopped) stop_instance(me);
-        if (!is_suspended_) destroy_instance(me);
-        held = hold(&me);
-        if (is_suspended_) continue;
-        has_failed_start = !has_started_;
-        finish_instance(after);
-        held.release();
-        parent->child_ended(after, *this, me.verdict);
-        after.catch_up();
-        held = hold(&me);
     }
+}
+
+/// Empty if `order` has nothing left to do.
+inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& order) noexcept {
+    order.review(after);
+    if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
+    if (!order.is_active()) return std::nullopt;
+    if (!order.has_work()) return box.has_line || is_paused() ? step::search : step::wait;
+    if (!after.me->may_go_on()) return step::yield;
+    order.pick(after.me);
+    return step::work_on_one;
 }
 
 /// It stays alerted only while it has to take the lock for each message.
@@ -262,16 +278,7 @@ namespace coppice::detail {
     if (waits() != nullptr || extras() != nullptr) {
         if (box.has_line && box.is_release_due()) return step::release;
         if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
-            order->review(after);
-            if (phase_ != phase::running || (box.has_line && box.is_release_due()))
-                return step::release;
-            if (order->is_active()) {
-                if (!order->has_work())
-                    return box.has_line || is_paused() ? step::search : step::wait;
-                if (!me.may_go_on()) return step::yield;
-                order->pick(&me);
-                return step::work_on_one;
-            }
+            if (const std::optional<step> next = next_step_in_order(after, *order)) return *next;
         }
         if (is_paused() && !is_suspended_) return step::search;
         // With senders in line it keeps its thread until the tick, so that the backlog stays small.
@@ -304,9 +311,9 @@ namespace coppice::detail {
             has_overfilled_itself_ = false;
             if (count_release(after)) crash_at_ceiling(after, "it sends to itself");
         }
-        const bool is_running = live(after, held, next);
+        const std::optional<step> in_life = live(after, held);
         me.leave_hook();
-        if (is_running) next = next_step_when_running(after, may_refill);
+        next = in_life ? *in_life : next_step_when_running(after, may_refill);
         if (next == step::work) return true;
         if (next >= step::yield) break;
         let_go(after, held);

@@ -118,7 +118,7 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
 
 /// It fails an ask, and lets go of whatever `lost` points to.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::throw_away(worker* me, letter lost,
-                                                                loss why) noexcept {
+                                                                loss why) const noexcept {
     if (lost.kind() == mail::notice) {
         if (auto* const due = lost.pointer<notice>()) due->drop_letter(me);
         return;

@@ -6,6 +6,7 @@
 #include <coppice/detail/actor/triage.hpp>
 #include <coppice/detail/node/operation.ipp>
 
+#include <memory>
 #include <utility>
 
 namespace coppice::detail {
@@ -145,7 +146,7 @@ namespace coppice::detail {
     if (!is_wasted && !actor.is_overloaded_) return;
     attempt([&] {
         triage*& overload = actor.need_extras(&me).overload;
-        if (overload == nullptr) overload = new triage;
+        if (overload == nullptr) overload = std::make_unique<triage>().release();
         const time_point now = actor.home.now();
         overload->learn(now, actor.box.slot.type);
         if (is_wasted) overload->renew(now);

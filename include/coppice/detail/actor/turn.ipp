@@ -68,7 +68,7 @@ template <class Code>
 }
 
 /// A wait with no deadline is idle, for a drain, but the ask that it serves may not be.
-inline void actor_cell::suspend_message(worker& me, request* ask) noexcept {
+inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept {
     waits()->ask_in_hand = ask;
     if (ask != nullptr && waits()->awaited->is_open_ended) [[unlikely]]
         ask->count_as_owed(&me, *this);

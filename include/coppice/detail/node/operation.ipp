@@ -5,6 +5,7 @@
 #include <coppice/detail/node/operation.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 
+#include <memory>
 #include <utility>
 
 namespace coppice::detail {
@@ -144,7 +145,7 @@ COPPICE_INLINE duration operation::time_left(worker* me) const noexcept {
 /// Short of memory, the words of its cause are lost and nothing else.
 [[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void operation::keep_cause(
     std::string_view why) noexcept {
-    attempt([&] { cause_ = new std::string(why); });
+    attempt([&] { cause_ = std::make_unique<std::string>(why).release(); });
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void operation::finish_inline(hold& held, errc outcome,

@@ -4,6 +4,7 @@
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/supervision/dynamic_supervisor.hpp>
 
+#include <memory>
 #include <span>
 #include <utility>
 
@@ -50,7 +51,8 @@ COPPICE_INLINE dynamic_supervisor_node::stripe& dynamic_supervisor_node::stripe_
         workers_stripes() != nullptr)
         return;
     is_counted_in_stripes_ = attempt([this] {
-        workers_stripes_.store(new workers_stripe[home.stripes], std::memory_order_release);
+        workers_stripes_.store(std::make_unique<workers_stripe[]>(home.stripes).release(),
+                               std::memory_order_release);
     });
 }
 
