@@ -63,9 +63,10 @@ void touch_all(const char* first, std::size_t size, bool writes) noexcept {
     UPDATE(bits, fetch_sub, __atomic_fetch_sub)
 
 extern "C" {
-PLAIN(1)
-PLAIN(2)
-PLAIN(4) PLAIN(8) PLAIN(16) ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
+// clang-format off
+PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16)
+ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
+    // clang-format on
 
     void __tsan_read_range(const char* first, std::size_t size) {
     touch_all(first, size, false);
