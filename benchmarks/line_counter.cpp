@@ -66,11 +66,8 @@ extern "C" {
 // clang-format off
 PLAIN(1) PLAIN(2) PLAIN(4) PLAIN(8) PLAIN(16)
 ATOMIC(8) ATOMIC(16) ATOMIC(32) ATOMIC(64)
-    // clang-format on
-
-    void __tsan_read_range(const char* first, std::size_t size) {
-    touch_all(first, size, false);
-}
+void __tsan_read_range(const char* first, std::size_t size) { touch_all(first, size, false); }
+// clang-format on
 void __tsan_write_range(const char* first, std::size_t size) { touch_all(first, size, true); }
 void __tsan_vptr_update(void* address, void* /*value*/) { touch(address, true); }
 void __tsan_init() {}

@@ -23,6 +23,34 @@ TEST_CASE("a sender is paused until its own last message is in the first half of
     CHECK(test.notes("a") == std::vector{1});
 }
 
+struct Pump {
+    using messages = cp::messages<Note>;
+
+    void on_start(cp::context& context) { context.after(this, 1ms, Note{}); }
+    void on(Note, cp::context& context) {
+        for (int sent = 0; sent < 10; ++sent) to.send(Note{});
+        is_brief ? context.stop() : on_start(context);
+    }
+
+    cp::address<Note> to;
+    bool is_brief;
+};
+
+TEST_CASE("an actor in the memory of one that ended while paused has pauses of its own") {
+    using Pumps = cp::dynamic_supervisor<cp::child<"pump", Pump, cp::temporary>>;
+    simulated<cp::supervisor<kid<"a">, kid<"b", cp::mailbox<4>>,
+                             cp::child<"all", Pumps, cp::replicas<2>>>>
+        test;
+    const cp::address<Note> b = test.at<"b">();
+    test.at<"b">().send(nap(1h));
+    for (const std::size_t which : {0U, 1U}) {
+        test.at<"a">().send(
+            Do{[&](Puppet&, cp::context&) { test.at<"all">()[which].start_child(b, which == 0); }});
+        test.sim.advance(1s);
+    }
+    CHECK(test.info("b").mailbox_depth == 20);
+}
+
 TEST_CASE("filling a mailbox exactly pauses nobody") {
     simulated<Chain> test;
     test.at<"b">().send(nap(1s));

@@ -24,6 +24,29 @@ TEST_CASE("queued messages survive a restart in order, and the fatal one is not 
     CHECK(host.events->text_of(cp::event_kind::crashed) == "a: boom");
 }
 
+TEST_CASE("an actor that is paused on many who all await it gets free of each") {
+    any_runtime host;
+    const auto tree =
+        host->start<cp::supervisor<kid<"hub">, kid<"p", cp::replicas<8>, cp::mailbox<4>>>>()
+            .value();
+    const puppet hub = tree.find<"hub">();
+    std::atomic<int> answered = 0;
+    const Await call_hub{[&](Puppet&, cp::context&) -> cp::task<> {
+        auto reply = hub.ask(Echo{}, cp::forever);
+        const cp::result<int> outcome = co_await reply;
+        answered += outcome ? 1 : 0;
+    }};
+    hub.send(Await{[&](Puppet&, cp::context& context) -> cp::task<> {
+        const std::vector<puppet> peers = tree.find<"p">();
+        for (const puppet& each : peers) each.send(call_hub);
+        co_await context.sleep(5ms);
+        // The last is only a bystander, whose wait leads into the cycles.
+        for (std::size_t at = 0; at < 70; ++at) peers[at / 10].send(Note{});
+    }});
+    CHECK(host.until([&] { return answered == 8; }));
+    host.end();
+}
+
 TEST_CASE("stop hooks run once each, children before parents and siblings in reverse") {
     using Inner = cp::supervisor<kid<"c">, kid<"d", cp::dedicated_thread>>;
     using Middle = cp::supervisor<kid<"b">, cp::child<"t", Inner>, kid<"e">>;

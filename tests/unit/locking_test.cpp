@@ -34,6 +34,13 @@ struct Taker {
     }
 };
 
+struct Deferrer {
+    using messages = cp::messages<Busy, Note>;
+    void on_start(cp::context& context) { context.defer<Busy>(this); }
+    void on(const Busy&) {}
+    void on(Note) {}
+};
+
 template <class... Options>
 using WithTaker = cp::supervisor<generous, kid<"a">, cp::child<"taker", Taker, Options...>>;
 
@@ -65,6 +72,47 @@ TEST_CASE("a message that is being moved in counts against the limit, and a drai
     sender.join();
     drainer.join();
     CHECK(test.runtime.stats().handled == 1);
+}
+
+TEST_CASE("a thread that waits behind a message being moved in goes on once that is deferred") {
+    pooled<cp::supervisor<cp::child<"door", Deferrer, cp::mailbox<1>>>> test;
+    const auto door = test.at<"door">();
+    gate moving;
+    std::thread mover([&] { CHECK(door.send(Busy([&] { moving.pass(); }))); });
+    CHECK(moving.holds());
+    auto opened = std::async(std::launch::async, [&] { return door.send(Note{}); });
+    CHECK(opened.wait_for(5ms) == std::future_status::timeout);
+    moving.open();
+    mover.join();
+    CHECK(opened.get());
+}
+
+struct Fetch {
+    using reply = Busy;
+};
+
+struct Lender {
+    using messages = cp::messages<Fetch>;
+    void on(Fetch, cp::reply_to<Busy> reply) const { to->set_value(std::move(reply)); }
+    std::promise<cp::reply_to<Busy>>* to;
+};
+
+TEST_CASE("a thread may still be answering when the runtime and its last address have gone") {
+    gate destroying;
+    std::promise<cp::reply_to<Busy>> lent;
+    std::jthread answerer;
+    {
+        cp::runtime runtime;
+        const auto tree =
+            runtime.start<cp::supervisor<cp::child<"l", Lender>>>(cp::args<"l">(&lent)).value();
+        static_cast<void>(tree.find<"l">().ask(Fetch{}));
+        tree.find<"l">().flush().get().value();
+        // The answerer has the last reference to the ask, and so destroys its reply.
+        answerer = std::jthread(
+            [&] { lent.get_future().get().send(Busy({}, [&] { destroying.pass(); })); });
+        CHECK(destroying.holds());
+    }
+    destroying.open();
 }
 
 #if defined(__cpp_exceptions)

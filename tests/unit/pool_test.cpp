@@ -137,6 +137,27 @@ TEST_CASE("waiting actors are handed to as many threads as there are") {
     blocked.open();
 }
 
+TEST_CASE("actors whose handlers each outlast a tick take turns") {
+    constexpr int each = 4;
+    pooled<cp::supervisor<kid<"w", cp::replicas<12>>>> test(1);
+    gate first;
+    test.at<"w">().back().send(passing(first));
+    CHECK(first.holds());
+    std::vector<std::size_t> order;
+    for (std::size_t at = 0; at < 11; ++at) {
+        for (int sent = 0; sent < each; ++sent) {
+            test.at<"w">()[at].send(Do{[&order, at](Puppet&, cp::context&) {
+                order.push_back(at);
+                std::this_thread::sleep_for(10ms);
+            }});
+        }
+    }
+    first.open();
+    CHECK(test.tree.drain(cp::forever));
+    const auto half = order.begin() + std::ssize(order) / 2;
+    for (std::size_t at = 0; at < 11; ++at) CHECK(std::find(order.begin(), half, at) != half);
+}
+
 TEST_CASE("an outside thread waits for room, for the receiver's end, or for its stop token") {
     gate blocked;
     pooled<Pair> test;

@@ -49,6 +49,11 @@ public:
             deliver_own(mail);
         }
         to_.box.count_put(how_.is_reserved);
+        // Its place counted against every type, and now may count only against deferred ones.
+        if (how_.is_reserved && to_.box.has_line && to_.sorting() != nullptr) {
+            to_.box.release_at(to_.box.taken());
+            to_.review_soon(after_);
+        }
         if (ask_ != nullptr) note_ask();
         renew_room();
         to_.review_idleness();

@@ -47,8 +47,15 @@ public:
     COPPICE_INLINE void break_off(worker* me, std::string_view chain, node& waiter,
                                   node& before_waiter) noexcept override;
 
+    /// The sender is leaving its tree, and a new actor may come to have its address.
+    void forget_sender(worker* me) noexcept override {
+        const lock::hold held = subject_->hold(me);
+        sender = nullptr;
+        extender_ = subject_;
+    }
+
     const message_index type;  ///< It wants room for a message of this type.
-    const node* const sender;  ///< It was made to pause this one, which may be gone.
+    const node* sender;        ///< It was made to pause this one, and still does.
     const time_point first_give_up;
     bool is_sorted = false;  ///< It is in a line of the sorter, which says when it is over.
 

@@ -152,8 +152,9 @@ inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::work(worker& me) noexcept {
+    // While it starts it is alerted, and its batch is not yet its own.
     const auto may_go_on = [&] {
-        return !box.batch.empty() && !is_suspended_ && !is_alerted() && me.may_go_on();
+        return !is_alerted() && !box.batch.empty() && !is_suspended_ && me.may_go_on();
     };
     if (is_suspended_) [[unlikely]] {
         resume(me, false);

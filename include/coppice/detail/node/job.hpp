@@ -101,6 +101,12 @@ public:
         resize(0);
     }
 
+    /// Moves all its jobs to the front of `other`, in constant time.
+    void move_ahead_of(run_queue& other) noexcept {
+        other.move_to(*this, other.size());
+        move_to(other, size());
+    }
+
 private:
     void resize(std::uint32_t to) noexcept { size_.store(to, std::memory_order_relaxed); }
 

@@ -48,8 +48,9 @@ public:
     /// the result is the time of a real deadline.
     [[nodiscard]] time_point exactly_earliest(kernel& home, worker* me) noexcept;
 
-    /// Without `is_idle` it searches for a cycle only from a wait that has lasted a tick.
-    void review(kernel& home, worker* me, bool is_idle) noexcept;
+    /// A node that has begun to wait is searched from in its second review. A thread that has
+    /// nothing else to do goes on until none is left.
+    void review(kernel& home, worker* me) noexcept;
 
 private:
     friend class node;

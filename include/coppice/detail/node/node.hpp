@@ -92,7 +92,7 @@ struct wait_state : deadline_entry {
     std::uint32_t work = 0;  ///< A drain waits for so many answers that are due to it or from it.
     bool is_under_review = false;
 
-    /// Whether its present wait is yet to be searched for a cycle, and if so has lasted a tick.
+    /// Whether its present wait is yet to be searched for a cycle, and if so has had a review.
     enum class suspicion : std::uint8_t { none, fresh, aged } suspected = suspicion::none;
 };
 
@@ -452,7 +452,7 @@ private:
     void expire(worker* me, time_point now) noexcept;
 
     /// Returns whether to search for a cycle from it.
-    [[nodiscard]] bool review(worker* me, bool is_idle) noexcept;
+    [[nodiscard]] bool review(worker* me) noexcept;
 
     std::atomic<wait_state*> waits_{nullptr};
 

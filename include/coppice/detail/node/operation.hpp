@@ -111,7 +111,7 @@ public:
     /// Its keeper, whose lock is held too, has had it expire, and is to do so again at `until`.
     void keep_until(todo& after, time_point until) noexcept;
 
-    /// The same, but it takes that lock itself, and ends if the keeper has left its tree.
+    /// The same, but it takes that lock itself, and ends if the keeper is stopping or gone.
     void expire_again(hold& held, duration delay) noexcept;
 
     // These take its lock themselves.
@@ -313,6 +313,9 @@ public:
     /// Completes all of `released`, which the lock of `subject` guards, and lets go of that lock.
     static void complete_all(worker* me, node& subject, lock::hold held, line& released,
                              errc outcome) noexcept;
+
+    /// It is a pause, and is passing to another keeper. Its own lock is held.
+    virtual void forget_sender(worker* /*me*/) noexcept {}
 
     /// The caller holds its keeper's lock, and it is in that one's pauses.
     [[nodiscard]] const node& subject() const noexcept { return *subject_; }

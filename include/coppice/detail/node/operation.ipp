@@ -99,7 +99,8 @@ namespace coppice::detail {
 [[COPPICE_COLD]] COPPICE_INLINE void operation::expire_again(hold& held, duration delay) noexcept {
     const time_point until = later(keeper_->home.now(), delay);
     lock::hold keeper = keeper_->hold(held.after.me);
-    if (is_pause || !keeper_->is_retired()) return keep_until(held.after, until);
+    const bool is_ending = keeper_->is_retired() || keeper_->refuses_waits();
+    if (is_pause || !is_ending) return keep_until(held.after, until);
     keeper.release();
     finish(held, errc::stopping, {});
 }
@@ -115,6 +116,7 @@ namespace coppice::detail {
         list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));
     }
     keeper_ = nullptr;
+    static_cast<room_wait&>(*this).forget_sender(me);
     bool is_kept = false;
     attempt([&] { is_kept = keep_by(held.after, heir, left); });
     return is_kept;

@@ -126,7 +126,7 @@ COPPICE_INLINE time_point node::rearm(todo& after) noexcept {
 
 /// The clock is read under the lock, so that no deadline is counted from before its operation
 /// began.
-COPPICE_INLINE bool node::review(worker* me, bool is_idle) noexcept {
+COPPICE_INLINE bool node::review(worker* me) noexcept {
     using suspicion = wait_state::suspicion;
     wait_state& mine = *waits();
     bool searches = false;
@@ -141,7 +141,7 @@ COPPICE_INLINE bool node::review(worker* me, bool is_idle) noexcept {
         }
         arm(after, mine.timed.earliest());
         const bool is_suspect = mine.suspected != suspicion::none && turn_ != turn_state::idle;
-        searches = is_suspect && (is_idle || mine.suspected == suspicion::aged);
+        searches = is_suspect && mine.suspected == suspicion::aged;
         mine.suspected = is_suspect && !searches ? suspicion::aged : suspicion::none;
         if (mine.suspected == suspicion::aged) join_reviews(after);
     }
@@ -223,8 +223,7 @@ COPPICE_INLINE time_point timer_stripe::exactly_earliest(kernel& home, worker* m
     return end_of_time;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void timer_stripe::review(kernel& home, worker* me,
-                                                              bool is_idle) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE void timer_stripe::review(kernel& home, worker* me) noexcept {
     if (!has_reviews()) return;
     lock::hold held = guard_.take(home.shared.locks, me);
     chain<wait_state> all = reviews_.take_all();
@@ -232,7 +231,7 @@ COPPICE_INLINE time_point timer_stripe::exactly_earliest(kernel& home, worker* m
     held.release();
     for (cycle_search search(me); wait_state* const each = all.pop_front();) {
         node& owner = each->owner;
-        if (owner.review(me, is_idle)) search.from(owner);
+        if (owner.review(me)) search.from(owner);
         owner.release(me);
     }
 }

@@ -27,7 +27,8 @@ wait_edge edge_of_kept(worker* me, node& keeper, operation* (*pick)(node&)) noex
 wait_edge edge_of_pause(worker* me, node& paused) noexcept;
 
 /// Walks from any number of suspects, in time that grows only with the number of nodes: each walk
-/// has a number, and ends where an earlier one of the same search has been.
+/// has a number, and ends where an earlier one of the same search has been. So each suspect must
+/// have begun its wait before the first walk.
 class cycle_search {
 public:
     explicit cycle_search(worker* me) noexcept : me_(me) {}

@@ -112,7 +112,6 @@ private:
     const lock::hold held = at.hold(me_);
     wait_state* const waits = at.waits();
     if (waits == nullptr) return false;
-    waits->suspected = wait_state::suspicion::none;
     return std::exchange(waits->last_walk, walk_) - first_walk_ < walk_ - first_walk_;
 }
 
@@ -120,8 +119,7 @@ private:
 /// two meet only on a cycle. If the waits change meanwhile, the new one is a suspect itself.
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void cycle_search::from(node& origin) noexcept {
     worker* const me = me_;
-    // A suspect that has been passed has begun its wait since, so earlier walks prove nothing.
-    if (++walk_ == 1 || has_passed(origin)) walk_ = first_walk_ = origin.home.random(me);
+    if (++walk_ == 1) walk_ = first_walk_ = origin.home.random(me);
     ref<node> at = origin.blocker(me).to;
     if (!at) return;
     ref<node> anchor(origin);

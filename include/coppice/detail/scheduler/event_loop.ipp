@@ -216,13 +216,13 @@ private:
         expire_timers(&worker_, now());
         while (left > 0 && stage() == life::open) {
             take_injected();
-            if (worker_.jobs.empty()) review_all(true);
+            if (worker_.jobs.empty()) review_all();
             job* const next = worker_.pop();
             if (next == nullptr) return;
             const auto budget = static_cast<std::int32_t>(std::min(left, longest_batch));
             left -= std::min(left, static_cast<std::size_t>(run_one(*next, budget)));
         }
-        review_all(worker_.jobs.empty());
+        review_all();
     }
 
     [[nodiscard]] bool has_work() const noexcept {

@@ -71,8 +71,11 @@ protected:
         return worker_.budget < budget ? budget - worker_.budget : 1;
     }
 
-    void review_all(bool is_idle) noexcept {
-        for (timer_stripe& each : timers()) each.review(*this, &worker_, is_idle);
+    /// With no job to run, it goes on until there is one or no review is left.
+    void review_all() noexcept {
+        do {
+            for (timer_stripe& each : timers()) each.review(*this, &worker_);
+        } while (worker_.jobs.empty() && has_reviews());
     }
 
     /// A node that is looked at may move from the guests' stripe to the worker's, so that comes

@@ -74,7 +74,7 @@ private:
 
         // These are the watcher's.
         duration processor_time{};
-        time_point waits_from{};  ///< If it is stuck and computes no more, it is waiting from then.
+        time_point waits_since{};  ///< If it is stuck, it has not computed since then.
     };
 
     /// What the watcher has seen of the members on one tick.
@@ -149,6 +149,7 @@ private:
     int quiet_ticks_ = 0;
     time_point standstill_since_ = end_of_time;
     time_point clocks_read_at_{};
+    time_point computed_at_{};  // A stuck thread was last seen to compute then.
 
     parker watcher_;
     parker reporters_thread_;

@@ -217,13 +217,16 @@ inline void pool::serve(member& it) noexcept {
     if (me.is_poked.load(std::memory_order_relaxed)) {
         me.is_poked.store(false, std::memory_order_relaxed);
         me.recent_time = now();
-        me.timers.review(*this, &me, false);
+        me.timers.review(*this, &me);
     } else if (me.jobs.empty()) {
         return;
     }
     lock::hold held = guard_.take();
-    if (it.is_stuck) set_activity(it, activity::working);
-    if (unstuck() - seeking_ > wanted_ || stage() == life::abandoned) {
+    // If it was stuck, the jobs that it has now belong behind those that the watcher took from it.
+    const bool was_stuck = it.is_stuck;
+    if (was_stuck) set_activity(it, activity::working);
+    if ((was_stuck && !injected_.empty()) || unstuck() - seeking_ > wanted_ ||
+        stage() == life::abandoned) {
         give(me, never);
     } else if (forced_ > 1 && me.random() % 4 == 0) {
         give(me, static_cast<std::uint32_t>(1 + me.random() % 4));
@@ -269,10 +272,10 @@ inline bool pool::find_work(member& it) noexcept {
             seek(it);
         } else {
             held.release();
-            me.timers.review(*this, &me, true);
+            me.timers.review(*this, &me);
             me.blocks.trim();
             me.end_solo();
-            is_tidy = true;
+            is_tidy = !me.timers.has_reviews();
         }
         held = guard_.take();
     }

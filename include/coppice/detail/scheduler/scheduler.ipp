@@ -82,7 +82,7 @@ COPPICE_INLINE bool scheduler::has_reviews() const noexcept {
     const worker_scope scope(me);
     trees.end_all_waits(&me);
     while (stage() == life::open) {
-        for (timer_stripe& each : timers()) each.review(*this, &me, true);
+        for (timer_stripe& each : timers()) each.review(*this, &me);
         expire_timers(&me, end_of_time - duration{1});
         while (job* const next = me.pop()) run_job(me, *next);
         const lock::hold held = guard_.take();

@@ -75,8 +75,7 @@ private:
         do {
             expire_timers(&worker_, now());
             take_injected();
-            if (worker_.jobs.empty() || ++turns_ % turns_per_tick == 0)
-                review_all(worker_.jobs.empty());
+            if (worker_.jobs.empty() || ++turns_ % turns_per_tick == 0) review_all();
             reporter_.deliver();
         } while (earliest_timer() <= now() || !injected_.empty() ||
                  (worker_.jobs.empty() && has_reviews()));

@@ -43,7 +43,7 @@ inline void pool::watch() noexcept {
 /// the ticks end when nothing happens at all.
 inline duration pool::tick(worker& me, time_point now, duration length) noexcept {
     constexpr duration longest_tick = std::chrono::milliseconds{8};
-    guests_timers().review(*this, &me, false);
+    guests_timers().review(*this, &me);
     const census seen = take_census(me);
     const std::uint64_t steps = seen.steps - std::exchange(steps_so_far_, seen.steps);
     judge_.hear(now, {.length = length,
@@ -82,13 +82,16 @@ inline pool::census pool::take_census(worker& me) noexcept {
         ++seen.working;
         seen.has_backlog |= !each->me.jobs.empty();
         if (!was_poked) continue;
-        if (!std::exchange(each->is_stuck, true)) {
+        const bool is_new = !std::exchange(each->is_stuck, true);
+        if (is_new) {
             ++stuck_;
-            each->waits_from = end_of_time;
+            each->waits_since = end_of_time;
         }
         if (!each->me.jobs.empty()) {
             const owned_lock::visit theft(each->me.jobs_guard);
-            each->me.jobs.move_to(injected_, never);
+            // The jobs that it had have waited longest, and those that its handler adds have not.
+            is_new ? each->me.jobs.move_ahead_of(injected_)
+                   : each->me.jobs.move_to(injected_, never);
         }
         held.release();
         look_after_stuck(me, *each);
@@ -99,7 +102,7 @@ inline pool::census pool::take_census(worker& me) noexcept {
 
 /// It does the worker's reviews, and times the start or stop that it may be in.
 [[COPPICE_COLD]] inline void pool::look_after_stuck(worker& me, member& it) noexcept {
-    it.me.timers.review(*this, &me, false);
+    it.me.timers.review(*this, &me);
     const ref<node> actor = actor_in_hook(&me, it.me);
     if (!actor) return;
     todo after(&me);
@@ -127,10 +130,13 @@ inline pool::census pool::take_census(worker& me) noexcept {
     if (relieves) attempt([this] { add_member(duty::relief); });
 }
 
-/// More threads help only if some are waiting, and the rest leave a processor free. One that has
-/// lately computed may only be waiting for its turn on a processor, so it is given longer.
+/// More threads help only if some are waiting, and the rest leave a processor free. Where handlers
+/// have lately computed, a thread may only be waiting for its turn on a processor, so it is given
+/// longer.
 [[COPPICE_COLD]] inline std::size_t pool::spares_needed(time_point now) noexcept {
-    constexpr duration patience = std::chrono::milliseconds{4};
+    constexpr duration longest_patience = std::chrono::milliseconds{100};
+    const duration patience =
+        now < computed_at_ + longest_patience ? longest_patience : 4 * shortest_tick;
     const duration interval = now - std::exchange(clocks_read_at_, now);
     std::size_t all = 0;
     std::size_t waiting = 0;
@@ -139,14 +145,14 @@ inline pool::census pool::take_census(worker& me) noexcept {
         if (!each->is_stuck || each->kind == duty::relief) continue;
         const duration total = each->clock.read();
         const duration more = total - std::exchange(each->processor_time, total);
-        if (each->waits_from == end_of_time) {
-            each->waits_from = now + patience;
+        if (each->waits_since == end_of_time) {
+            each->waits_since = now;
         } else if (20 * more > interval) {
-            each->waits_from = now + 16 * patience;
+            each->waits_since = computed_at_ = now;
             computed += more;
         }
         ++all;
-        waiting += now >= each->waits_from ? 1 : 0;
+        waiting += now - each->waits_since >= patience ? 1 : 0;
     }
     const bool is_saturated =
         2 * computed >= interval * static_cast<duration::rep>(2 * processors_ - 1);
@@ -194,7 +200,7 @@ inline bool is_for_relief(worker& me, job& it) noexcept {
         others.move_to(injected_, never);
         balance(std::move(held));
         if (chosen != nullptr) run_job(me, *chosen);
-        me.timers.review(*this, &me, true);
+        while (me.timers.has_reviews()) me.timers.review(*this, &me);
         me.end_solo();
 
         held = guard_.take();

@@ -60,7 +60,11 @@ public:
     COPPICE_INLINE void stop(todo& after, bool for_good, drain_state* pacer) noexcept final;
     COPPICE_INLINE void crash(todo& after, std::string_view why) noexcept final;
     COPPICE_INLINE void step(todo& after) noexcept final;
-    void wait_ended(todo& after, operation& /*wait*/) noexcept final { wake(after); }
+
+    /// The runtime's own supervisor only keeps deadlines for others, and may be freed at any time.
+    void wait_ended(todo& after, operation& /*wait*/) noexcept final {
+        if (parent != nullptr) wake(after);
+    }
     void paused(todo& after) noexcept final { wake(after); }
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(worker* me) noexcept final;
     COPPICE_INLINE void describe(worker* me, node_info& into) override;
