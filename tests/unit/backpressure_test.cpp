@@ -23,6 +23,39 @@ TEST_CASE("a sender is paused until its own last message is in the first half of
     CHECK(test.notes("a") == std::vector{1});
 }
 
+struct Hop {
+    int left;
+};
+
+/// It passes each message on at random: by two sends, an awaited ask, or a send and a flush.
+struct Hopper {
+    using messages = cp::messages<Hop>;
+
+    cp::task<> on(Hop hop, cp::context& context) const {
+        const cp::address<Hop>& next = all[context.random() % all.size()];
+        const std::uint64_t way = context.random() % 3;
+        if (hop.left-- == 0) co_return;
+        if (way != 0) next.send(hop);
+        if (way == 1) co_return void(next.send(hop));
+        auto done = way == 0 ? next.ask(hop, cp::forever) : next.flush(cp::forever);
+        co_await done;
+    }
+
+    std::vector<cp::address<Hop>> all;
+};
+
+TEST_CASE("no tangle of pauses, asks and flushes is left waiting") {
+    const auto comes_to_rest = [](cp::simulation& sim) {
+        using Tree = cp::supervisor<cp::child<"h", Hopper, cp::replicas<4>, cp::mailbox<2>>>;
+        const auto tree = sim.start<Tree>(cp::args<"h">(cp::address_of<"h">)).value();
+        for (const auto& each : tree.find<"h">()) each.send(Hop{5}), each.send(Hop{5});
+        sim.run();
+        return std::ranges::all_of(tree.snapshot(),
+                                   [](const cp::node_info& it) { return it.mailbox_depth == 0; });
+    };
+    CHECK(cp::sweep(COPPICE_TESTS_ARE_SANITIZED ? 100 : 500, comes_to_rest).value_or(0) == 0);
+}
+
 struct Pump {
     using messages = cp::messages<Note>;
 

@@ -155,6 +155,17 @@ TEST_CASE("retries of a failing start let other actors run") {
     CHECK(loop.stats().restarts < 900);
 }
 
+TEST_CASE("each stop of a busy tree goes ahead of the other children's turns") {
+    world test;
+    cp::event_loop loop{{.observer = nullptr}};
+    const auto tree = loop.start<cp::supervisor<kid<"w", cp::replicas<100>>>>().value();
+    for (const puppet& each : tree.find<"w">()) {
+        for (int sent = 0; sent < 1000; ++sent) each.send(Echo{});
+    }
+    CHECK(tree.stop());
+    CHECK(loop.stats().undelivered > 80'000);
+}
+
 TEST_CASE("racing a self-exit, a removal and a stop gives one exit per start, and no survivor") {
     std::set<std::string> stories;
     for (std::uint64_t seed = 1; seed <= 100; ++seed) {

@@ -26,6 +26,15 @@ public:
     /// How many more messages must be taken before it is over.
     [[nodiscard]] std::int64_t ahead() const noexcept;
 
+    /// How many may be taken before it must be looked at. The first may count for withdrawn asks
+    /// too.
+    [[nodiscard]] std::int64_t until_next_look() const noexcept {
+        const actor_cell& full = actor_cell::of(*subject_);
+        const bool has_credit =
+            full.box.taken() == taken_at_first_ && full.extras()->withdrawn != withdrawn_at_first_;
+        return has_credit ? 1 : ahead();
+    }
+
     /// It is now behind all that the mailbox has accepted, and lasts at least until `until`.
     void take_last_place(time_point until) noexcept {
         const actor_cell& full = actor_cell::of(*subject_);

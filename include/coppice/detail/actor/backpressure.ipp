@@ -55,7 +55,8 @@ COPPICE_INLINE std::int64_t mailbox_wait::ahead() const noexcept {
 
 /// Once there is room, it waits only for the line to get round to it.
 COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
-    return line::is_linked(*this) && ahead() > 0 ? room_wait::as_edge() : edge_kind::none;
+    const bool is_due = ahead() <= 0 && actor_cell::of(*subject_).box.is_release_due();
+    return line::is_linked(*this) && !is_due ? room_wait::as_edge() : edge_kind::none;
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void mailbox_wait::break_off(worker* me, std::string_view chain,
@@ -173,9 +174,9 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
     if (actor_extras* const mine = extras()) {
         const bool has_sorted = mine->order != nullptr && mine->order->release_senders(released);
         while (room_wait* const first = mine->line.front()) {
-            const std::int64_t its = static_cast<mailbox_wait*>(first)->ahead();
-            if (is_open_ && its > 0) {
-                if (its < ahead) ahead = its;
+            const auto& wait = static_cast<mailbox_wait&>(*first);
+            if (is_open_ && wait.ahead() > 0) {
+                if (wait.until_next_look() < ahead) ahead = wait.until_next_look();
                 break;
             }
             released.push_back(*mine->line.pop_front());

@@ -295,9 +295,7 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
 [[COPPICE_NOINLINE]] inline void actor_cell::hurry_receiver(worker& me) const noexcept {
     const std::uint32_t burst = std::exchange(me.overflow, 0);
     me.other_steps.add(burst);
-    if (!is_paused()) return;
-    const lock::hold held = me.jobs_guard.take_as_owner();
-    me.jobs.promote(&waits()->pauses.front()->subject(), burst);
+    if (is_paused()) me.promote(&waits()->pauses.front()->subject(), burst);
 }
 
 /// It is alerted, or someone waits for its mailbox. Returns whether it has work, with no lock held.

@@ -49,6 +49,8 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
     enter_phase(phase::stopping);
     if (is_scheduled()) {
         is_out_of_time_ ? overdue(after) : arm_deadline(after);
+        // Its siblings stop one after another, and each would wait for every busy actor's turn.
+        if (is_static_child()) after.promote(home, *this);
         if (extras() != nullptr && extras()->stop.stop_possible()) {
             attempt([&] {
                 ref<stop_request> due =

@@ -77,13 +77,17 @@ public:
         return picked;
     }
 
-    /// Moves `wanted` to the fast track, if it is among the first `reach` of the other.
-    [[COPPICE_NOINLINE]] void promote(const job* wanted, std::uint32_t reach) noexcept {
+    /// Moves `wanted` to the fast track, if it is among the first `reach` of the other. Returns
+    /// whether it was. It may be gone, so only its address is used.
+    [[COPPICE_NOINLINE]] bool promote(const job* wanted,
+                                      std::uint32_t reach = UINT32_MAX) noexcept {
         chain<job> ahead;
         for (; reach > 0 && !ordinary_.empty() && ordinary_.front() != wanted; --reach)
             ahead.push_back(*ordinary_.pop_front());
-        if (ordinary_.front() == wanted) fast_.push_back(*ordinary_.pop_front());
+        const bool is_found = ordinary_.front() == wanted;
+        if (is_found) fast_.push_back(*ordinary_.pop_front());
         ordinary_.prepend(ahead);
+        return is_found;
     }
 
     /// Moves its first `count` jobs to the end of `other`. Moving all of them takes constant time.

@@ -87,6 +87,9 @@ public:
     /// There is an earlier deadline than `next_look`, a first review, or a first event.
     virtual void alert() noexcept = 0;
 
+    /// `wanted` was in a run queue, though not in that of the calling thread, and is to go ahead.
+    virtual void promote(const job* /*wanted*/) noexcept {}
+
     /// Whether `awake` is the only one of its workers that is running just now. It may hold locks.
     [[nodiscard]] virtual bool is_only_worker(const worker& awake) const noexcept = 0;
 
@@ -206,6 +209,12 @@ public:
     void schedule(kernel& home, job& ready, track which) noexcept;
     void alert(kernel& home) noexcept;
 
+    /// Has `queued`, which is scheduled, go ahead of the ordinary jobs. Only the last one counts.
+    void promote(kernel& home, const job& queued) noexcept {
+        bind_to(home);
+        promoted_ = &queued;
+    }
+
     /// Pays for one unit of work, unless the slice has run out.
     [[nodiscard]] bool spend() noexcept { return spent_ < slice && ++spent_ > 0; }
 
@@ -217,6 +226,7 @@ private:
 
     kernel* home_ = nullptr;  // It has a reference to this, unless `me` keeps it alive.
     chain<job> jobs_;
+    const job* promoted_ = nullptr;
     int spent_ = 0;
     bool alerts_ = false;
 };

@@ -82,6 +82,9 @@ COPPICE_INLINE void todo::bind_to(kernel& home) noexcept {
     }
     kernel& home = *std::exchange(home_, nullptr);
     spent_ = 0;
+    if (const job* const wanted = std::exchange(promoted_, nullptr)) {
+        if (me == nullptr || me->serves != &home || !me->promote(wanted)) home.promote(wanted);
+    }
     if (std::exchange(alerts_, false)) home.alert();
     if (me == nullptr || &me->home != &home) home.release();
 }

@@ -82,6 +82,11 @@ public:
         return jobs.pop();
     }
 
+    bool promote(const job* wanted, std::uint32_t reach = UINT32_MAX) noexcept {
+        const lock::hold held = jobs_guard.take_as_owner();
+        return jobs.promote(wanted, reach);
+    }
+
     /// Whether its turn may take one more message or start.
     [[nodiscard]] bool may_go_on() const noexcept {
         return budget > 0 && !is_poked.load(std::memory_order_relaxed);

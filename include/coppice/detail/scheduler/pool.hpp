@@ -28,6 +28,7 @@ public:
     void start_threads();
 
     void alert() noexcept override;
+    void promote(const job* wanted) noexcept override;
     void block_until(operation& awaited) override;
     [[nodiscard]] ref<private_thread> make_private_thread() override;
 
@@ -69,7 +70,8 @@ private:
 
         // The pool's lock guards these.
         activity doing = activity::ended;
-        bool is_stuck = false;  ///< Its handler has run for a whole tick.
+        bool is_stuck = false;            ///< Its handler has run for a whole tick.
+        const job* to_promote = nullptr;  ///< It may be in its run queue.
         thread_clock clock;
 
         // These are the watcher's.

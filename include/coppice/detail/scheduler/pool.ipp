@@ -183,6 +183,16 @@ inline void pool::injected(lock::hold held, bool is_stop_request) noexcept {
     balance(std::move(held));
 }
 
+[[COPPICE_COLD]] inline void pool::promote(const job* wanted) noexcept {
+    const lock::hold held = guard_.take();
+    if (injected_.promote(wanted)) return;
+    for (member* each = members_.front(); each != nullptr; each = each->behind) {
+        if (each->doing != activity::working || each->me.jobs.empty()) continue;
+        each->to_promote = wanted;
+        each->me.is_poked.store(true, std::memory_order_relaxed);
+    }
+}
+
 // A worker's life.
 
 inline void pool::serve(member& it) noexcept {
@@ -222,6 +232,8 @@ inline void pool::serve(member& it) noexcept {
         return;
     }
     lock::hold held = guard_.take();
+    if (it.to_promote != nullptr) me.promote(std::exchange(it.to_promote, nullptr));
+
     // If it was stuck, the jobs that it has now belong behind those that the watcher took from it.
     const bool was_stuck = it.is_stuck;
     if (was_stuck) set_activity(it, activity::working);

@@ -89,6 +89,8 @@ inline pool::census pool::take_census(worker& me) noexcept {
         }
         if (!each->me.jobs.empty()) {
             const owned_lock::visit theft(each->me.jobs_guard);
+            if (each->to_promote != nullptr)
+                each->me.jobs.promote(std::exchange(each->to_promote, nullptr));
             // The jobs that it had have waited longest, and those that its handler adds have not.
             is_new ? each->me.jobs.move_ahead_of(injected_)
                    : each->me.jobs.move_to(injected_, never);
