@@ -119,7 +119,8 @@ public:
 
     /// For a pooled worker it may be a tick old, which saves most readings of the clock.
     [[nodiscard]] time_point rough_now(const worker* me) const noexcept {
-        return is_watching(me) ? me->recent_time : now();
+        const bool is_fresh = is_watching(me) && !me->is_poked.load(std::memory_order_relaxed);
+        return is_fresh ? me->recent_time : now();
     }
 
     /// Whether `me` is one of its own, and is looked at on each tick.

@@ -203,6 +203,7 @@ inline void pool::serve(member& it) noexcept {
     }
     if (it.kind == duty::relief) return relieve(it);
     it.me.turn_budget = 256;
+    it.me.recent_time = now();
     while (find_work(it)) work(it);
 }
 
@@ -314,10 +315,10 @@ inline bool pool::park(member& it, lock::hold& held) noexcept {
         }
         held.release();
         it.thread.park_until(until);
-        it.me.is_poked.store(false, std::memory_order_relaxed);
-        it.me.recent_time = now();
         held = guard_.take();
     }
+    it.me.is_poked.store(false, std::memory_order_relaxed);
+    it.me.recent_time = now();
     return true;
 }
 
