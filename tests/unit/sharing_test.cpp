@@ -12,7 +12,7 @@ namespace test::sharing {
 
 /// A judge in virtual time, with a load that always has jobs waiting.
 struct court {
-    explicit court(std::size_t most) : judge(most) {}
+    explicit court(std::size_t most) : judge(most, most) {}
 
     /// A step takes `step_with(workers)` on each worker. Returns the share of the ticks in which
     /// there were `expected` workers.

@@ -12,11 +12,6 @@ namespace coppice::detail {
 
 // Coming in.
 
-COPPICE_INLINE sorter* actor_cell::sorting() const noexcept {
-    sorter* const order = extras() != nullptr ? extras()->order : nullptr;
-    return order != nullptr && order->is_active() ? order : nullptr;
-}
-
 COPPICE_INLINE std::int64_t actor_cell::load_for(message_index type) const noexcept {
     if (const sorter* const order = sorting()) [[unlikely]]
         return order->load_for(type);

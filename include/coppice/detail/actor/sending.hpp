@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/backpressure.hpp>
 #include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/sorter.hpp>
 #include <coppice/error.hpp>
 #include <coppice/node_info.hpp>
 

@@ -73,6 +73,11 @@ protected:
     std::size_t deferred_types_ = 0;
 };
 
+inline sorter* actor_cell::sorting() const noexcept {
+    sorter* const order = extras() != nullptr ? extras()->order : nullptr;
+    return order != nullptr && order->is_active() ? order : nullptr;
+}
+
 sorter* make_sorter(actor_cell& owner);
 
 /// For the actor's own turn. It takes the lock itself.

@@ -50,7 +50,7 @@ inline std::size_t stripes_for(std::size_t workers) noexcept {
       forced_(forced < regulars_ ? forced : regulars_),
       has_spares_(threads == 0),
       wanted_(forced_ > 1 ? forced_ : 1),
-      judge_(regulars_) {}
+      judge_(regulars_, processors) {}
 
 [[COPPICE_COLD]] inline pool::~pool() {
     while (const member* const each = members_.pop_front()) delete each;

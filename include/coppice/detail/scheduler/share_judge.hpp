@@ -24,7 +24,9 @@ struct load_sample {
 /// changes.
 class share_judge {
 public:
-    explicit share_judge(std::size_t most) noexcept : most_(most) {}
+    /// Long steps may be waiting, but short ones can use no more workers than there are processors.
+    share_judge(std::size_t workers, std::size_t processors) noexcept
+        : workers_(workers), most_(workers < processors ? workers : processors) {}
 
     [[nodiscard]] std::size_t wanted() const noexcept { return wanted_; }
 
@@ -63,10 +65,11 @@ private:
         // One odd window may be the machine's doing.
         const bool is_long = step >= long_step;
         if (std::exchange(was_long_, is_long) && is_long) {
-            wanted_ = most_;
+            wanted_ = workers_;
             rate_ = rate;
             return load_changed(now);
         }
+        if (wanted_ > most_) wanted_ = most_;
         const bool is_odd = rate > 1.5 * rate_ || rate_ > 1.5 * rate;
         const bool has_changed = std::exchange(was_odd_, is_odd) && is_odd;
         if (has_changed) load_changed(now);
@@ -106,6 +109,7 @@ private:
         next_trial_ = now;
     }
 
+    const std::size_t workers_;
     const std::size_t most_;
     std::size_t wanted_ = 1;
     std::size_t before_trial_ = 0;  // It is 0 between trials.

@@ -53,7 +53,9 @@ inline duration pool::tick(worker& me, time_point now, duration length) noexcept
     end_standstill(now);
 
     lock::hold held = guard_.take();
-    if (forced_ < 2) wanted_ = judge_.wanted();
+    // Where handlers block, the jobs behind them may too, so all workers come for them at once.
+    const bool is_blocking = stuck_ > 0 && steps < 100;
+    if (forced_ < 2) wanted_ = is_blocking ? regulars_ : judge_.wanted();
     const bool is_asleep = awake_.load(std::memory_order_relaxed) == 0 && injected_.empty();
     quiet_ticks_ = is_asleep && steps == 0 ? quiet_ticks_ + 1 : 0;
     const duration longest = stuck_ > 0 ? longest_tick / 2 : longest_tick;
