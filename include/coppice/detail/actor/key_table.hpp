@@ -66,7 +66,7 @@ private:
     };
 
     [[nodiscard]] part& part_of(std::size_t hash) noexcept {
-        return parts_[hash * random_step >> (64 - part_bits)];
+        return parts_[static_cast<std::size_t>(hash * random_step >> (64 - part_bits))];
     }
 
     std::array<part, std::size_t{1} << part_bits> parts_;
