@@ -31,8 +31,8 @@ sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
   'alignment', 'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
-  'dispatch', 'drain', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
-  'pool', 'scale', 'sharing', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
+  'dispatch', 'drain', 'drain_loss', 'drain_work', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
+  'pool', 'pressure', 'scale', 'sharing', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
 endforeach

@@ -57,7 +57,7 @@ public:
     [[nodiscard]] statistics stats() const noexcept { return detail::totals_of(*root_); }
 
     /// For tests and drills: ends the present instance of an actor or supervisor as if it had
-    /// crashed. A handler that is running or suspended is told to stop first.
+    /// crashed. A handler is destroyed where it waits, now or next.
     template <node_reference Node>
     void crash(const Node& victim, std::string_view reason = injected) noexcept {
         if (victim) detail::crash(*detail::backstage::node_of(victim), reason);

@@ -8,6 +8,7 @@
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/base/type_name.hpp>
 #include <coppice/detail/node/path.hpp>
+#include <coppice/purpose.hpp>
 #include <coppice/reply_to.hpp>
 #include <coppice/subscription.hpp>
 #include <coppice/task.hpp>
@@ -99,16 +100,23 @@ public:
         return detail::backstage::make<pending<void>>(std::move(wait));
     }
 
-    /// The bridge to callback I/O: hand out the first, and await or pipe the second.
+    /// Ends this actor's pause for `in`, to which it will send no more.
+    template <class... Messages>
+    void stop_waiting_for(const address<Messages...>& in) noexcept {
+        if (in) cell().end_pauses_on(cell().this_worker(), *detail::backstage::node_of(in));
+    }
+
+    /// The bridge to callback I/O: hand out the first, and await or pipe the second. It has no
+    /// timeout.
     template <class T = void>
-    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(
-        any_duration timeout = forever) {
-        auto wait = detail::make_operation<detail::request_for<T>>(
-            cell().this_worker(), cell(), detail::need::nothing, timeout.value());
-        detail::begin_wait_for_callback(cell(), *wait);
-        auto callback = detail::backstage::make<completion<T>>(
-            detail::backstage::make<reply_to<T>>(wait.get()));
-        return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
+    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion() {
+        return begin_completion<T>(forever, false);
+    }
+
+    /// The same, with a timeout. One of `forever` marks it as housekeeping.
+    template <class T = void>
+    [[nodiscard]] std::pair<completion<T>, pending<T>> make_completion(any_duration timeout) {
+        return begin_completion<T>(timeout.value(), timeout.value() == forever);
     }
 
     /// The outcomes of all, in order.
@@ -136,40 +144,44 @@ public:
 
     /// A one-shot timer.
     template <actor Actor, std::move_constructible Message>
-    subscription after(Actor* me, any_duration delay, Message message) {
-        return set_timer(me, delay.value(), {},
+    subscription after(Actor* me, any_duration delay, Message message,
+                       purpose why = purpose::inherited) {
+        return set_timer(me, delay.value(), {}, why,
                          [once = std::move(message)]() mutable { return std::move(once); });
     }
 
-    /// A periodic timer, with at most one tick in the mailbox at a time.
+    /// A periodic timer, with at most one tick in the mailbox at a time. It is housekeeping.
     template <actor Actor, std::copy_constructible Message>
     subscription every(Actor* me, any_duration period, Message message) {
         if (period.value() == duration::zero()) {
             detail::throw_or_abort(
                 std::invalid_argument("a periodic timer needs a positive period"));
         }
-        return set_timer(me, period.value(), period.value(),
+        return set_timer(me, period.value(), period.value(), purpose::housekeeping,
                          [tick = std::move(message)] { return tick; });
     }
 
     /// Has `to_message(outcome)` queued for this actor, which goes on handling messages meanwhile.
     template <actor Actor, class T, std::invocable<result<T>> ToMessage>
-    subscription pipe(Actor* me, pending<T> source, ToMessage to_message) {
+    subscription pipe(Actor* me, pending<T> source, ToMessage to_message,
+                      purpose why = purpose::inherited) {
         detail::operation* const under_way = detail::backstage::operation_of(source);
         detail::ref<detail::notice> piped =
             make_notice(me, [from = std::move(source), convert = std::move(to_message)]() mutable {
                 return convert(detail::backstage::take(from));
             });
-        piped->begin_pipe(cell().this_worker(), under_way);
+        piped->begin_pipe(cell().this_worker(), under_way, why);
         return detail::backstage::make<subscription>(std::move(piped));
     }
 
     /// Has `message` queued for this actor when `in` has room, or has ended.
     template <actor Actor, class... Messages, std::move_constructible Message>
-    subscription notify_room(Actor* me, const address<Messages...>& in, Message message) {
-        return pipe(me, room(in), [once = std::move(message)](const result<void>&) mutable {
+    subscription notify_room(Actor* me, const address<Messages...>& in, Message message,
+                             purpose why = purpose::inherited) {
+        auto make = [once = std::move(message)](const result<void>&) mutable {
             return std::move(once);
-        });
+        };
+        return pipe(me, room(in), std::move(make), why);
     }
 
     /// Has `message` queued for this actor, once, when the current or else the next instance of
@@ -200,9 +212,11 @@ public:
     }
 
     /// Runs `body` between this instance's handlers, from when this one has returned. A throw from
-    /// it is a crash. The error is `full` if `Actor::max_tasks` are running, by default 1024.
+    /// it is a crash. While `Actor::max_tasks` are running, by default 1024, it waits for one to
+    /// end, and counts against the mailbox's limit. The error is `full` if this handler has itself
+    /// started so many.
     template <actor Actor, class Body>
-    result<subscription> start_task(Actor* /*me*/, Body body) {
+    result<subscription> start_task(Actor* /*me*/, Body body, purpose why = purpose::inherited) {
         static_assert(
             detail::require<
                 detail::is_task<Body>,
@@ -211,8 +225,8 @@ public:
         std::size_t most = 1024;
         if constexpr (requires { Actor::max_tasks; }) most = Actor::max_tasks;
         detail::ref<detail::notice> running =
-            detail::launch_in_background(cell(), std::move(body), most);
-        if (!running) return error(errc::full, "the actor has its max_tasks");
+            detail::launch_in_background(cell(), std::move(body), most, why);
+        if (!running) return error(errc::full, "one handler has started more than max_tasks");
         return detail::backstage::make<subscription>(std::move(running));
     }
 
@@ -267,6 +281,17 @@ private:
         return detail::backstage::make<address<Messages...>>(cell(), indexes);
     }
 
+    template <class T>
+    std::pair<completion<T>, pending<T>> begin_completion(duration timeout, bool is_open_ended) {
+        auto wait = detail::make_operation<detail::request_for<T>>(cell().this_worker(), cell(),
+                                                                   detail::need::nothing, timeout);
+        wait->is_open_ended = is_open_ended;
+        detail::begin_wait_for_callback(cell(), *wait);
+        auto callback = detail::backstage::make<completion<T>>(
+            detail::backstage::make<reply_to<T>>(wait.get()));
+        return {std::move(callback), detail::backstage::make<pending<T>>(std::move(wait))};
+    }
+
     template <class First, class... Rest>
     task<std::tuple<result<First>, result<Rest>...>> gather(pending<First> first,
                                                             pending<Rest>... rest) {
@@ -287,9 +312,10 @@ private:
     }
 
     template <class Actor, class Make>
-    subscription set_timer(Actor* me, duration delay, duration period, Make make) {
+    subscription set_timer(Actor* me, duration delay, duration period, purpose why, Make make) {
         detail::ref<detail::notice> timer = make_notice(me, std::move(make));
-        timer->begin_timer(cell().this_worker(), delay, period);
+        timer->begin_timer(cell().this_worker(), delay, period, why,
+                           !std::is_empty_v<std::invoke_result_t<Make&>>);
         return detail::backstage::make<subscription>(std::move(timer));
     }
 

@@ -27,7 +27,7 @@ enum class errc : std::uint8_t {
     declined,           ///< The child declined to start.
     start_failed,       ///< The child failed to start.
     too_many_children,  ///< The supervisor is at its `max_children`.
-    undelivered,        ///< A drain has ended, but some accepted messages were not handled.
+    undelivered,        ///< A drain has ended in time, but something was lost or cut short.
     invalid_override,   ///< A number from a configuration does not fit the tree.
     failed,             ///< The receiver answered with `reply_to.fail`.
 };

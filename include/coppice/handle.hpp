@@ -50,10 +50,10 @@ public:
             detail::await_end(*node_, limit.value()));
     }
 
-    /// Refuses sends from outside the tree, silences its periodic timers, calls its `on_drain`
-    /// hooks, and keeps supervising until all of it is idle or `limit` has passed; then stops it.
-    /// True if nothing was lost; otherwise the error is `timeout`, `undelivered`, or `not_running`
-    /// if it ended first.
+    /// Refuses sends from outside the tree, calls its `on_drain` hooks, and keeps supervising until
+    /// its work is done or `limit` has passed; then stops it. True if nothing was lost or cut
+    /// short. Otherwise the error names the paths, and is `timeout`, `undelivered`, or
+    /// `not_running` if the tree ended first.
     result<void> drain(any_duration limit) const {
         if (!node_) return errc::not_running;
         if (!detail::may_block(node_->home.shared)) return detail::blocking_refused();
@@ -181,6 +181,21 @@ public:
             return detail::backstage::make<pending<void>>(errc::not_found);
         }
         return outcome_of(detail::terminate_child(*child));
+    }
+
+    /// The same, once the child has finished its work. The outcome is that of a drain. An actor
+    /// goes on taking mail meanwhile.
+    template <node_reference Child, dynamic_supervisor_type = Supervisor>
+    pending<void> drain_child(const Child& which, any_duration limit = forever) const {
+        detail::node* const child = detail::backstage::node_of(which);
+        if (!node_ || child == nullptr || child->parent != node_.get()) {
+            return detail::backstage::make<pending<void>>(errc::not_found);
+        }
+        if constexpr (detail::is_address<Child>) {
+            return outcome_of(detail::drain_actor(detail::actor_cell::of(*child), limit.value()));
+        } else {
+            return which.request_drain(limit);
+        }
     }
 
     /// The addresses or handles of a dynamic supervisor's children, in the order they were added.

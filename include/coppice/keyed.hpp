@@ -8,6 +8,7 @@
 
 #include <concepts>
 #include <functional>
+#include <string>
 #include <tuple>
 #include <utility>
 
@@ -19,11 +20,13 @@ concept hashable = std::equality_comparable<T> && requires(const T& key) {
 };
 
 /// An option of a dynamic supervisor's child: there is one for each key, which `child_for` finds.
-/// If mail is waiting when it stops by itself, a new instance takes over at no charge.
+/// Each has a restart window of its own. If mail is waiting when it ends, a new instance takes
+/// over.
 template <hashable Key>
 struct keyed {
     static constexpr detail::topic about = detail::topic::key;
     static constexpr void apply(detail::child_spec& spec) noexcept {
+        spec.is_keyed = true;
         spec.make_key_table = &detail::key_table::make;
     }
 };
@@ -104,9 +107,11 @@ public:
 
     template <accepted_message<list> Message, class Reply>
     send_result forward(Message&& message, reply_to<Reply> asker) const {
+        std::string why;
         const send_result sent = deliver(
-            [&](const target& to) { return to.relay(std::forward<Message>(message), asker); });
-        if (!sent) asker.fail(sent.error());
+            [&](const target& to) { return to.relay(std::forward<Message>(message), asker); },
+            false, &why);
+        if (!sent) asker.fail(error(sent.error(), std::move(why)));
         return sent;
     }
 
@@ -123,11 +128,13 @@ public:
     /// The address of the present child. Unlike this one, it is of no use once that has ended.
     [[nodiscard]] result<target> find() const {
         target found;
-        const send_result outcome = deliver([&](const target& to) {
+        std::string why;
+        const auto take = [&](const target& to) {
             found = to;
             return to.status().state == node_state::stopped ? errc::not_running : detail::success;
-        });
-        if (!outcome) return error(outcome.error());
+        };
+        const send_result outcome = deliver(take, false, &why);
+        if (!outcome) return error(outcome.error(), std::move(why));
         return found;
     }
 
@@ -142,20 +149,22 @@ private:
     auto ask_as(Message&& message, duration timeout, bool refuses_if_full) const {
         using outcome = detail::pending_from<reply_t<Message>, Message>;
         detail::ref<detail::request_for<reply_t<Message>>> reply;
+        std::string why;
         const send_result sent = deliver(
             [&](const target& to) {
                 return to.begin_ask(std::forward<Message>(message), timeout, refuses_if_full,
                                     reply);
             },
-            refuses_if_full);
-        if (!sent) return detail::backstage::make<outcome>(sent.error());
+            refuses_if_full, &why);
+        if (!sent) return detail::backstage::make<outcome>(error(sent.error(), std::move(why)));
         return detail::backstage::make<outcome>(std::move(reply));
     }
 
-    /// A child that has ended refuses the message, and leaves it for the next. One that never gets
-    /// through its start would do so for ever.
+    /// A child that has ended refuses the message, and leaves it for the next. One that ends in
+    /// its start would do so for ever. If that start has failed, `why` gets the reason.
     template <class Offer>
-    send_result deliver(Offer offer, bool refuses_if_full = false) const {
+    send_result deliver(Offer offer, bool refuses_if_full = false,
+                        std::string* why = nullptr) const {
         constexpr int most_starts = 3;
         detail::node* const parent = detail::backstage::node_of(parent_);
         if (parent == nullptr) return errc::not_running;
@@ -173,6 +182,11 @@ private:
             auto found = detail::backstage::make<target>(std::move(child));
             const send_result sent = offer(found);
             if (sent != errc::not_running || found == refuser) return sent;
+            std::string reason;
+            const errc failure =
+                detail::backstage::node_of(found)->start_failure(parent->this_worker(), reason);
+            if (why != nullptr) *why = std::move(reason);
+            if (failure != detail::success) return failure;
             refuser = std::move(found);
         }
         return errc::not_running;

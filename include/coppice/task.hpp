@@ -155,13 +155,13 @@ private:
     promise<T>& callee_;
 };
 
-/// Null if `actor` has `most` background tasks already.
+/// See `begin_task`.
 template <class T>
-ref<notice> launch_in_background(actor_cell& actor, task<T> body, std::size_t most) {
+ref<notice> launch_in_background(actor_cell& actor, task<T> body, std::size_t most, purpose given) {
     promise_base& begun = *backstage::take(body);
     begun.actor = &actor;
     rollback discard([&] { frame(begun.self).destroy(); });
-    ref<notice> running = begin_task(actor, begun.self, most);
+    ref<notice> running = begin_task(actor, begun.self, most, given);
     if (running) discard.dismiss();
     return running;
 }

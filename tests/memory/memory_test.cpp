@@ -147,10 +147,10 @@ TEST_CASE("memory comes back after a burst of messages, and of actors") {
     const auto actor = pool.start_child().get().value();
     const long before = heap::live_bytes;
 
+    for (int added = 0; added < 10'000; ++added) pool.start_child();
     blocker.send(passing(blocked));
     CHECK(blocked.holds());
     for (int sent = 0; sent < 100'000; ++sent) actor.send(Echo{});
-    for (int added = 0; added < 10'000; ++added) pool.start_child();
     CHECK(heap::live_bytes - before > 2'000'000);
     blocked.open();
     CHECK(pool.drain(cp::forever));

@@ -14,6 +14,8 @@ struct Session {
     void on_start(cp::context& context) {
         home->log("+" + key);
         if (key == "unknown") context.stop();
+        if (key == "broken") context.fail("db down");
+        if (key == "doomed") context.self(this).send(Crash{});
         if (key == "refused") context.self(this).send(Quit{});
         if (key != "offline") return;
         context.defer<Note>(this);
@@ -112,6 +114,47 @@ TEST_CASE("a keyed send fails as start_child would, and leaves the message with 
     CHECK(cp::child_for(test.tree, "b").send(Who{}) == cp::errc::too_many_children);
     CHECK(test.tree.stop());
     CHECK(cp::child_for(test.tree, "a").try_ask(Who{}).get() == cp::errc::not_running);
+}
+
+static_assert(cp::isolated<Sessions<>, "session">);
+static_assert(cp::never_gives_up<Sessions<>>);
+
+TEST_CASE("each key has a window of its own, and one that passes it loses no mail") {
+    any_runtime host;
+    const auto tree = host->start<Sessions<>>().value();
+    const auto healthy = cp::child_for(tree, "healthy").find().value();
+    for (const char* key : {"a", "b", "c", "c", "c", "c", "c"}) {
+        CHECK(cp::child_for(tree, key).ask(Crash{}).get() == cp::errc::crashed);
+        CHECK(cp::child_for(tree, key).send(Crash{}));
+        CHECK(cp::child_for(tree, key).ask(Who{}).get().value() == key);
+    }
+    CHECK(healthy.ask(Who{}).get());
+}
+
+TEST_CASE("a key whose child keeps crashing before its mail is given up, alone") {
+    simulated<Sessions<>> test;
+    CHECK(cp::child_for(test.tree, "doomed").ask(Who{}).get() == cp::errc::not_running);
+    CHECK(test.events->of(cp::event_kind::gave_up).at(0).path == "session#1");
+    CHECK(cp::child_for(test.tree, "a").ask(Who{}).get());
+}
+
+TEST_CASE("whoever asks a child that cannot start hears why") {
+    any_runtime host;
+    const auto broken = cp::child_for(host->start<Sessions<>>().value(), "broken");
+    for (int round = 0; round < 50; ++round)
+        CHECK(broken.ask(Who{}).get().error().message() == "start_failed: db down");
+}
+
+TEST_CASE("what is sent by key while the child is being terminated is refused") {
+    simulated<Sessions<>> test;
+    const auto ada = cp::child_for(test.tree, "ada");
+    const auto child = ada.find().value();
+    test.play();
+    auto terminated = test.tree.terminate_child(child);
+    CHECK(!ada.send(Note{1}));
+    CHECK(terminated.get());
+    CHECK(ada.ask(Note{2}).get());
+    CHECK(test.sim.stats().undelivered == 0);
 }
 
 }  // namespace test::keys

@@ -94,6 +94,66 @@ TEST_CASE("shrinking lets each member finish its mail") {
     CHECK(host.notes("0").size() == 16);
 }
 
+/// It answers from a task, and has an idle timer.
+struct Fetcher {
+    using messages = cp::messages<Job, Quit>;
+
+    void on(Job job, cp::reply_to<std::string> asker, cp::context& context) {
+        context.after(this, 10min, Quit{});
+        context.start_task(this, fetch(job, std::move(asker), context)).value();
+    }
+    void on(Quit) const {}
+    cp::task<> fetch(Job job, cp::reply_to<std::string> asker, cp::context& context) const {
+        if (co_await context.sleep(job.effort)) asker.send("fetched");
+    }
+};
+
+TEST_CASE("shrinking lets each member finish its tasks, however long, but not its idle timer") {
+    using Fetchers = cp::dynamic_supervisor<cp::child<"w", Fetcher>>;
+    cp::simulation sim;
+    const auto tree =
+        sim.start<cp::supervisor<cp::child<"pool", Fetchers>, Front<cp::by_turn>>>(pool_of(8))
+            .value();
+    std::vector<cp::pending<std::string>> asks;
+    while (asks.size() < 80) asks.push_back(tree.find<"front">().ask(Job{.effort = 2min}, 1h));
+    CHECK(tree.find<"front">().ask(cp::resize{2}, 3min).get());
+    CHECK(tree.find<"pool">().children().size() == 2);
+    for (auto& each : asks) CHECK(each.get());
+}
+
+/// Each job makes three more, down to a depth.
+struct Crawler {
+    using messages = cp::messages<Job>;
+
+    cp::task<std::string> on(Job job, cp::context& context) const {
+        ++*crawled;
+        co_await context.sleep(1ms);
+        for (int link = 0; job.number > 0 && link < 3; ++link)
+            front.send(Job{job.key * 3 + link, job.number - 1});
+        co_return "";
+    }
+
+    cp::address<Job> front;
+    int* crawled;
+};
+
+TEST_CASE_TEMPLATE("a router whose members feed it is resized while busy, with no wait for a doubt",
+                   Policy, cp::by_turn, cp::by_key<&Job::key>) {
+    using Crawlers = cp::dynamic_supervisor<cp::child<"w", Crawler, cp::mailbox<2>>>;
+    cp::simulation sim{{.observer = nullptr}};
+    int crawled = 0;
+    const auto front =
+        sim.start<cp::supervisor<cp::child<"pool", Crawlers>, Front<Policy>>>(
+               cp::args<"front">(cp::address_of<"pool">, 40U, cp::address_of<"front">, &crawled))
+            .value()
+            .template find<"front">();
+    front.send(Job{1, 7});
+    sim.advance(20ms);
+    front.send(cp::resize{41});
+    sim.advance(2s);
+    CHECK(crawled == 3280);
+}
+
 TEST_CASE("by turn, each member has its share, and one that is backing off has none") {
     on_replicas<cp::by_turn> test;
     CHECK(test.answerers(30).count("w[1]") == 10);

@@ -127,7 +127,7 @@ TEST_CASE("a throw from a task is its actor's crash") {
 }
 #endif
 
-TEST_CASE("the number of tasks is bounded, and one that ends makes room") {
+TEST_CASE("one handler can start only so many tasks, and one that ends makes room") {
     simulated<Pair> test;
     int started = 0;
     const Do fill{[&](Puppet& me, cp::context& context) {
@@ -140,6 +140,56 @@ TEST_CASE("the number of tasks is bounded, and one that ends makes room") {
     test.at<"a">().send(fill);
     test.play();
     CHECK(started == 2048);
+}
+
+struct Request {};
+struct Ack {};
+
+/// Each request is a task, which lasts until it has been acknowledged.
+struct Server {
+    using messages = cp::messages<Request, Ack>;
+    static constexpr std::size_t max_tasks = 4;
+
+    void on(Request, cp::context& context) { context.start_task(this, serve(context)).value(); }
+    void on(Ack) { ++acks; }
+
+    cp::task<> serve(cp::context& context) {
+        ++*begun;
+        while (acks == 0) co_await context.sleep(1ms);
+        --acks;
+    }
+
+    int* begun;
+    int acks = 0;
+};
+
+TEST_CASE("tasks past the bound wait their turn, and fill the mailbox for their own type only") {
+    cp::simulation sim;
+    int begun = 0;
+    const auto tree =
+        sim.start<cp::supervisor<cp::child<"s", Server, cp::mailbox<8>>>>(cp::args<"s">(&begun));
+    const auto server = tree->find<"s">();
+    int accepted = 0;
+    for (; accepted < 100 && server.try_send(Request{}); sim.run()) ++accepted;
+    CHECK(accepted == 4 + 8);
+    CHECK(begun == 4);
+    for (int ack = 0; ack < accepted; ++ack, sim.advance(2ms)) CHECK(server.try_send(Ack{}));
+    CHECK(begun == accepted);
+    CHECK(tree->drain(1s));
+}
+
+TEST_CASE("an actor whose tasks wait their turn pauses its sender") {
+    simulated<Pair> test;
+    int begun = 0;
+    const auto tree = test.sim.start<cp::supervisor<cp::child<"s", Server, cp::mailbox<8>>>>(
+        cp::args<"s">(&begun));
+    const auto server = tree->find<"s">();
+    for (int sent = 0; sent < 100; ++sent)
+        test.at<"a">().send(Do{[&](Puppet&, cp::context&) { server.send(Request{}); }});
+    test.sim.advance(100ms);
+    CHECK(test.info("a").handled <= 4 + 8 + 1);
+    for (int ack = 0; ack < 100; ++ack, test.sim.advance(2ms)) server.send(Ack{});
+    CHECK(begun == 100);
 }
 
 TEST_CASE("what an actor has kept outlives its restarts, and not its removal") {

@@ -75,4 +75,40 @@ TEST_CASE("a subscriber that ends or unsubscribes is forgotten, with nothing pub
     CHECK(listed(test.tree).empty());
 }
 
+TEST_CASE("a subscriber that has stalled the topic can be unsubscribed, whatever it is doing") {
+    const action defer = [](Puppet& me, cp::context& context) { context.defer<Note>(&me); };
+    for (const bool sleeps : {false, true}) {
+        simulated<Tree> test;
+        const auto news = subscribed(test.tree);
+        news.send(cp::subscribe<Note>{test.at<"a">()});
+        sleeps ? test.at<"all">().send(Await{world::sleep(1h)}) : test.at<"all">().send(Do{defer});
+        for (int number = 1; number <= 20; ++number) {
+            if (number == 11) news.send(cp::unsubscribe<Note>{test.at<"all">()});
+            news.send(Note{number});
+        }
+        test.sim.advance(15s);
+        CHECK(test.notes("a") == iota(1, 20));
+        news.send(Note{21});
+        test.play();
+        CHECK(test.notes("a").size() == 21);
+    }
+}
+
+TEST_CASE("a topic waits quietly for room at a subscriber that keeps the latest") {
+    simulated<Tree> test;
+    const puppet latest = test.at<"latest">();
+    test.at<"news">().send(cp::subscribe<Note>{latest, cp::pace::keep_latest});
+    latest.send(Do{[](Puppet& me, cp::context& context) { context.defer<Note, Echo>(&me); }});
+    test.play();
+    while (latest.try_send(Echo{})) {
+    }
+    test.at<"news">().send(Note{1});
+    int turns = 0;
+    while (turns < 100 && test.sim.step()) ++turns;
+    CHECK(turns < 100);
+    latest.send(Do{[](Puppet& me, cp::context& context) { context.accept<Note, Echo>(&me); }});
+    test.play();
+    CHECK(test.notes("latest") == std::vector{1});
+}
+
 }  // namespace test::topics

@@ -63,8 +63,14 @@ TEST_CASE("stopped or crashed at any suspension, locals are destroyed once and b
             auto asked = test.at<"s">().ask(Text{"naps: "});
             test.sim.advance(when);
             crashes ? test.sim.crash<"s">(test.tree) : void(test.tree.request_stop());
-            CHECK(test.play() == "~inner ~inner ~outer ~member");
-            CHECK(asked.get().value() == (when == 0s ? "naps: 0" : "naps: 1"));
+            if (crashes) {
+                CHECK(test.play() ==
+                      (when == 0s ? "~inner ~outer ~member" : "~inner ~inner ~outer ~member"));
+                CHECK(asked.get().error().message() == "crashed: crashed on purpose");
+            } else {
+                CHECK(test.play() == "~inner ~inner ~outer ~member");
+                CHECK(asked.get().value() == (when == 0s ? "naps: 0" : "naps: 1"));
+            }
             test.sim.advance(1min);
             CHECK(test.story().empty());
         }

@@ -51,7 +51,7 @@ TEST_CASE("a drain during which accepted mail is lost fails, and says how much")
     test.at<"a">().send(Note{});
     test.at<"a">().send(Note{});
     CHECK(test.tree.drain(5s).error().message() ==
-          "undelivered: 2 of the accepted messages will never be handled");
+          "undelivered: a: 2 of test::Note will never be handled");
 }
 
 TEST_CASE("a drain waits for a piped ask of another tree, completion with a timeout, or sleep") {
@@ -69,16 +69,16 @@ TEST_CASE("a drain waits for a piped ask of another tree, completion with a time
     CHECK(test.notes("a") == iota(1, 3));
 }
 
-TEST_CASE("a wait with no deadline is idle, whether it is awaited or piped") {
+TEST_CASE("a wait that is marked as for ever is housekeeping, whether it is awaited or piped") {
     simulated<cp::supervisor<kid<"a">, kid<"b">>> test;
     std::vector<cp::completion<int>> clients;
     test.at<"a">().send(Await{[&](Puppet&, cp::context& context) -> cp::task<> {
-        auto made = context.make_completion<int>();
+        auto made = context.make_completion<int>(cp::forever);
         clients.push_back(made.first);
         co_await made.second;
     }});
     test.at<"b">().send(Do{[&](Puppet& me, cp::context& context) {
-        auto [call, wait] = context.make_completion<int>();
+        auto [call, wait] = context.make_completion<int>(cp::forever);
         clients.push_back(call);
         context.pipe(&me, std::move(wait), [](auto) { return Note{}; });
     }});

@@ -130,7 +130,7 @@ TEST_CASE("a piped outcome arrives as a message, and the actor works on meanwhil
     CHECK(test.notes("a") == std::vector{1, -1, 2, -1});
 }
 
-TEST_CASE("a drain refuses outsiders, silences periodic timers, and waits for piped asks") {
+TEST_CASE("a drain refuses outsiders, and waits for piped asks while periodic timers tick") {
     simulated<Pair> test;
     const auto outside = test.sim.start<cp::supervisor<kid<"x">>>().value().find<"x">();
     const auto a = test.at<"a">();
@@ -146,7 +146,7 @@ TEST_CASE("a drain refuses outsiders, silences periodic timers, and waits for pi
     }});
     CHECK(test.tree.drain(1min));
     CHECK(from_outside == cp::errc::stopping);
-    CHECK(test.notes("a").empty());
+    CHECK(test.notes("a").size() >= 2);
     CHECK(test.notes("b") == std::vector{1});
     CHECK(test.elapsed() < 3100ms);
 }

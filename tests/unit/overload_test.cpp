@@ -196,6 +196,24 @@ TEST_CASE("that holds too when a few asks of a type take most of their timeout")
     CHECK(test.tree.stop());
 }
 
+TEST_CASE("shedding ends when the overload does") {
+    simulated<cp::supervisor<kid<"server">>> test;
+    int failed_since = 0;
+    for (int count = 0; count < 3000; ++count) {
+        const cp::duration cost = count == 100 || count == 350 ? 2s
+                                  : count % 400 == 0           ? 600ms
+                                                               : 1ms;
+        test.at<"server">()
+            .ask(Await{world::sleep(cost)}, 1s)
+            .then([&, count](const cp::result<void>& answer) {
+                failed_since += !answer && count > 1000 ? 1 : 0;
+            });
+        test.sim.advance(10ms);
+    }
+    test.sim.advance(2s);
+    CHECK(failed_since == 0);
+}
+
 TEST_CASE("an ask that has timed out holds neither its message, its place nor its sender") {
     simulated<cp::supervisor<kid<"server", cp::mailbox<1>>, kid<"client">>> test;
     test.at<"server">().send(Await{world::sleep(1h)});

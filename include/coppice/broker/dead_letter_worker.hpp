@@ -102,7 +102,8 @@ public:
         if (attempts_++ >= settings_.checkout_attempts) return self.fail("the checkout timed out");
         link_ = new_link(self);
         if (!queue_.send(checkout<Body>{link_, epoch_, self.self(this)})) return self.stop();
-        checkout_timer_ = self.after(this, settings_.checkout_timeout, checkout_overdue{});
+        checkout_timer_ =
+            self.after(this, settings_.checkout_timeout, checkout_overdue{}, purpose::housekeeping);
     }
 
     void on(const ready& answer, context& self) {
@@ -288,7 +289,8 @@ private:
         if (std::exchange(dead.is_parked, true)) return;
         ++parked_;
         cause_ = why;
-        dead.timer = self.after(this, settings_.confirm_timeout, retry{found->first});
+        dead.timer =
+            self.after(this, settings_.confirm_timeout, retry{found->first}, purpose::housekeeping);
     }
 
     void unpark(letter& dead) {
@@ -315,7 +317,7 @@ private:
             if (way.is_stalled()) stalled += way.size();
             is_owed |= way.is_owed() || (way.size() > 0 && !way.is_slow());
             if (way.size() > 0 && !std::exchange(is_check_due_, true))
-                self.after(this, interval(), check{});
+                self.after(this, interval(), check{}, purpose::housekeeping);
         }
         const std::uint64_t limit =
             delivered_ + settings_.prefetch - std::min(moving, settings_.prefetch);

@@ -60,7 +60,7 @@ public:
         }
         conclude(found);
         if ((!pending_.empty() || !unanswering_.empty()) && !std::exchange(is_check_due_, true))
-            self.after(this, interval, check{});
+            self.after(this, interval, check{}, purpose::housekeeping);
     }
 
     void on(const outcome& part) {
@@ -115,7 +115,7 @@ public:
         }
         revise([](fan_out& /*it*/) {});
         is_check_due_ = !owing.empty();
-        if (is_check_due_) self.after(this, interval, check{});
+        if (is_check_due_) self.after(this, interval, check{}, purpose::housekeeping);
     }
 
 private:

@@ -125,7 +125,8 @@ public:
         if (!inlets_.admit(incoming.link)) return;
         if (!leads_ || store_->options.commit_delay == duration::zero())
             return apply(incoming, self);
-        if (uncommitted_.empty()) self.after(this, store_->options.commit_delay, commit{});
+        if (uncommitted_.empty())
+            self.after(this, store_->options.commit_delay, commit{}, purpose::work);
         uncommitted_.push_back(std::move(incoming));
         std::size_t& peak = store_->counts.peak_uncommitted;
         peak = std::max(peak, uncommitted_.size());
@@ -138,7 +139,8 @@ public:
             apply(uncommitted_.front(), self);
         }
         if (leads_) ++store_->counts.commits;
-        if (!uncommitted_.empty()) self.after(this, store_->options.commit_delay, commit{});
+        if (!uncommitted_.empty())
+            self.after(this, store_->options.commit_delay, commit{}, purpose::work);
     }
 
     verdict on(enqueue<Body> request, context& self) {
@@ -295,7 +297,9 @@ private:
         if (has_loans && is_trying_) return false;
         trial_timer_.cancel();
         is_trying_ = is_suspect;
-        if (is_suspect) trial_timer_ = self.after(this, std::chrono::seconds{1}, trial_over{});
+        if (is_suspect)
+            trial_timer_ =
+                self.after(this, std::chrono::seconds{1}, trial_over{}, purpose::housekeeping);
         return !has_loans;
     }
 
@@ -306,7 +310,7 @@ private:
         if (expires < expiry_due_) {
             expiry_due_ = expires;
             expiry_timer_.cancel();
-            expiry_timer_ = self.after(this, expires - now, expiry{});
+            expiry_timer_ = self.after(this, expires - now, expiry{}, purpose::housekeeping);
         }
         return false;
     }

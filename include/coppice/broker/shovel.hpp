@@ -135,16 +135,17 @@ public:
     void on(link_destination wanted, context& self) {
         const link_id id = wanted.id != no_link ? wanted.id : new_link(self);
         ++memory_->links;
-        destination_watch_ =
-            to_.open_as(id, self.self(this))
-                ? self.monitor(this, to_.where(), destination_down{})
-                : self.after(this, delay_of(++link_failures_, self), link_destination{});
+        destination_watch_ = to_.open_as(id, self.self(this))
+                                 ? self.monitor(this, to_.where(), destination_down{})
+                                 : self.after(this, delay_of(++link_failures_, self),
+                                              link_destination{}, purpose::housekeeping);
         react(self);
     }
 
     void on(const destination_down& news, context& self) {
         end_link(news.reason == exit_kind::crashed, self);
-        destination_watch_ = self.after(this, delay_of(link_failures_++, self), link_destination{});
+        destination_watch_ = self.after(this, delay_of(link_failures_++, self), link_destination{},
+                                        purpose::housekeeping);
         react(self);
     }
 
@@ -312,7 +313,7 @@ private:
 
     void plan_round(context& self) {
         if (std::exchange(is_round_due_, true)) return;
-        self.after(this, delay_of(++rounds_, self), retry{});
+        self.after(this, delay_of(++rounds_, self), retry{}, purpose::housekeeping);
     }
 
     // Flow.
@@ -348,7 +349,8 @@ private:
         if (!is_check_due_ && (!trouble().empty() || from_.must_be_measured())) {
             is_check_due_ = true;
             look({});
-            self.after(this, std::min(options_.patience, longest_interval), check{});
+            self.after(this, std::min(options_.patience, longest_interval), check{},
+                       purpose::housekeeping);
         }
     }
 

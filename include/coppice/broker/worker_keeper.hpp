@@ -104,7 +104,8 @@ private:
 
     template <class Queue>
     void back_off(Queue* me, context& queue) {
-        watch_ = queue.after(me, Watch::pace::delay(failures_++, queue.random()), again{});
+        watch_ = queue.after(me, Watch::pace::delay(failures_++, queue.random()), again{},
+                             purpose::housekeeping);
     }
 
     handle<Supervisor> supervisor_;

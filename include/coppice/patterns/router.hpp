@@ -184,8 +184,10 @@ private:
         const auto watch = [&](std::size_t at, const auto& whom, const actor_status& now) {
             if (now.is_ending) review_members(context);
             if (now.is_ending) return subscription();
-            return context.pipe(this, now.is_full ? context.room(whom) : whom.flush(no_timeout),
-                                [at](const result<void>& /*outcome*/) { return is_back{at}; });
+            return context.pipe(
+                this, now.is_full ? context.room(whom) : whom.flush(no_timeout),
+                [at](const result<void>& /*outcome*/) { return is_back{at}; },
+                purpose::housekeeping);
         };
         if constexpr (is_keyed) {
             if (rota_.members().empty() || is_moving_keys_) return std::nullopt;
@@ -246,8 +248,9 @@ private:
         if (std::exchange(is_deferring_, !is_rid) == is_rid) (set_deferred<Messages>(context), ...);
         if (is_rid && std::exchange(is_polling_, false)) poll_.cancel();
         if (is_rid || std::exchange(is_polling_, true)) return;
-        poll_ = context.pipe(this, context.sleep(std::chrono::milliseconds{100}),
-                             [](const result<void>& /*slept*/) { return look_again{}; });
+        poll_ = context.pipe(
+            this, context.sleep(std::chrono::milliseconds{100}),
+            [](const result<void>& /*slept*/) { return look_again{}; }, purpose::work);
     }
 
     template <class Message>
@@ -276,7 +279,8 @@ private:
         is_review_due_ = is_reviewing_;
         if (std::exchange(is_reviewing_, true)) return;
         context.defer<resize>(this);
-        context.start_task(this, review(context)).value();
+        const purpose why = memory_->is_resizing ? purpose::work : purpose::inherited;
+        context.start_task(this, review(context), why).value();
     }
 
     /// A new instance begins it anew, and finds what the last one has done.
@@ -294,15 +298,12 @@ private:
         memory_->members = next;
         rota_.assign(std::move(next));
         route_held(context);
-        for (std::size_t at = all.size(); source_.is_dynamic() && at > rota_.members().size();) {
-            auto finishing = finish({all[--at]}, context);
-            co_await finishing;
-            auto dismissal = source_.dismiss(all[at]);
-            co_await dismissal;
-        }
+        auto shrinking = shrink(all, context);
+        const result<void> shrunk = co_await shrinking;
         if (!grown && all.empty() && grown != errc::not_running && grown != errc::stopping)
             context.fail("no member can be started: " + grown.error().message());
-        grown ? memory_->resizer.send() : memory_->resizer.fail(grown.error());
+        grown&& shrunk ? memory_->resizer.send()
+                       : memory_->resizer.fail((grown ? shrunk : grown).error());
         memory_->is_resizing = is_reviewing_ = false;
         context.accept<resize>(this);
         if (is_review_due_) review_members(context);
@@ -319,7 +320,21 @@ private:
         co_return result<void>();
     }
 
-    /// Waits until each has handled what it has been sent. A drain waits only for a deadline.
+    /// Drains those of `all` that are members no longer. It fails if one of them has lost work.
+    task<result<void>> shrink(std::vector<member> all, context& context) const {
+        std::vector<pending<void>> drains;
+        for (std::size_t at = rota_.members().size(); source_.is_dynamic() && at < all.size(); ++at)
+            drains.push_back(source_.dismiss(all[at]));
+        auto draining = context.when_all(std::move(drains));
+        const std::vector<result<void>> outcomes = co_await draining;
+        for (const result<void>& each : outcomes) {
+            if (each == errc::undelivered) co_return each;
+        }
+        co_return result<void>();
+    }
+
+    /// Waits until each has handled what it has been sent. With no deadline that would be
+    /// housekeeping.
     task<> finish(std::vector<member> some, context& context) const {
         std::vector<pending<void>> flushes;
         flushes.reserve(some.size());

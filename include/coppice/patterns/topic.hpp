@@ -72,7 +72,7 @@ public:
         roll_ = &context.kept<roll>();
         for (member& each : roll_->in_order) {
             watch(each, context);
-            if (each.is_busy) await_flush(each, context);
+            if (each.is_busy) await(each, each.subscriber.flush(patience), context);
         }
     }
 
@@ -102,11 +102,15 @@ public:
             roll_->in_order.splice(roll_->in_order.end(), added);
         }
         known->pace = request.pace;
+        if (request.pace == pace::keep_latest) context.stop_waiting_for(request.subscriber);
         if (known->latest && request.pace == pace::slow_publisher)
             send(*known, *std::exchange(known->latest, std::nullopt));
     }
 
-    void on(const unsubscribe<Message>& request) { forget(request.subscriber); }
+    void on(const unsubscribe<Message>& request, context& context) {
+        forget(request.subscriber);
+        context.stop_waiting_for(request.subscriber);
+    }
 
     std::vector<subscriber_status<Message>> on(list_subscribers<Message> /*request*/) const {
         return {roll_->in_order.begin(), roll_->in_order.end()};
@@ -127,7 +131,7 @@ public:
 private:
     struct member : subscriber_status<Message> {
         std::optional<Message> latest;
-        bool is_busy = false;  ///< It has yet to handle the last message that it was sent.
+        bool is_busy = false;  ///< It has yet to handle its last message, or has no room for one.
         subscription monitor;
         subscription flush;
     };
@@ -158,15 +162,16 @@ private:
         if (sent == errc::not_running) return forget(to.subscriber);
         if (sent != errc::full) to.latest.reset();
         to.missed += sent == errc::stopping ? 1 : 0;
-        await_flush(to, context);
+        await(to, sent == errc::full ? context.room(to.subscriber) : to.subscriber.flush(patience),
+              context);
     }
 
-    void await_flush(member& of, context& context) {
+    void await(member& of, pending<void> ready, context& context) {
         of.is_busy = true;
-        of.flush = context.pipe(this, of.subscriber.flush(patience),
-                                [who = of.subscriber](const result<void>& outcome) {
-                                    return taken{who, outcome.has_value()};
-                                });
+        const auto tell = [who = of.subscriber](const result<void>& outcome) {
+            return taken{who, outcome.has_value()};
+        };
+        of.flush = context.pipe(this, std::move(ready), tell, purpose::work);
     }
 
     void forget(address<Message> subscriber) {
@@ -178,7 +183,7 @@ private:
         roll_->by_address.erase(found);
     }
 
-    /// A drain waits only for what has a deadline.
+    /// A flush with no deadline would be housekeeping.
     static constexpr std::chrono::hours patience{24 * 365};
 
     roll* roll_ = nullptr;

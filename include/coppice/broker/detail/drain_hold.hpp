@@ -3,15 +3,14 @@
 
 #include <coppice/coppice.hpp>
 
-#include <chrono>
 #include <optional>
 
 namespace coppice::broker::detail {
 
 struct hold_over {};
 
-/// A member of an actor that accepts `hold_over`. A drain waits for a completion that has a
-/// timeout, so it keeps one under way.
+/// A member of an actor that accepts `hold_over`. A drain waits for a completion that is
+/// work, so it keeps one under way.
 class drain_hold {
 public:
     void begin() noexcept { is_draining_ = true; }
@@ -21,8 +20,10 @@ public:
     void set(bool is_busy, Mover* me, context& mover) {
         if (!is_draining_ || is_busy == under_way_.has_value()) return;
         if (!is_busy) return under_way_.reset();
-        auto [finish, finished] = mover.make_completion(std::chrono::years{1});
-        mover.pipe(me, std::move(finished), [](const result<void>&) { return hold_over{}; });
+        auto [finish, finished] = mover.make_completion();
+        mover.pipe(
+            me, std::move(finished), [](const result<void>&) { return hold_over{}; },
+            purpose::work);
         under_way_ = std::move(finish);
     }
 

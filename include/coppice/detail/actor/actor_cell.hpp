@@ -3,8 +3,10 @@
 
 #include <coppice/detail/actor/actor_extras.hpp>
 #include <coppice/detail/actor/actor_vtable.hpp>
+#include <coppice/detail/actor/strain.hpp>
 #include <coppice/detail/mailbox/mailbox.hpp>
 #include <coppice/detail/node/node.hpp>
+#include <coppice/purpose.hpp>
 
 #include <atomic>
 #include <cstdint>
@@ -81,6 +83,11 @@ public:
         return extras() != nullptr ? *extras() : add_extras(me);
     }
 
+    /// Acquire: its own turn reads it with no lock.
+    [[nodiscard]] strain* strained() const noexcept {
+        return extras() != nullptr ? extras()->strained.load(std::memory_order_acquire) : nullptr;
+    }
+
     // Sending to it. The bodies are in sending.hpp and sending.ipp.
 
     /// It may throw, and then has done nothing.
@@ -98,12 +105,21 @@ public:
     /// Its sorter, if that has anything to do.
     [[nodiscard]] sorter* sorting() const noexcept;
 
-    /// How many messages count against the limit for one more of this type. It is at most the load.
+    /// How many messages count against the limit for one more of this type.
     [[nodiscard]] std::int64_t load_for(message_index type) const noexcept;
 
     /// Mail that is waiting for an instance is not counted against what it sends itself as it
     /// starts.
-    [[nodiscard]] bool is_full(const node* sender, message_index type) const noexcept;
+    [[nodiscard]] bool is_at_limit(const node* sender, message_index type) const noexcept;
+    [[nodiscard]] bool is_full(const node* sender, message_index type) const noexcept {
+        return is_at_limit(sender, type) || pause_to_pass_on(sender, type) != nullptr;
+    }
+
+    /// How many of its tasks wait for others to end: all, or those that count against this type.
+    [[nodiscard]] std::int64_t waiting_tasks() const noexcept {
+        return strained() != nullptr ? strained()->tasks.size : 0;
+    }
+    [[nodiscard]] std::int64_t waiting_tasks(message_index type) const noexcept;
 
     /// Puts a letter where it belongs, and schedules the actor if it can run. It may throw, and
     /// then has done nothing.
@@ -112,34 +128,110 @@ public:
     /// The same for a notice, or with null for `on_drain`. Short of memory, the actor crashes.
     bool deliver_notice(todo& after, notice* due, message_index type) noexcept;
 
-    /// Must follow any change that may let a waiting actor run, or change `is_idle`.
+    /// Must follow any change that may let a waiting actor run, or change its standing.
     void reconsider(todo& after) noexcept;
 
     /// Counts messages that will never be handled. With `are_taken` they count as taken too.
-    void count_lost(worker* me, std::int64_t count, loss why, bool are_taken) noexcept;
+    void count_lost(worker* me, std::int64_t count, bool are_taken) noexcept;
+
+    /// Tells the observer of those, and any drain. It needs no lock.
+    void report_lost(todo& after, message_index type, loss why,
+                     std::uint64_t count = 1) const noexcept;
 
     /// These take its lock themselves.
     void withdrew(worker* me, message_index type, loss why) noexcept;
     void throw_away(worker* me, letter lost, loss why) const noexcept;
+
+    /// Why its last start failed, which goes in `why`; or else success.
+    [[nodiscard]] errc start_failure(worker* me, std::string& why) const noexcept;
 
     // Those who wait for its mailbox. The bodies are in backpressure.ipp.
 
     /// Lets go those for whom there is room. It takes its lock itself.
     void release_senders(worker* me) noexcept;
 
-    /// A sender has been let go to break a cycle. Returns whether the mailbox has reached the
-    /// ceiling, and then `crash_at_ceiling` is to follow.
+    [[nodiscard]] COPPICE_INLINE ref<room_wait> join_line(worker* me,
+                                                          const room_request& wanted) override;
+
+    /// Has it wait as `wanted` says, if `full` has no room. The caller holds no lock.
+    void pause_for(worker* me, node& full, const room_request& wanted) noexcept;
+
+    /// The line in which a sender of this type waits.
+    [[nodiscard]] room_wait::line& line_for(message_index type) const noexcept;
+
+    /// One more of its tasks waits, or one fewer. It takes its lock itself, and adding may throw.
+    void add_waiting_task(worker* me);
+    void remove_waiting_task(worker* me) noexcept;
+
+    /// A sender has leave, and may bring so much of its own mail. It takes its lock itself.
+    COPPICE_INLINE void note_leave(worker* me, std::int64_t brought,
+                                   bool is_in_cycle) noexcept override;
+
+    /// Returns whether a cycle has grown the mailbox to the ceiling, and then `crash_at_ceiling` is
+    /// to follow.
     [[nodiscard]] bool count_release(todo& after) noexcept;
     void crash_at_ceiling(todo& after, std::string_view chain) noexcept;
 
     /// Reports a depth that has doubled where nothing holds the senders back.
     void note_overrun(todo& after) noexcept;
 
+    // Its own pauses. The bodies are in leave.ipp and forks.ipp.
+
+    [[nodiscard]] bool passes_pressure_on() const noexcept {
+        return strained() != nullptr &&
+               strained()->passes_pressure_on.load(std::memory_order_relaxed);
+    }
+
+    /// The one whose receiver `sender` has to wait for, if any. Its lock is held.
+    [[nodiscard]] room_wait* pause_to_pass_on(const node* sender,
+                                              message_index type) const noexcept;
+
+    /// These take its lock themselves.
+    [[nodiscard]] bool has_pause_on(worker* me, const node* full) const noexcept;
+    void end_pauses_on(worker* me, const node& full) noexcept;
+    [[nodiscard]] COPPICE_INLINE outlook look_at(worker* me) noexcept override;
+    COPPICE_INLINE void go_on_in_cycle(worker* me, room_wait& wait, node& before) noexcept override;
+    [[nodiscard]] COPPICE_INLINE duration bear_doubt(worker* me, room_wait& wait,
+                                                     const doubt& seen) noexcept override;
+    COPPICE_INLINE void search_as_fork(worker* me) noexcept override;
+
+    // Drains. The bodies are in draining.ipp.
+
+    /// That of the running handler, hook or task.
+    [[nodiscard]] effort lineage() const noexcept {
+        if (stage_ == stage::serving) return box.slot.lineage();
+        return stage_ == stage::stopping ? effort::work : effort::none;
+    }
+
+    /// That of a message which it sends, or of a timer that carries data.
+    [[nodiscard]] effort effort_of_new_work() const noexcept;
+
+    /// That of a timer, pipe or task which it begins.
+    [[nodiscard]] effort effort_for(purpose given, bool carries_data = false) const noexcept {
+        if (given != purpose::inherited)
+            return given == purpose::work ? effort::work : effort::none;
+        return carries_data ? effort_of_new_work() : lineage();
+    }
+
+    /// Whether its next tick, or other step of housekeeping, may come. It is sealed, and has waits.
+    [[nodiscard]] bool may_keep_house() const noexcept;
+
+    /// These take its lock themselves. The first is a command, and may throw.
+    [[nodiscard]] bool begin_own_drain(todo& after, watch& done, duration limit);
+    void note_unfinished_work(worker* me) const noexcept;
+
+    [[nodiscard]] bool has_stop_hook() const noexcept override {
+        return vtable.call_stop_hook != nullptr;
+    }
+    [[nodiscard]] COPPICE_INLINE time_point grace_until() const noexcept override;
+
     // Its life, under its lock. The bodies are in lifecycle.ipp.
 
     COPPICE_INLINE void start(todo& after) noexcept override;
     COPPICE_INLINE void stop(todo& after, bool for_good, drain_state* pacer) noexcept override;
     COPPICE_INLINE void crash(todo& after, std::string_view why) noexcept override;
+    COPPICE_INLINE void crash_suddenly(todo& after, std::string_view why) noexcept override;
+    [[nodiscard]] restart_window* own_window() noexcept override { return extras()->key->window(); }
     COPPICE_INLINE void discard_mail(todo& after, loss why) noexcept override;
     [[nodiscard]] COPPICE_INLINE bool is_wanted_again(worker* me) noexcept override;
     COPPICE_INLINE void wait_ended(todo& after, operation& wait) noexcept override;
@@ -239,7 +331,7 @@ private:
     COPPICE_INLINE void overdue(todo& after) noexcept override;
     COPPICE_INLINE void status_changed(todo& after, bool of_openness) noexcept override;
     COPPICE_INLINE void wake(todo& after) noexcept override;
-    [[nodiscard]] COPPICE_INLINE bool is_idle() const noexcept override;
+    [[nodiscard]] COPPICE_INLINE std::uint8_t standing_now() const noexcept override;
     [[nodiscard]] COPPICE_INLINE std::string_view exit_text() const noexcept override;
     COPPICE_INLINE void keep_exit_text(worker* me, std::string_view text) noexcept override;
     COPPICE_INLINE void reviewed(worker* me) noexcept override;
@@ -256,6 +348,29 @@ private:
         return box.has_first || !box.batch.empty() || !box.queue.empty();
     }
 
+    // Its pauses. The first two take its lock themselves.
+    void take_leave(worker* me, room_wait& wait, bool is_in_cycle) noexcept;
+    void review_doubt(worker* me) noexcept;
+    strain& need_strain(worker* me);
+    void note_pressing(worker* me) noexcept;
+    void use_leave() const noexcept;
+    void end_spell_of_pauses() const noexcept;
+    [[nodiscard]] bool has_letter(const type_set& not_of) const noexcept;
+    [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t depth) noexcept;
+    [[nodiscard]] bool is_doubted() const noexcept {
+        return strained() != nullptr && strained()->spell.is_doubted;
+    }
+
+    // Drains. The first takes its lock itself.
+    void end_own_drain(worker* me) noexcept;
+    [[nodiscard]] bool is_own_drain_over(todo& after, bool goes_on) noexcept;
+    void hear_of_drain(todo& after) noexcept;
+    void note_cut_short(std::initializer_list<std::string_view> words) const noexcept;
+    [[nodiscard]] bool is_deferring_mail() const noexcept;
+    [[nodiscard]] effort effort_under_way() const noexcept;
+    [[nodiscard]] effort effort_of_handler() const noexcept;
+    [[nodiscard]] std::uint8_t standing_between_steps(bool goes_on) const noexcept;
+
     // The choice of a step, under the lock.
     [[nodiscard]] bool go_on_alerted(worker& me, lock::hold given, bool& may_refill) noexcept;
     [[nodiscard]] step next_step_in_mail(const worker& me, bool& may_refill) noexcept;
@@ -269,12 +384,14 @@ private:
     void check_deadline(todo& after) noexcept;
     void begin_stop(todo& after) noexcept;
     void finish_start(todo& after) noexcept;
+    void keep_start_failure(todo& after) noexcept;
     void finish_instance(todo& after) noexcept;
     void call_drain_hook(todo& after) noexcept;
 
     // These let go of the lock on their way, and take it again.
     [[nodiscard]] std::optional<step> live(todo& after, lock::hold& held) noexcept;
     [[nodiscard]] bool end_hooks_wait(todo& after, lock::hold& held) noexcept;
+    [[nodiscard]] bool ends_own_drain(todo& after, lock::hold& held, step next) noexcept;
     void report_start(todo& after, lock::hold& held) noexcept;
     void end_instance(todo& after, lock::hold& held) noexcept;
 
@@ -294,8 +411,10 @@ private:
     void resume(worker& me, bool abandons) noexcept;
     void run_frames();
     [[nodiscard]] bool is_refusing() const noexcept;
+    [[nodiscard]] bool fail_if_sudden() noexcept;
     [[nodiscard]] bool refuse_wait(operation* wait) noexcept;
     void end_waits_and_fire_token(worker& me) noexcept;
+    void note_debts(worker& me) const noexcept;
     void start_instance(worker& me) noexcept;
     void stop_instance(worker& me) noexcept;
     void report_stop_hook(worker& me) noexcept;
@@ -316,14 +435,14 @@ private:
     bool quits_ : 1 = false;
     bool is_suspended_ : 1 = false;
     bool is_overloaded_ : 1 = false;  // Its asks go through triage.
-    bool has_pressed_ : 1 = false;    // It has sent past a limit since its sorter last picked.
+    bool has_pressed_ : 1 = false;    // Its last handler has sent past a limit.
     unsigned char : 0;
 
     // The lock guards these.
     bool ends_for_good_ : 1 = false;
     bool is_imposed_ : 1 = false;   // It has been crashed from outside, for its `exit_text`.
     bool is_crashing_ : 1 = false;  // Those whose answers it owes are to hear its `exit_text`.
-    bool is_finished_ : 1 = false;  // A drain is stopping it, and it takes no more mail.
+    bool is_finished_ : 1 = false;  // It takes no more mail, as it could not handle that.
     bool must_cancel_ : 1 = false;  // It has been told to stop, and its waits are yet to end.
     bool has_heard_of_drain_ : 1 = false;
     bool has_overfilled_itself_ : 1 = false;

@@ -50,6 +50,7 @@ COPPICE_INLINE void actor_cell::erase(worker* me) noexcept {
         delete mine->order;
         delete mine->overload;
         delete mine->key;
+        delete mine->strained.load(std::memory_order_relaxed);
         delete mine->tasks;
         erase_from_block(me, *mine);
     }
@@ -122,14 +123,14 @@ COPPICE_INLINE std::string_view actor_cell::exit_text() const noexcept {
     const double limit = spec.mailbox_limit;
     const double pressure =
         depth <= limit ? depth / limit : 1 + (static_cast<double>(growth()) + 1e-9 * depth) / limit;
-    sorter* const order = sorting();
+    const bool is_fork = box.has_line && (is_deferring_mail() || waiting_tasks() > 0);
     held.release();
 
     wait_edge edge = edge_of_kept(me, *this, [](node& it) -> operation* {
         return !it.is_scheduled() && of(it).is_suspended_ ? of(it).waits()->awaited : nullptr;
     });
     if (!edge.to) edge = edge_of_pause(me, *this);
-    if (!edge.to && order != nullptr) edge = order->likely_blocker(me);
+    edge.is_from_fork = is_fork && !edge.to;
     edge.pressure = pressure;
     return edge;
 }
@@ -145,7 +146,7 @@ COPPICE_INLINE std::string_view actor_cell::exit_text() const noexcept {
         into.handled -= mine->taken_unhandled;
         into.undelivered = mine->undelivered;
     }
-    if (phase_ != phase::running || !is_paused()) return;
+    if (phase_ != phase::running || !has_pauses()) return;
     const list<room_wait, pause_tag>& pauses = waits()->pauses;
     for (const room_wait* each = pauses.front(); each != nullptr; each = pauses.after(*each)) {
         if (&each->subject().home == &home && !note_wait(into, each->subject())) return;

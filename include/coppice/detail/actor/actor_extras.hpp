@@ -1,10 +1,12 @@
 // The state that many actors never need, kept apart so that an idle one stays small.
 #pragma once
 
+#include <coppice/detail/actor/strain.hpp>
 #include <coppice/detail/base/frame.hpp>
 #include <coppice/detail/mailbox/letter.hpp>
-#include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/room_wait.hpp>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <exception>
@@ -47,6 +49,9 @@ public:
 
     /// The child has left its tree.
     virtual void leave_table(worker* me) noexcept = 0;
+
+    /// Null if memory is short.
+    [[nodiscard]] virtual restart_window* window() noexcept = 0;
 };
 
 /// What an actor that awaits, or has timers, adds to a node's wait state. It is the turn's own.
@@ -67,12 +72,33 @@ struct actor_waits final : wait_state {
     // Notices are outside a mailbox's limit, so these tell when they multiply without end.
     std::atomic<std::uint32_t> notices_posted{0};  ///< Relaxed: it is written under the lock.
     std::atomic<std::uint32_t> notices_taken{0};   ///< Relaxed: only the turn writes it.
-    std::uint32_t debts = 0;  ///< It has put off so many answers. The lock guards this.
+
+    // The lock guards these.
+    std::uint32_t debts = 0;         ///< It has put off so many answers.
+    std::uint32_t missed_debts = 0;  ///< So many of those would be a loss to a drain.
+
+    /// The letters of notices and echoes count as begun until they are here too. Relaxed: only the
+    /// turn writes them, and it takes the lock before its standing can fall.
+    std::array<std::atomic<std::uint32_t>, efforts> letters_taken{};
+
+    /// Its housekeeping has made work in a drain. Relaxed: the next tick comes after a lock.
+    std::atomic<bool> has_made_work{false};
+
     std::uint16_t strikes = 0;
     std::uint8_t notices_begun = 0;  ///< Since one was last taken, up to 2.
 
-    std::uint8_t refusals = 0;  ///< See `await`.
-    bool is_in_task = false;    ///< What runs is a background task, and no handler.
+    std::uint8_t refusals = 0;         ///< See `await`.
+    bool is_in_task = false;           ///< What runs is a background task, and no handler.
+    bool skips_wait_for_room = false;  ///< Its handler runs by leave, and has yet to await room.
+
+    void count_letter_taken(effort of) noexcept {
+        std::atomic<std::uint32_t>& taken = letters_taken[static_cast<std::size_t>(of)];
+        taken.store(taken.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    }
+    [[nodiscard]] bool has_under_way(effort of) noexcept {
+        return begun(of) !=
+               letters_taken[static_cast<std::size_t>(of)].load(std::memory_order_relaxed);
+    }
 
     [[nodiscard]] std::int64_t notices_queued() const noexcept {
         return static_cast<std::int32_t>(notices_posted.load(std::memory_order_relaxed) -
@@ -88,13 +114,21 @@ struct actor_extras {
     std::int64_t withdrawn_since_tidying = 0;
     std::int64_t reported_depth = 0;
     std::int64_t depth_at_release = 0;
-    std::int64_t largest_burst = 0;   ///< It is the most that has come between two releases.
+    std::int64_t largest_burst = 0;  ///< It is the most that has come between two releases.
+    std::int64_t brought = 0;  ///< Actors on leave may have moved so much of their own mail here.
     std::int64_t early_messages = 0;  ///< This instance has sent itself so many as it started.
     std::uint64_t undelivered = 0;
     std::uint64_t taken_unhandled = 0;
     sorter* order = nullptr;     ///< It owns this.
     triage* overload = nullptr;  ///< It owns this, for as long as the actor is overloaded.
+    std::atomic<strain*> strained{nullptr};  ///< It owns this.
     std::string exit_text;
+    errc start_failure = success;  ///< Its last start has failed so, for its `exit_text`.
+    bool is_crash_sudden = false;
+
+    /// When a stop hook sent the latest of its mail, or what led to that. Relaxed: its own turn
+    /// reads it after the lock under which it took that mail.
+    std::atomic<time_point> last_word_at{time_point::min()};
     std::stop_source stop{std::nostopstate};  ///< Its own turn may read this with no lock.
 
     // See `actor_cell::is_wanted_again`.

@@ -5,6 +5,7 @@
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/actor/triage.hpp>
+#include <coppice/detail/node/callback.hpp>
 
 #include <utility>
 
@@ -25,7 +26,7 @@ public:
           type_(wanted.mail.type) {}
 
     /// Returns once the message may come in, or with why it may not.
-    [[nodiscard]] errc wait_for_leave() {
+    [[nodiscard]] errc wait_for_turn() {
         for (;; has_waited_ = true) {
             if (const errc refusal = check(); refusal != success) return refusal;
             if (has_waited_ || !must_wait()) return success;
@@ -36,18 +37,15 @@ public:
     send_result reserve() noexcept {
         to_.box.reserve();
         renew_room();
-        to_.review_idleness();
+        to_.review_standing();
         return {};
     }
 
     send_result accept(const letter& mail) {
         if (!to_.is_open()) [[unlikely]]
             return lose(mail);
-        if (sender_ != &to_) {
-            to_.deliver(after_, mail);
-        } else {
-            deliver_own(mail);
-        }
+        sender_ == &to_ || (sender_ != nullptr && to_.is_sealed()) ? deliver_with_lineage(mail)
+                                                                   : to_.deliver(after_, mail);
         to_.box.count_put(how_.is_reserved);
         // Its place counted against every type, and now may count only against deferred ones.
         if (how_.is_reserved && to_.box.has_line && to_.sorting() != nullptr) {
@@ -56,8 +54,10 @@ public:
         }
         if (ask_ != nullptr) note_ask();
         renew_room();
-        to_.review_idleness();
-        if (to_.box.depth() <= limit_) return {};
+        to_.review_standing();
+        if (to_.strained() == nullptr)
+            return to_.box.depth() <= limit_ ? send_result() : press_back();
+        if (to_.is_doubted() && !to_.is_scheduled()) to_.review_soon(after_);
         return press_back();
     }
 
@@ -78,14 +78,18 @@ private:
         return later(to_.home.now(), ask_->timeout());
     }
 
+    [[nodiscard]] room_request as_request() const noexcept {
+        return {type_, sender_, sender_, give_up_at()};
+    }
+
     [[nodiscard]] errc check() const noexcept {
         if (!to_.is_open()) return errc::not_running;
-        if (to_.is_sealed()) [[unlikely]] {
+        if (to_.is_sealed() && !to_.vtable.is_open_in_drain) [[unlikely]] {
             const bool is_insider =
                 sender_ != nullptr && &sender_->home == &to_.home && sender_->is_drain_insider();
-            if (!is_insider && !to_.vtable.is_open_in_drain) return errc::stopping;
-            if (to_.is_finished_) return errc::not_running;
+            if (!is_insider && to_.is_drain_insider()) return errc::stopping;
         }
+        if (to_.is_finished_) return errc::not_running;
         const bool refuses = how_.refuses_if_full || to_.spec.rejects;
         return refuses && !is_flush() && to_.is_full(sender_, type_) ? errc::full : success;
     }
@@ -94,41 +98,62 @@ private:
         const worker* const me = after_.me;
         if ((me != nullptr && me->role != worker_role::dedicated) || sender_ == &to_) return false;
         const std::int64_t too_many = excess() - (ask_ != nullptr ? slack_for_asks : 0);
-        return too_many >= 0 && is_blocked(me, to_.home, too_many);
+        if (too_many < 0 && to_.pause_to_pass_on(sender_, type_) == nullptr) return false;
+        return is_blocked(me, to_.home, too_many > 0 ? too_many : 0);
     }
 
     [[COPPICE_NOINLINE, COPPICE_COLD]] errc wait_for_room() {
         if (const errc verdict = to_.verdict_on_waiting_thread(); verdict != success)
             return verdict;
         if (sender_ != nullptr && sender_->has_failed()) return errc::stopping;
-        ref<mailbox_wait> wait;
-        {
-            todo before_waiting(after_.me);
-            const lock::hold held = std::move(held_);
-            wait = mailbox_wait::join_line(before_waiting, to_, type_, sender_, give_up_at());
-        }
-        const errc outcome = block_on(after_.me, to_, *wait, stop_);
+        held_.release();
+        ref<room_wait> wait = to_.join_line(after_.me, as_request());
+        const errc outcome = wait ? block_on(after_.me, to_, *wait, stop_) : success;
+        // That another actor has ended, or is ending, is no refusal by this one.
+        const bool is_refusal = wait && !(wait->is_passed_on && outcome == errc::not_running);
         wait = {};
         held_ = to_.hold(after_.me);
-        return outcome;
+        return is_refusal ? outcome : success;
     }
 
     /// The actor has closed while the message was being moved in.
     [[COPPICE_NOINLINE, COPPICE_COLD]] send_result lose(const letter& mail) noexcept {
         to_.box.unreserve();
-        to_.count_lost(after_.me, 1, loss::not_running, false);
-        to_.report(after_, event_kind::undelivered, to_.label(type_), name_of(loss::not_running));
+        to_.count_lost(after_.me, 1, false);
+        to_.report_lost(after_, type_, loss::not_running);
         held_.release();
         to_.throw_away(after_.me, mail, loss::not_running);
         return {};
     }
 
-    void deliver_own(letter mail) {
-        const bool is_early = to_.now() == phase::starting;
+    /// A message is work, unless it is empty and only continues its sender's own housekeeping.
+    void deliver_with_lineage(letter mail) {
+        const bool is_own = sender_ == &to_;
+        const bool is_early = is_own && to_.now() == phase::starting;
+        if (is_own) mail.mark_as_own(to_.generation());
+        if (sender_->lineage() != effort::work) [[unlikely]]
+            mail.set_lineage(is_own && !mail.carries_data() ? to_.lineage()
+                                                            : sender_->effort_of_new_work());
         if (is_early) to_.need_extras(after_.me);
-        mail.mark_as_own(to_.generation());
+        if (mail.lineage() == effort::echo) to_.need_waits(after_.me);
+        if (!is_own) note_last_word();
         to_.deliver(after_, mail);
         if (is_early) ++to_.extras()->early_messages;
+        if (mail.lineage() == effort::echo) ++to_.waits()->begun(effort::echo);
+    }
+
+    void note_last_word() {
+        const actor_extras* const theirs = sender_->extras();
+        const bool is_ending =
+            sender_->activity() == hook::stopping || sender_->activity() == hook::destructing;
+        const time_point at = is_ending ? to_.home.now()
+                              : theirs != nullptr
+                                  ? theirs->last_word_at.load(std::memory_order_relaxed)
+                                  : time_point::min();
+        if (at == time_point::min()) return;
+        std::atomic<time_point>& latest = to_.need_extras(after_.me).last_word_at;
+        if (at > latest.load(std::memory_order_relaxed))
+            latest.store(at, std::memory_order_relaxed);
     }
 
     [[COPPICE_NOINLINE]] void note_ask() noexcept {
@@ -142,8 +167,11 @@ private:
     void renew_room() noexcept {
         const actor_extras* const extras = to_.extras();
         const std::int64_t room = limit_ - to_.box.load();
+        const bool is_strained =
+            to_.is_doubted() || to_.passes_pressure_on() || to_.waiting_tasks() > 0;
         const bool checks_each =
-            to_.is_sealed() || (room <= 0 && extras == nullptr) ||
+            to_.is_sealed() || to_.is_finished_ || is_strained ||
+            (room <= 0 && extras == nullptr) ||
             (extras != nullptr && (extras->overload != nullptr || to_.sorting() != nullptr));
         checks_each ? to_.box.check_each() : to_.box.set_room(room);
     }
@@ -151,9 +179,11 @@ private:
     send_result press_back() noexcept {
         actor_extras* const extras = to_.extras();
         if (to_.box.depth() == limit_ + 1 && extras != nullptr)
-            extras->reported_depth = extras->depth_at_release = extras->largest_burst = 0;
+            extras->reported_depth = extras->depth_at_release = extras->largest_burst =
+                extras->brought = 0;
         const std::int64_t too_many = excess();
-        if (too_many <= 0 || has_waited_) return {};
+        if (has_waited_) return {};
+        if (too_many <= 0) return pass_pressure_on();
         if (sender_ != nullptr) {
             sender_->has_pressed_ = true;
             if (sender_ == &to_) {
@@ -170,6 +200,29 @@ private:
             return {};
         }
         to_.note_overrun(after_);
+        return hold_callbacks();
+    }
+
+    send_result pass_pressure_on() noexcept {
+        const room_wait* const cause = to_.pause_to_pass_on(sender_, type_);
+        if (cause == nullptr || how_.refuses_if_full) return {};
+        if (sender_ == nullptr)
+            return is_blocked(after_.me, to_.home, 0) ? send_result() : hold_callbacks();
+        const node* const full = &cause->subject();
+        held_.release();
+        sender_->has_pressed_ = true;
+        if (!sender_->has_pause_on(after_.me, full))
+            sender_->pause_for(after_.me, to_, as_request());
+        return {};
+    }
+
+    /// The caller can neither wait nor be paused, but it may be a callback.
+    send_result hold_callbacks() noexcept {
+        held_.release();
+        attempt([&] {
+            if (const ref<callback_chain> chain = callback::nested::its_chain())
+                chain->hold_for(ref<node>(to_), type_);
+        });
         return {success, true};
     }
 
@@ -177,8 +230,7 @@ private:
     /// can have joined the line since, so it is near the end.
     [[nodiscard]] bool extend_pause() noexcept {
         if (!to_.box.has_line) return false;
-        sorter* const order = to_.sorting();
-        room_wait::line& line = order != nullptr ? order->line_for(type_) : to_.extras()->line;
+        room_wait::line& line = to_.line_for(type_);
         room_wait* each = line.back();
         for (std::size_t left = to_.home.stripes + 8; each != nullptr && left > 0; --left) {
             auto& pause = static_cast<mailbox_wait&>(*each);
@@ -198,13 +250,9 @@ private:
     /// Short of memory, the sender goes on.
     [[COPPICE_NOINLINE]] void begin_pause() noexcept {
         ref<mailbox_wait> pause;
-        const auto join = [&] {
-            pause = mailbox_wait::join_line(after_, to_, type_, sender_, give_up_at());
-        };
-        if (!attempt(join)) return;
+        if (!attempt([&] { pause = mailbox_wait::join_line(after_, to_, as_request()); })) return;
         held_.release();
-        pause->begin(after_.me, *sender_);
-        press_supervisors(after_.me, to_, *sender_, *pause);
+        begin_wait_of(after_.me, *sender_, *pause);
     }
 
     todo after_;
@@ -222,7 +270,7 @@ private:
 COPPICE_INLINE send_result admit(actor_cell& to, worker* me, lock::hold held,
                                  const application& wanted) {
     admission entry(to, me, held, wanted);
-    if (const errc refusal = wanted.how.is_reserved ? success : entry.wait_for_leave();
+    if (const errc refusal = wanted.how.is_reserved ? success : entry.wait_for_turn();
         refusal != success)
         return refusal;
     return wanted.reserves ? entry.reserve() : entry.accept(wanted.mail);

@@ -24,18 +24,34 @@ public:
         frame outermost;
         frame waiting;
         ref<notice> next_step;
+        effort its_effort = effort::none;
+        bool is_waiting = false;  ///< It has yet to begin, as too many others are running.
     };
 
     explicit task_list(actor_cell& of) noexcept : actor_(of) {}
 
-    ref<notice> begin(frame body, std::size_t most) {
-        if (count_ >= most) return {};
-        ref<entry> task = make_operation<entry>(actor_.this_worker(), actor_, *this);
-        plan_step(*task, nullptr);
+    ref<notice> begin(frame body, std::size_t most, purpose given) {
+        worker* const me = actor_.this_worker();
+        const std::int64_t handler =
+            actor_.box.taken() + actor_.own_waits().notices_taken.load(std::memory_order_relaxed);
+        if (std::exchange(last_handler_, handler) != handler) begun_by_handler_ = 0;
+        const bool waits = count_ >= most;
+        if (waits && (begun_by_handler_ >= most || actor_.waiting_tasks() >= ceiling)) return {};
+        ref<entry> task = make_operation<entry>(me, actor_, *this);
+        task->its_effort = actor_.effort_for(given);
+        waits ? actor_.add_waiting_task(me) : plan_step(*task, nullptr);
+        task->is_waiting = waits;
         task->outermost = task->waiting = body;
-        all_.push_back(*ref<entry>(task).detach());
-        ++count_;
+        (waits ? waiting_ : all_).push_back(*ref<entry>(task).detach());
+        count_ += waits ? 0 : 1;
+        ++begun_by_handler_;
+        if (waits) most_ = most;
         return task;
+    }
+
+    void run_at_once(entry& task) {
+        task.next_step.detach()->cancel();
+        run(task);
     }
 
     /// A task whose waits are all over at once still lets the handlers have their turns.
@@ -50,7 +66,15 @@ public:
     }
 
     void end_all() noexcept override {
-        while (entry* const task = all_.back()) end(*task);
+        bool has_work = false;
+        for (const list<entry>* const tasks : {&waiting_, &all_}) {
+            while (entry* const task = tasks->back()) {
+                has_work |= task->its_effort >= effort::work && !task->is_open_ended;
+                end(*task);
+            }
+        }
+        last_handler_ = -1;
+        if (has_work && actor_.is_sealed()) actor_.note_unfinished_work(actor_.this_worker());
     }
 
 private:
@@ -68,7 +92,8 @@ private:
     void plan_step(entry& task, operation* wait) {
         worker* const me = actor_.this_worker();
         ref<notice> next = make_operation<task_step>(me, actor_, task);
-        next->begin_pipe(me, wait, true);
+        next->begin_step(me, wait, task.its_effort);
+        task.is_open_ended = wait != nullptr && wait->is_open_ended;
         task.next_step = std::move(next);
     }
 
@@ -94,23 +119,44 @@ private:
         }
         const auto owned = ref<entry>::adopt(&task);
         list<entry>::remove(task);
-        --count_;
+        task.is_waiting ? actor_.remove_waiting_task(actor_.this_worker()) : void(--count_);
         if (notice* const planned = task.next_step.detach()) planned->cancel();
+        if (!waiting_.empty() && count_ < most_) begin_next();
         std::exchange(task.outermost, {}).destroy();
+    }
+
+    void begin_next() noexcept {
+        entry& next = *waiting_.front();
+        if (!attempt([&] { plan_step(next, nullptr); }))
+            return actor_.fail(exit_kind::crashed, "out of memory");
+        next.is_waiting = false;
+        all_.push_back(*waiting_.pop_front());
+        ++count_;
+        actor_.remove_waiting_task(actor_.this_worker());
     }
 
     actor_cell& actor_;
     list<entry> all_;
-    std::size_t count_ = 0;
+    list<entry> waiting_;
+    std::size_t count_ = 0;  // Of those that are running.
+    std::size_t most_ = 0;
+    std::int64_t last_handler_ = -1;
+    std::size_t begun_by_handler_ = 0;
     entry* running_ = nullptr;
     int in_a_row_ = 0;
     bool is_cancelled_ = false;
 };
 
-COPPICE_INLINE ref<notice> begin_task(actor_cell& actor, frame body, std::size_t most) {
+COPPICE_INLINE ref<notice> begin_task(actor_cell& actor, frame body, std::size_t most,
+                                      purpose given) {
     background_tasks*& tasks = actor.own_extras().tasks;
     if (tasks == nullptr) tasks = new task_list(actor);
-    return static_cast<task_list*>(tasks)->begin(body, most);
+    return static_cast<task_list*>(tasks)->begin(body, most, given);
+}
+
+COPPICE_INLINE void run_at_once(notice& task) {
+    auto& begun = static_cast<task_list::entry&>(task);
+    begun.tasks.run_at_once(begun);
 }
 
 }  // namespace coppice::detail

@@ -15,13 +15,10 @@ public:
     /// A wait that sees no progress for this long is reported.
     static constexpr duration patience = std::chrono::seconds{5};
 
-    /// With a `paused` actor it is a pause, and may be released early to break a cycle.
-    mailbox_wait(actor_cell& full, message_index for_type, const node* paused,
-                 time_point give_up_at) noexcept;
+    mailbox_wait(actor_cell& full, const room_request& wanted) noexcept;
 
     /// Makes one under the lock of `full`. Its `begin` is to follow.
-    static ref<mailbox_wait> join_line(todo& after, actor_cell& full, message_index type,
-                                       const node* paused, time_point give_up_at);
+    static ref<mailbox_wait> join_line(todo& after, actor_cell& full, const room_request& wanted);
 
     /// How many more messages must be taken before it is over.
     [[nodiscard]] std::int64_t ahead() const noexcept;
@@ -53,9 +50,6 @@ public:
         return true;
     }
 
-    COPPICE_INLINE void break_off(worker* me, std::string_view chain, node& waiter,
-                                  node& before_waiter) noexcept override;
-
     /// The sender is leaving its tree, and a new actor may come to have its address.
     void forget_sender(worker* me) noexcept override {
         const lock::hold held = subject_->hold(me);
@@ -63,10 +57,9 @@ public:
         extender_ = subject_;
     }
 
-    const message_index type;  ///< It wants room for a message of this type.
-    const node* sender;        ///< It was made to pause this one, and still does.
+    const node* sender;  ///< It was made to pause this one, and still does.
     const time_point first_give_up;
-    bool is_sorted = false;  ///< It is in a line of the sorter, which says when it is over.
+    bool is_sorted = false;  ///< It is in a line that the order of the queue says nothing of.
 
 private:
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge() const noexcept override;
@@ -98,13 +91,11 @@ inline bool is_blocked(const worker* me, const kernel& called, std::int64_t exce
            running_actor(me)->activity() <= max_messages;
 }
 
-/// Blocks the calling thread until `wait`, which is in the line of `full`, completes, its actor is
-/// told to stop, or `stop` is requested.
-errc block_on(worker* me, node& full, room_wait& wait, const std::stop_token* stop);
+/// Blocks the calling thread until `wait`, which is in line, completes, its actor is told to stop,
+/// or `stop` is requested. `called` is the node that the thread has called on.
+errc block_on(worker* me, const node& called, room_wait& wait, const std::stop_token* stop);
 
-/// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line
-/// with `joined`, the dynamic supervisors that could add to it are paused too.
-void press_supervisors(worker* me, actor_cell& full, const node& sender,
-                       const mailbox_wait& joined) noexcept;
+/// Has `sender` keep `wait`, which is in line.
+void begin_wait_of(worker* me, actor_cell& sender, room_wait& wait) noexcept;
 
 }  // namespace coppice::detail

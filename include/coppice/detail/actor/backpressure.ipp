@@ -13,29 +13,34 @@ namespace coppice::detail {
 
 // One wait.
 
-COPPICE_INLINE mailbox_wait::mailbox_wait(actor_cell& full, message_index for_type,
-                                          const node* paused, time_point give_up_at) noexcept
-    : room_wait(full, paused != nullptr),
-      type(for_type),
-      sender(paused),
-      first_give_up(give_up_at),
-      give_up_at_(give_up_at),
+COPPICE_INLINE mailbox_wait::mailbox_wait(actor_cell& full, const room_request& wanted) noexcept
+    : room_wait(full, wanted),
+      sender(wanted.paused),
+      first_give_up(wanted.give_up_at),
+      give_up_at_(wanted.give_up_at),
       stalls_at_(later(full.home.now(), patience)),
-      first_look_(give_up_at < stalls_at_ ? patience - (stalls_at_ - give_up_at) : patience),
+      first_look_(give_up_at_ < stalls_at_ ? patience - (stalls_at_ - give_up_at_) : patience),
       taken_at_last_look_(full.box.taken()) {}
 
 /// The receiver may be counting what it takes on another core, and miss that there is a line now.
 /// So it has a review too.
 [[COPPICE_NOINLINE]] COPPICE_INLINE ref<mailbox_wait> mailbox_wait::join_line(
-    todo& after, actor_cell& full, message_index type, const node* paused, time_point give_up_at) {
+    todo& after, actor_cell& full, const room_request& wanted) {
     line& waiting = full.need_extras(after.me).line;
     full.need_waits(after.me);
-    ref<mailbox_wait> made = make_operation<mailbox_wait>(after.me, full, type, paused, give_up_at);
+    ref<mailbox_wait> made = make_operation<mailbox_wait>(after.me, full, wanted);
     made->retain_unshared();
-    made->take_last_place(give_up_at);
-    if (waiting.empty()) full.box.release_at(full.box.taken() + made->ahead());
-    waiting.push_back(*made);
-    if (sorter* const order = full.sorting()) order->adopt(*made);
+    made->take_last_place(wanted.give_up_at);
+    if (full.waiting_tasks(wanted.type) > 0) {
+        made->is_sorted = true;
+        full.strained()->tasks.line.push_back(*made);
+        full.box.release_at(full.box.taken() + 1);
+    } else {
+        if (waiting.empty())
+            full.box.release_at(full.box.taken() + (full.box.has_line ? 1 : made->ahead()));
+        waiting.push_back(*made);
+        if (sorter* const order = full.sorting()) order->adopt(*made);
+    }
     full.box.has_line = true;
     if (full.is_scheduled()) full.review_soon(after);
     return made;
@@ -57,24 +62,6 @@ COPPICE_INLINE std::int64_t mailbox_wait::ahead() const noexcept {
 COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
     const bool is_due = ahead() <= 0 && actor_cell::of(*subject_).box.is_release_due();
     return line::is_linked(*this) && !is_due ? room_wait::as_edge() : edge_kind::none;
-}
-
-[[COPPICE_COLD]] COPPICE_INLINE void mailbox_wait::break_off(worker* me, std::string_view chain,
-                                                             node& waiter,
-                                                             node& before_waiter) noexcept {
-    if (const ref<node> found = is_pause ? find_subject(me) : ref<node>()) {
-        actor_cell& full = actor_cell::of(*found);
-        todo after(me);
-        lock::hold held = full.hold(me);
-        if (full.count_release(after)) {
-            held.release();
-            std::string cycle;
-            attempt([&] { append_chain(me, cycle, full); });
-            held = full.hold(me);
-            full.crash_at_ceiling(after, cycle);
-        }
-    }
-    room_wait::break_off(me, chain, waiter, before_waiter);
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE duration mailbox_wait::look(worker* me) noexcept {
@@ -114,27 +101,36 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
 
 // The caller's side.
 
-[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE errc block_on(worker* me, node& full,
+[[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE errc block_on(worker* me, const node& called,
                                                                 room_wait& wait,
                                                                 const std::stop_token* stop) {
+    static constinit thread_local caller_patience patience;
     actor_cell* const actor = running_actor(me);
+    const ref<node> full = wait.find_subject(me);
+    if (!full) return wait.status();
+    // Pressure may have been passed on from a runtime that only this thread runs.
+    if (&full->home != &called.home && !is_blocked(me, full->home, 0))
+        return wait.complete(me, success), success;
     const auto end_wait = [&wait]() noexcept {
         wait.complete(wait.shared.this_worker(), errc::stopping);
     };
     const rollback leave_line(end_wait);
-    wait.begin(me, actor != nullptr ? *actor : *full.home.root);
+    wait.let_in_after = patience.at(std::chrono::steady_clock::now());
+    wait.begin(me, actor != nullptr ? *actor : *full->home.root);
     const std::stop_callback on_request(stop != nullptr ? *stop : std::stop_token{}, end_wait);
     const std::stop_callback on_stop(actor != nullptr ? actor->stop_token() : std::stop_token{},
                                      end_wait);
     if (actor != nullptr) cycle_search(me).from(*actor);
     wait.block_until_done();
+    if (wait.was_let_in()) patience.note_let_in(std::chrono::steady_clock::now());
     return wait.status();
 }
 
-/// It looks only so far up the tree.
-[[COPPICE_NOINLINE]] COPPICE_INLINE void press_supervisors(worker* me, actor_cell& full,
-                                                           const node& sender,
-                                                           const mailbox_wait& joined) noexcept {
+/// A pause bounds what each sender adds, but not the number of senders. So when a crowd is in line
+/// with `joined`, the dynamic supervisors that could add to it are paused too. It looks only so far
+/// up the tree.
+inline void press_supervisors(worker* me, actor_cell& full, const node& sender,
+                              const mailbox_wait& joined) noexcept {
     constexpr int crowd = 32;
     constexpr int reach = 16;
     const auto holds_receiver = [&full](const node& top) {
@@ -157,22 +153,106 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
             todo after(me);
             lock::hold held = full.hold(me);
             if (!full.is_open()) return;
-            const ref<mailbox_wait> wait =
-                mailbox_wait::join_line(after, full, joined.type, &above, joined.first_give_up);
+            const ref<mailbox_wait> wait = mailbox_wait::join_line(
+                after, full, {joined.type, nullptr, &above, joined.first_give_up});
             held.release();
             wait->begin(me, above);
         });
     }
 }
 
+[[COPPICE_NOINLINE]] COPPICE_INLINE void begin_wait_of(worker* me, actor_cell& sender,
+                                                       room_wait& wait) noexcept {
+    wait.begin(me, sender);
+    if (const ref<node> full = wait.find_subject(me); full && !full->spec.is_supervisor)
+        press_supervisors(me, actor_cell::of(*full), sender, static_cast<mailbox_wait&>(wait));
+}
+
+/// Short of memory, it goes on.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::pause_for(
+    worker* me, node& full, const room_request& wanted) noexcept {
+    attempt([&] {
+        if (const ref<room_wait> pause = full.join_line(me, wanted))
+            begin_wait_of(me, *this, *pause);
+    });
+}
+
 // The receiver's side.
+
+COPPICE_INLINE room_wait::line& actor_cell::line_for(message_index type) const noexcept {
+    if (waiting_tasks(type) > 0) return strained()->tasks.line;
+    return sorting() != nullptr ? sorting()->line_for(type) : extras()->line;
+}
+
+/// Pressure that is passed on lasts as long as the pause that it comes from. A line of the sorter
+/// is let go below the limit, and any other at half of that.
+COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_request& wanted) {
+    {
+        todo after(me);
+        const lock::hold held = hold(me);
+        if (!is_open_) return {};
+        const bool is_sorted =
+            sorting() != nullptr && waiting_tasks(wanted.type) == 0 &&
+            (sorting()->is_deferring() || vtable.messages[wanted.type].is_urgent);
+        if (wanted.is_passed_on && !is_sorted ? load_for(wanted.type) > spec.mailbox_limit / 2
+                                              : is_at_limit(wanted.sender, wanted.type))
+            return mailbox_wait::join_line(after, *this, wanted);
+    }
+    if (wanted.is_passed_on) return {};
+    const ref<room_wait> cause = pick_kept(
+        me, *this, [&](node& /*it*/) { return pause_to_pass_on(wanted.sender, wanted.type); });
+    const ref<node> full = cause ? cause->find_subject(me) : ref<node>();
+    if (!full) return {};
+    // Two runtimes may have different clocks.
+    const time_point give_up_at = wanted.give_up_at == end_of_time
+                                      ? end_of_time
+                                      : later(full->home.now(), wanted.give_up_at - home.now());
+    return full->join_line(me, {cause->type, wanted.sender, wanted.paused, give_up_at, true});
+}
+
+COPPICE_INLINE std::int64_t actor_cell::waiting_tasks(message_index type) const noexcept {
+    if (waiting_tasks() == 0 || type == vtable.message_count) return 0;
+    const task_backlog& tasks = strained()->tasks;
+    const bool counts =
+        tasks.causes.has(type) || (tasks.is_for_all && !vtable.messages[type].is_urgent);
+    return counts ? tasks.size : 0;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::add_waiting_task(worker* me) {
+    const lock::hold held = hold(me);
+    task_backlog& tasks = need_strain(me).tasks;
+    const bool is_for_message = activity() < vtable.message_count && !box.slot.is_own();
+    is_for_message ? tasks.causes.add(box.slot.type) : void(tasks.is_for_all = true);
+    ++tasks.size;
+    waits()->waits_in_tasks = true;
+    box.check_each();
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::remove_waiting_task(worker* me) noexcept {
+    lock::hold held = hold(me);
+    task_backlog& tasks = strained()->tasks;
+    ++tasks.begun;
+    if (--tasks.size == 0) {
+        tasks.causes = {};
+        tasks.is_for_all = waits()->waits_in_tasks = false;
+    }
+    if (tasks.line.empty()) return;
+    held.release();
+    release_senders(me);
+}
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::release_senders(worker* me) noexcept {
     room_wait::line released;
     lock::hold held = hold(me);
     std::int64_t ahead = mailbox::far_off;
     if (actor_extras* const mine = extras()) {
-        const bool has_sorted = mine->order != nullptr && mine->order->release_senders(released);
+        bool has_sorted = mine->order != nullptr && mine->order->release_senders(released);
+        if (const room_wait* const first =
+                strained() != nullptr ? strained()->tasks.line.front() : nullptr) {
+            const bool stays =
+                is_open_ && waiting_tasks() > 0 && load_for(first->type) > spec.mailbox_limit / 2;
+            stays ? void(has_sorted = true) : released.splice_back(strained()->tasks.line);
+        }
         while (room_wait* const first = mine->line.front()) {
             const auto& wait = static_cast<mailbox_wait&>(*first);
             if (is_open_ && wait.ahead() > 0) {
@@ -191,6 +271,7 @@ COPPICE_INLINE edge_kind mailbox_wait::as_edge() const noexcept {
 
 COPPICE_INLINE void actor_cell::reviewed(worker* me) noexcept {
     if (box.is_release_due()) release_senders(me);
+    if (strained() != nullptr) review_doubt(me);
 }
 
 [[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void actor_cell::note_overrun(
@@ -202,7 +283,8 @@ COPPICE_INLINE void actor_cell::reviewed(worker* me) noexcept {
     report(after, event_kind::overrun, {}, {}, static_cast<std::uint64_t>(depth));
 }
 
-/// How far cycles have grown the mailbox past its limit. Its largest burst is not counted.
+/// How far cycles have grown the mailbox past its limit. Neither its largest burst counts, nor the
+/// mail that was only moved here.
 COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     const actor_extras* const mine = extras();
     if (mine == nullptr) return 0;
@@ -210,7 +292,7 @@ COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     const std::int64_t since_release =
         box.depth() - (mine->depth_at_release > limit ? mine->depth_at_release : limit);
     const std::int64_t grown =
-        box.depth() - limit -
+        box.depth() - limit - mine->brought -
         (since_release > mine->largest_burst ? since_release : mine->largest_burst);
     return grown > 0 ? grown : 0;
 }
@@ -219,10 +301,25 @@ COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     if (!attempt([&] { need_extras(after.me); })) return false;
     note_overrun(after);
     const std::int64_t grown = growth();
-    const std::int64_t burst = box.depth() - spec.mailbox_limit - grown;
+    const std::int64_t before = extras()->depth_at_release;
+    const std::int64_t burst =
+        box.depth() - (before > spec.mailbox_limit ? before : spec.mailbox_limit);
     extras()->depth_at_release = box.depth();
     if (burst > extras()->largest_burst) extras()->largest_burst = burst;
     return grown > ceiling;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::note_leave(worker* me, std::int64_t brought,
+                                                            bool is_in_cycle) noexcept {
+    todo after(me);
+    lock::hold held = hold(me);
+    extras()->brought += brought;
+    if (!count_release(after) || !is_in_cycle) return;
+    held.release();
+    std::string cycle;
+    attempt([&] { append_chain(me, cycle, *this); });
+    held = hold(me);
+    crash_at_ceiling(after, cycle);
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::crash_at_ceiling(todo& after,

@@ -6,6 +6,9 @@
 #include <coppice/detail/actor/background.ipp>
 #include <coppice/detail/actor/backpressure.ipp>
 #include <coppice/detail/actor/coroutines.ipp>
+#include <coppice/detail/actor/draining.ipp>
+#include <coppice/detail/actor/forks.ipp>
+#include <coppice/detail/actor/leave.ipp>
 #include <coppice/detail/actor/lifecycle.ipp>
 #include <coppice/detail/actor/mail.ipp>
 #include <coppice/detail/actor/notice.ipp>
@@ -18,11 +21,13 @@
 #include <coppice/detail/base/lock.ipp>
 #include <coppice/detail/base/system.ipp>
 #include <coppice/detail/mailbox/letter_queue.ipp>
+#include <coppice/detail/node/drain_books.ipp>
 #include <coppice/detail/node/journal.ipp>
 #include <coppice/detail/node/kernel.ipp>
 #include <coppice/detail/node/node.ipp>
 #include <coppice/detail/node/operation.ipp>
 #include <coppice/detail/node/path.ipp>
+#include <coppice/detail/node/room_wait.ipp>
 #include <coppice/detail/node/timers.ipp>
 #include <coppice/detail/node/wait_graph.ipp>
 #include <coppice/detail/node/worker.ipp>

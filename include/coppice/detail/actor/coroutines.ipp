@@ -56,6 +56,9 @@ COPPICE_INLINE void actor_cell::run_frames() {
     if (is_alerted() && is_refusing()) [[unlikely]]
         return refuse_wait(wait);
     if (wait == nullptr || wait->done()) return false;
+    // The one send that a handler on leave is waiting to make is what the leave is for.
+    if (wait->needs == need::room && std::exchange(mine.skips_wait_for_room, false)) [[unlikely]]
+        return wait->complete(this_worker(), success), false;
     mine.awaited = mine.resumer = wait;
     if (!wait->is_kept_by(*this)) {
         worker* const me = this_worker();
@@ -73,6 +76,13 @@ COPPICE_INLINE void actor_cell::run_frames() {
     return has_failed_ || refuses_waits_;
 }
 
+/// Returns whether a sudden crash has ended its handler or start hook. Its lock is held.
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::fail_if_sudden() noexcept {
+    if (!is_imposed_ || extras() == nullptr || !extras()->is_crash_sudden) return false;
+    fail(exit_kind::crashed, exit_text());
+    return true;
+}
+
 /// A handler that goes on waiting when it is told to stop is in a loop, and is destroyed: this
 /// returns true. A loop that is paced by a sleep would do harm soonest.
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::refuse_wait(
@@ -82,6 +92,9 @@ COPPICE_INLINE void actor_cell::run_frames() {
     if (wait != nullptr) wait->complete(me, errc::stopping);
     lock::hold held = hold(me);
     const bool is_stopping = phase_ == phase::stopping;
+    if (fail_if_sudden()) return true;
+    if (stage_ == stage::serving && lineage() >= effort::work)
+        note_cut_short({"its handler of ", label(activity()), " was cut short"});
     held.release();
     // A handler that is told `stopping` finds its token fired.
     if (is_stopping && extras() != nullptr) fire_stop_token();

@@ -3,7 +3,7 @@
 
 #include <coppice/detail/actor/turn.ipp>
 #include <coppice/detail/node/node.ipp>
-#include <coppice/detail/supervision/restart_rules.hpp>
+#include <coppice/detail/supervision/supervisor_node.hpp>
 
 #include <optional>
 #include <utility>
@@ -39,8 +39,10 @@ namespace coppice::detail {
         return;
     }
     announce_start(after);
-    if (sorter* const order = extras() != nullptr ? extras()->order : nullptr) [[unlikely]] {
-        if (!attempt([&] { order->finish_start(after.me); })) crash(after, "out of memory");
+    if (actor_extras* const mine = extras()) [[unlikely]] {
+        mine->start_failure = success;
+        if (mine->order != nullptr && !attempt([&] { mine->order->finish_start(after.me); }))
+            crash(after, "out of memory");
     }
     if (is_sealed()) call_drain_hook(after);
 }
@@ -61,13 +63,25 @@ namespace coppice::detail {
         report(after, failure, has_failed_ ? label(activity()) : "", verdict.text);
     if (is_crashing_ && waits() != nullptr && waits()->debts > 0)
         keep_exit_text(after.me, verdict.text);
+    if (has_heard_of_drain_ && is_crashing_ && has_failed_ && lineage() >= effort::work &&
+        activity() >= vtable.message_count)
+        note_loss({label(activity()), " failed: ", verdict.text});
     if (phase_ != phase::stopping) {
-        const bool may_return = spec.make_key_table != nullptr && verdict == exit_kind::normal;
-        ends_for_good_ = has_started_ && !may_return && !is_due_restart(spec.restart, verdict.kind);
+        ends_for_good_ =
+            has_started_ && !spec.is_keyed && !is_due_restart(spec.restart, verdict.kind);
         enter_phase(phase::stopping);
     }
     start_clock(after);
     refuses_waits_ = must_cancel_ = is_imposed_ = false;
+}
+
+[[COPPICE_NOINLINE]] inline void actor_cell::keep_start_failure(todo& after) noexcept {
+    const exit_reason& verdict = after.me->verdict;
+    if (verdict != exit_kind::crashed && verdict != exit_kind::declined) return;
+    keep_exit_text(after.me, verdict.text);
+    if (extras() != nullptr)
+        extras()->start_failure =
+            verdict == exit_kind::crashed ? errc::start_failed : errc::declined;
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_instance(todo& after) noexcept {
@@ -80,6 +94,8 @@ namespace coppice::detail {
     is_crashing_ = ends_for_good_ = has_heard_of_drain_ = is_at_ceiling_ = false;
     if (extras() != nullptr) extras()->stop = std::stop_source(std::nostopstate);
     set_activity(hook::resting);
+    if (!has_started_) [[unlikely]]
+        keep_start_failure(after);
     announce_end(after, after.me->verdict);
     if (is_at_ceiling) discard_mail(after, loss::overrun);
 }
@@ -87,7 +103,8 @@ namespace coppice::detail {
 // With no lock.
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::end_waits_and_fire_token(worker& me) noexcept {
-    if (waits() != nullptr) cancel_waits(&me, errc::stopping);
+    if (waits() != nullptr && cancel_waits(&me, errc::stopping, !quits_) > 0 && is_sealed())
+        note_unfinished_work(&me);
     if (extras() != nullptr) fire_stop_token();
 }
 
@@ -118,16 +135,26 @@ namespace coppice::detail {
     const time_point began = me.hook_began;
     check_deadline(after);
     me.hook_began = began;
-    if (has_crashed)
-        report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
+    if (!has_crashed) return;
+    report(after, event_kind::crashed, label(hook::stopping), me.stop_hook_verdict.text);
+    note_loss({"on_stop failed: ", me.stop_hook_verdict.text});
+}
+
+/// An actor that ends by itself may have handed those on, so then it counts only if they are
+/// dropped.
+[[COPPICE_COLD, COPPICE_NOINLINE]] inline void actor_cell::note_debts(worker& me) const noexcept {
+    const lock::hold held = hold(&me);
+    if (is_finished_ && waits()->missed_debts > 0) note_cut_short({answer_owed});
 }
 
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::destroy_instance(worker& me) noexcept {
     if (stage_ == stage::stopping && (has_failed_ || times_its_hooks_)) report_stop_hook(me);
     set_activity(hook::destructing);
+    if (waits() != nullptr && is_sealed()) note_debts(me);
     if (extras() != nullptr && extras()->tasks != nullptr) extras()->tasks->end_all();
     if (stage_ != stage::absent) vtable.destruct(*this);
-    if (waits() != nullptr) cancel_waits(&me, errc::stopping);
+    if (waits() != nullptr && cancel_waits(&me, errc::stopping) > 0 && is_sealed())
+        note_unfinished_work(&me);
 }
 
 /// It lets go of `held`. Monitors hear first, as the destructors here may be slow.
@@ -156,6 +183,7 @@ namespace coppice::detail {
     }
     if (leaves && waits() != nullptr) end_waits(&me);
     if (leaves) release_resources(&me);
+    if (leaves && own_drain() != nullptr) end_own_drain(&me);
     me.actor = this;
     if (reports && !parent->child_settled(after, *this)) return;
     if (is_watched) tell_watchers(&me, true);
@@ -174,11 +202,17 @@ namespace coppice::detail {
 /// It is suspended, and is starting or stopping. Returns whether it was due to give up that wait.
 [[COPPICE_ALWAYS_INLINE]] inline bool actor_cell::end_hooks_wait(todo& after,
                                                                  lock::hold& held) noexcept {
-    const bool abandons = stage_ == stage::stopping && is_out_of_time_;
-    if (!must_cancel_ && !abandons) return false;
+    const bool is_late = stage_ == stage::stopping && is_out_of_time_;
+    if (!must_cancel_ && !is_late) return false;
     must_cancel_ = false;
-    if (abandons)
+    const bool abandons = is_late || fail_if_sudden();
+    if (is_late) {
         report(after, event_kind::stuck, label(hook::stopping), "abandoned at the stop deadline");
+        note_loss({"on_stop was abandoned at its deadline"});
+    } else if (has_heard_of_drain_ && !waits()->resumer->done() &&
+               effort_of_handler() != effort::none) {
+        note_loss({"its handler of ", label(activity()), " was cut short"});
+    }
     let_go(after, held);
     end_waits_and_fire_token(*after.me);
     if (abandons) resume(*after.me, true);
@@ -267,6 +301,7 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     if (!order.has_work()) return box.has_line || is_paused() ? step::search : step::wait;
     if (!after.me->may_go_on()) return step::yield;
     order.pick(after.me);
+    if (waits() != nullptr) use_leave();
     return step::work_on_one;
 }
 
@@ -276,6 +311,11 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     worker& me = *after.me;
     bool stays_alert = is_sealed();
     if (waits() != nullptr || extras() != nullptr) {
+        if (!is_suspended_ && waits() != nullptr) waits()->skips_wait_for_room = false;
+        if (has_pressed_) [[unlikely]] {
+            if (has_pauses()) note_pressing(&me);
+            has_pressed_ = sorting() != nullptr;
+        }
         if (box.has_line && box.is_release_due()) return step::release;
         if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
             if (const std::optional<step> next = next_step_in_order(after, *order)) return *next;
@@ -283,10 +323,11 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
         if (is_paused() && !is_suspended_) return step::search;
         // With senders in line it keeps its thread until the tick, so that the backlog stays small.
         if (box.has_line && me.role == worker_role::pooled) me.budget = me.turn_budget;
-        stays_alert = stays_alert || is_paused() || quits_ || sorting() != nullptr;
+        stays_alert = stays_alert || has_pauses() || quits_ || sorting() != nullptr;
     }
     alert_.store(stays_alert, std::memory_order_relaxed);
     const step next = next_step_in_mail(me, may_refill);
+    if (next == step::work && !is_suspended_ && waits() != nullptr) use_leave();
     return next == step::wait && (box.has_line || is_paused()) ? step::search : next;
 }
 
@@ -296,6 +337,22 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     const std::uint32_t burst = std::exchange(me.overflow, 0);
     me.other_steps.add(burst);
     if (is_paused()) me.promote(&waits()->pauses.front()->subject(), burst);
+}
+
+/// It is sealed, and says how it stands before `next`. Returns whether it has had itself terminated
+/// instead, and has let go of the lock for that.
+[[COPPICE_NOINLINE]] inline bool actor_cell::ends_own_drain(todo& after, lock::hold& held,
+                                                            step next) noexcept {
+    const bool goes_on = next <= step::yield;
+    report_standing(standing_between_steps(goes_on));
+    if (next < step::yield || own_drain() == nullptr || !is_own_drain_over(after, goes_on))
+        return false;
+    box.check_each();
+    held.release();
+    static_cast<void>(supervisor_node::of(*parent).terminate(after, *this, nullptr));
+    after.catch_up();
+    held = hold(after.me);
+    return true;
 }
 
 /// It is alerted, or someone waits for its mailbox. Returns whether it has work, with no lock held.
@@ -312,6 +369,9 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
         const std::optional<step> in_life = live(after, held);
         me.leave_hook();
         next = in_life ? *in_life : next_step_when_running(after, may_refill);
+        if (is_sealed()) [[unlikely]] {
+            if (ends_own_drain(after, held, next)) continue;
+        }
         if (next == step::work) return true;
         if (next >= step::yield) break;
         let_go(after, held);
@@ -320,7 +380,11 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     }
     if (me.overflow > 0) hurry_receiver(me);
     rest(after, next);
-    review_idleness();
+    if (strained() != nullptr && next > step::yield && !has_left_) {
+        if (is_doubted()) review_soon(after);
+        if (box.has_line && waiting_tasks() > 0) suspect(after);
+    }
+    review_standing();
     if (next < step::search) return false;
     const bool is_last = count_held(next == step::search ? 1 : -1);
     held.release();

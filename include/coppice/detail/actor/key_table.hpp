@@ -3,6 +3,7 @@
 
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/tree_builder.hpp>
+#include <coppice/detail/supervision/restart_window.hpp>
 
 #include <array>
 #include <cstddef>
@@ -26,10 +27,12 @@ public:
         friend key_table;
 
         COPPICE_INLINE void leave_table(worker* me) noexcept final;
+        [[nodiscard]] COPPICE_INLINE restart_window* window() noexcept final;
 
         key_table& table_;
         const std::size_t hash_;
         actor_cell& child_;
+        std::unique_ptr<restart_window> window_;  // It is made at the first restart.
     };
 
     /// A look through the children whose keys have one hash.

@@ -64,6 +64,11 @@ COPPICE_INLINE thin_list<key_table::entry>& key_table::part::bucket_of(std::size
     return success;
 }
 
+COPPICE_INLINE restart_window* key_table::entry::window() noexcept {
+    if (window_ == nullptr) attempt([this] { window_ = std::make_unique<restart_window>(); });
+    return window_.get();
+}
+
 COPPICE_INLINE void key_table::entry::leave_table(worker* me) noexcept {
     part& its = table_.part_of(hash_);
     const lock::hold held = its.guard.take(child_.home.shared.locks, me);

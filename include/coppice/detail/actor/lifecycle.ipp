@@ -34,17 +34,24 @@ COPPICE_INLINE void actor_cell::wake(todo& after) noexcept {
 
 COPPICE_INLINE void actor_cell::start(todo& after) noexcept {
     if (spec.fresh_mailbox && generation_ != 0) discard_mail(after, loss::fresh_mailbox);
-    if (extras() != nullptr) extras()->early_messages = 0;
+    if (actor_extras* const mine = extras()) {
+        if (mine->taken_at_return >= 0) mine->taken_at_return += mine->early_messages;
+        mine->early_messages = 0;
+        mine->is_crash_sudden = false;
+    }
     is_finished_ = false;
     begin_start();
     is_scheduled() ? alert() : wake(after);
 }
 
-/// If a drain is stopping it, it refuses what it could not handle, and counts as idle.
+/// If a drain is stopping it, or a key leads to it, it refuses what it could not handle.
 COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pacer) noexcept {
     if (phase_ != phase::down) ends_for_good_ |= for_good;
-    if (!is_active()) return;
-    is_finished_ = for_good && pacer != nullptr && is_sealed();
+    if (for_good && (spec.is_keyed || (pacer != nullptr && is_sealed() && is_active()))) {
+        is_finished_ = true;
+        box.check_each();
+    }
+    if (!is_active()) return review_standing();
     refuses_waits_ = must_cancel_ = true;
     enter_phase(phase::stopping);
     if (is_scheduled()) {
@@ -69,6 +76,13 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
     stop(after, false, nullptr);
 }
 
+/// Short of memory, it is a crash of the other kind.
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::crash_suddenly(todo& after,
+                                                                std::string_view why) noexcept {
+    if (is_active()) attempt([&] { need_extras(after.me).is_crash_sudden = true; });
+    crash(after, why);
+}
+
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::overdue(todo& after) noexcept {
     const bool is_starting = phase_ == phase::starting;
     if (is_scheduled() && activity() != hook::resting) {
@@ -87,7 +101,7 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
     box.check_each();
     alert();
     if (of_openness) is_finished_ = false;
-    if (is_sealed()) call_drain_hook(after);
+    if (is_sealed()) hear_of_drain(after);
     if (of_openness && !is_open_ && (has_mail() || extras() != nullptr))
         discard_mail(after, loss::not_running);
     if (has_chores_ || (is_out_of_time_ && phase_ == phase::stopping)) wake(after);
@@ -96,21 +110,15 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
 /// If it is still paused, the next of its pauses has become its edge.
 COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcept {
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
+    if (wait.needs == need::room && !has_pauses()) end_spell_of_pauses();
     if (!is_scheduled() && is_suspended_ && waits()->resumer == &wait)
         return schedule(after, phase_ == phase::running ? track::ordinary : track::fast),
-               review_idleness();
+               review_standing();
     if (!is_scheduled()) reconsider(after);
     if (is_paused() && (!is_scheduled() || has_own_thread)) [[unlikely]]
         suspect(after);
 }
 
 COPPICE_INLINE void actor_cell::paused(todo& /*after*/) noexcept { alert(); }
-
-COPPICE_INLINE bool actor_cell::is_idle() const noexcept {
-    if (is_finished_ || phase_ == phase::down) return is_finished_ || !is_open_;
-    if (phase_ != phase::running || is_scheduled() || box.load() > 0) return false;
-    if (waits() != nullptr && waits()->work > 0) return false;
-    return is_suspended_ ? waits()->awaited->is_open_ended : !has_mail();
-}
 
 }  // namespace coppice::detail

@@ -5,7 +5,9 @@
 #include <coppice/detail/actor/notice.hpp>
 #include <coppice/detail/actor/request.ipp>
 #include <coppice/detail/actor/sorter.hpp>
+#include <coppice/detail/base/text.hpp>
 
+#include <string>
 #include <utility>
 
 namespace coppice::detail {
@@ -14,14 +16,15 @@ namespace coppice::detail {
 
 COPPICE_INLINE std::int64_t actor_cell::load_for(message_index type) const noexcept {
     if (const sorter* const order = sorting()) [[unlikely]]
-        return order->load_for(type);
-    return vtable.messages[type].is_urgent ? 0 : box.load();
+        return order->load_for(type) + waiting_tasks(type);
+    return (vtable.messages[type].is_urgent ? 0 : box.load()) + waiting_tasks(type);
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::is_full(const node* sender,
-                                                             message_index type) const noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::is_at_limit(
+    const node* sender, message_index type) const noexcept {
     if (sender != this || phase_ != phase::starting)
-        return box.load() >= spec.mailbox_limit && load_for(type) >= spec.mailbox_limit;
+        return box.load() + waiting_tasks() >= spec.mailbox_limit &&
+               load_for(type) >= spec.mailbox_limit;
     return extras() != nullptr && extras()->early_messages >= spec.mailbox_limit;
 }
 
@@ -56,12 +59,6 @@ COPPICE_INLINE void actor_cell::deliver(todo& after, const letter& mail) {
     return true;
 }
 
-COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
-    if (!vtable.has_drain_hook || has_heard_of_drain_ || phase_ != phase::running) return;
-    has_heard_of_drain_ = true;
-    deliver_notice(after, nullptr, vtable.message_count);
-}
-
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::reconsider(todo& after) noexcept {
     if (!is_scheduled() && phase_ != phase::down) {
         const sorter* const order = sorting();
@@ -75,23 +72,35 @@ COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
             turn_ = turn_state::idle;
         }
     }
-    review_idleness();
+    review_standing();
 }
 
 // Losses.
 
-/// An ask that has expired is no loss to a drain, as its asker knows.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::count_lost(worker* me, std::int64_t count,
-                                                                loss why, bool are_taken) noexcept {
+                                                                bool are_taken) noexcept {
     const auto change = static_cast<std::uint64_t>(count);
     home.undelivered.fetch_add(change, std::memory_order_relaxed);
     if (attempt([&] { need_extras(me); })) {
         extras()->undelivered += change;
         extras()->taken_unhandled += are_taken ? change : 0;
     }
-    if (why == loss::expired || home.drains.load(std::memory_order_relaxed) == 0) return;
-    for (parent_node* at = parent; at != nullptr; at = at->parent)
-        at->lost.fetch_add(change, std::memory_order_relaxed);
+}
+
+/// An ask that has expired is no loss to a drain, as its asker knows.
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::report_lost(
+    todo& after, message_index type, loss why, std::uint64_t count) const noexcept {
+    report(after, event_kind::undelivered, label(type), name_of(why), count);
+    if (why != loss::expired)
+        note_loss({decimal(count), " of ", label(type), " will never be handled"});
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE errc actor_cell::start_failure(worker* me,
+                                                               std::string& why) const noexcept {
+    const lock::hold held = hold(me);
+    if (extras() == nullptr || extras()->start_failure == success) return success;
+    assign(why, exit_text());
+    return extras()->start_failure;
 }
 
 /// The messages count as lost at once. Their destructors are users' code, so its own turn throws
@@ -104,7 +113,7 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     if (++box.disposals == 0) box.disposals = 1;
     if (const std::int64_t count = box.depth(); count > 0) {
         box.count_taken(count);
-        count_lost(after.me, count, why, true);
+        count_lost(after.me, count, true);
     }
     if (!discards_) discards_ = why;
     has_chores_ = true;
@@ -118,10 +127,15 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
         if (auto* const due = lost.pointer<notice>()) due->drop_letter(me);
         return;
     }
+    if (lost.lineage() == effort::echo) waits()->count_letter_taken(effort::echo);
     if (lost.kind() == mail::ask) {
         request& ask = *lost.pointer<request>();
         if (ask.claim(me, lost, false) == request::claimed::withdrawn) return;
-        ask.complete(me, why == loss::fresh_mailbox ? errc::crashed : errc::not_running, {}, 1);
+        // Whoever asks by key has asked for the start too.
+        std::string cause;
+        const errc of_start = start_failure(me, cause);
+        const errc outcome = why == loss::fresh_mailbox ? errc::crashed : errc::not_running;
+        ask.complete(me, spec.is_keyed && of_start != success ? of_start : outcome, cause, 1);
     }
     if (lost.kind() == mail::boxed) vtable.messages[lost.type].erase_box(me, lost.pointer());
 }
@@ -133,15 +147,13 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     std::uint64_t alike = 0;
     const auto report_run = [&] {
         todo after(me);
-        if (alike > 0)
-            report(after, event_kind::undelivered, label(type), name_of(why),
-                   std::exchange(alike, 0));
+        if (alike > 0) report_lost(after, type, why, std::exchange(alike, 0));
     };
     for (; next || !lost.empty(); next.reset()) {
         if (!next) lost.pop(me, next.emplace());
         if (holds_message(*next) && next->type == vtable.message_count) {
             const lock::hold held = hold(me);
-            count_lost(me, -1, why, false);
+            count_lost(me, -1, false);
         } else if (holds_message(*next)) {
             if (next->type != type) report_run();
             type = next->type;
@@ -161,14 +173,15 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     {
         todo after(me);
         const lock::hold held = hold(me);
-        if (type != vtable.message_count)
-            report(after, event_kind::undelivered, label(type), name_of(why));
+        if (type != vtable.message_count) report_lost(after, type, why);
         actor_extras& mine = *extras();
         const std::int64_t notices = waits() != nullptr ? waits()->notices_queued() : 0;
         if (mine.withdrawn_since_tidying > box.depth() + notices + 16) {
             mine.withdrawn_since_tidying = 0;
             const auto collect = [](const letter& it, void* first) {
-                if (it.kind() != mail::ask || holds_message(it)) return false;
+                // An echo is counted until the turn takes it.
+                if (it.kind() != mail::ask || holds_message(it) || it.lineage() == effort::echo)
+                    return false;
                 it.pointer<request>()->next_withdrawn =
                     std::exchange(*static_cast<request**>(first), it.pointer<request>());
                 return true;
@@ -201,9 +214,10 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     actor_extras& mine = *extras();
     const time_point now = home.now();
     const std::int64_t taken_before = std::exchange(mine.taken_at_return, box.taken());
+    const std::int64_t early = std::exchange(mine.early_messages, 0);
     const bool has_waited =
         now - std::exchange(mine.returned_at, now) >= std::chrono::milliseconds{10};
-    return taken_before < 0 || box.taken() - taken_before > mine.early_messages ||
+    return taken_before < 0 || box.taken() - taken_before > early ||
            (has_waited && order != nullptr && order->is_deferring());
 }
 

@@ -10,7 +10,8 @@ namespace coppice::detail {
 /// When it is due it puts a letter in its actor's mailbox, outside the limit. The message itself is
 /// made when that letter comes up, in the actor's own turn, since making it runs users' code.
 ///
-/// Its actor keeps it. All its members but `cancel` and `came` are for that actor's turn.
+/// Its actor keeps it. Its members are for that actor's turn, unless they say that its lock is
+/// held.
 class notice : public proxy {
 public:
     /// The first makes no message of the actor's own, and the second one of this type.
@@ -19,11 +20,19 @@ public:
         : proxy(owner, need::notice), owner_(owner), generation_(owner.generation()), type_(type) {}
 
     /// It comes after `delay`, and then every `period` unless that is zero.
-    void begin_timer(worker* me, duration delay, duration period);
+    void begin_timer(worker* me, duration delay, duration period, purpose given, bool carries_data);
 
-    /// It comes when `source` has completed, or at once if that is null. A drain waits for a source
-    /// that has a deadline, and with `is_for_task` for room too.
-    void begin_pipe(worker* me, operation* source, bool is_for_task = false);
+    /// It comes when `source` has completed, or at once if that is null.
+    void begin_pipe(worker* me, operation* source, purpose given);
+
+    /// The same, for the next step of a task.
+    void begin_step(worker* me, operation* source, effort of_task);
+
+    /// That of its handler.
+    [[nodiscard]] effort lineage() const noexcept { return lineage_; }
+
+    /// A drain does not wait for a timer that is due too late. Its actor's lock is held.
+    void excuse_if_late(drain_limits limits, time_point now) noexcept;
 
     /// It also drops the caller's reference.
     COPPICE_INLINE virtual void cancel() noexcept;
@@ -32,7 +41,7 @@ public:
     void came(todo& after) noexcept;
 
     /// Its letter has come up. Returns whether the message is still wanted.
-    [[nodiscard]] bool claim(worker& me, bool is_stale) noexcept;
+    [[nodiscard]] bool claim(worker& me, bool is_too_late) noexcept;
 
     /// Its letter is thrown away.
     void drop_letter(worker* me) noexcept;
@@ -47,8 +56,12 @@ private:
     COPPICE_INLINE void expire(worker* me) noexcept final;
 
     [[nodiscard]] bool count_begun();
+    void follow(worker* me, operation* source);
     void count_taken() const noexcept;
+    [[nodiscard]] bool is_stale() const noexcept;
+    [[nodiscard]] bool is_held_by_drain() const noexcept;
     void post(todo& after) noexcept;
+    void note_if_missed() const noexcept;
     void arm_next_tick(todo& after) noexcept;
 
     actor_cell& owner_;  // It may be gone once this is done.
@@ -56,6 +69,9 @@ private:
     time_point last_due_{};
     const std::uint32_t generation_;
     const message_index type_;
+    effort lineage_ = effort::none;
+    bool is_held_ = false;      // It is done, and a drain holds back its letter.
+    bool brings_news_ = false;  // If its source succeeds, a drain never holds it back.
     std::atomic<bool> is_cancelled_{
         false};  // Relaxed: it matters only to the canceller's own turn.
 };

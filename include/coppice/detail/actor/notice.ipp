@@ -3,6 +3,8 @@
 
 #include <coppice/detail/actor/notice.hpp>
 
+#include <utility>
+
 namespace coppice::detail {
 
 /// Returns false if its actor has failed, and so begins no more waits.
@@ -12,24 +14,56 @@ COPPICE_INLINE bool notice::count_begun() {
     return !owner_.has_failed();
 }
 
-/// One that is due at once, and is set in a start, comes before the mail that was kept.
+/// One that is due at once, and is set in a start, comes before the mail that was kept. If the seal
+/// comes after the last look here, it finds the timer itself.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void notice::begin_timer(worker* me, duration delay,
-                                                             duration period) {
-    if (delay == duration::zero() && owner_.reached() <= stage::starting)
-        return begin_pipe(me, nullptr);
+                                                             duration period, purpose given,
+                                                             bool carries_data) {
     period_ = period;
-    if (todo after(me); count_begun() && keep_by(after, owner_, delay)) return;
-    complete(me, errc::stopping);
+    if (period == duration::zero() && delay != forever) {
+        counts_as = lineage_ = owner_.effort_for(given, carries_data);
+        is_missed = lineage_ != effort::none && (carries_data || given == purpose::work);
+    }
+    if (delay == duration::zero() && owner_.reached() <= stage::starting) {
+        brings_news_ = true;
+        return follow(me, nullptr);
+    }
+    if (todo after(me); !count_begun() || !keep_by(after, owner_, delay))
+        return complete(me, errc::stopping);
+    if (!owner_.is_sealed()) [[likely]]
+        return;
+    const lock::hold held = owner_.hold(me);
+    excuse_if_late(owner_.limits_of_drain(), owner_.home.now());
+}
+
+COPPICE_INLINE void notice::excuse_if_late(drain_limits limits, time_point now) noexcept {
+    const time_point limit = is_missed ? limits.work : limits.rest;
+    if (!done() && source() == nullptr && limit != end_of_time && deadline(now) >= limit)
+        recount(effort::none);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void notice::begin_pipe(worker* me, operation* source,
-                                                            bool is_for_task) {
+                                                            purpose given) {
+    lineage_ = owner_.effort_for(given);
+    brings_news_ = source != nullptr && source->needs != need::time && source->needs != need::room;
+    if (given == purpose::housekeeping && source != nullptr)
+        source->count_as(me, owner_, effort::none);
+    follow(me, source);
+}
+
+COPPICE_INLINE void notice::begin_step(worker* me, operation* source, effort of_task) {
+    lineage_ = of_task;
+    follow(me, source);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void notice::follow(worker* me, operation* source) {
+    const bool is_open =
+        source != nullptr && (source->is_open_ended || source->needs == need::exit);
+    counts_as = is_open ? effort::none : lineage_;
     if (source == nullptr) {
         if (todo after(me); count_begun()) keep_by(after, owner_, forever);
         return complete(me, success);
     }
-    is_work = !source->is_open_ended && source->needs != need::exit &&
-              (source->needs != need::room || is_for_task);
     if (count_begun() && begin(me, owner_, *source)) return;
     complete(me, errc::stopping);
     source->complete(me, errc::stopping);
@@ -40,30 +74,49 @@ COPPICE_INLINE void notice::cancel() noexcept {
     complete(shared.this_worker(), errc::stopping, {}, 1);
 }
 
-COPPICE_INLINE void notice::came(todo& after) noexcept {
-    if (period_ == duration::zero() && !is_cancelled_.load(std::memory_order_relaxed)) post(after);
+COPPICE_INLINE bool notice::is_stale() const noexcept {
+    return generation_ != owner_.generation() || !owner_.is_active();
+}
+
+COPPICE_INLINE bool notice::is_held_by_drain() const noexcept {
+    if (!owner_.is_sealed() || lineage_ != effort::none) [[likely]]
+        return false;
+    return !(brings_news_ && status() == success) && !owner_.may_keep_house();
+}
+
+/// Housekeeping that a drain holds back is tried again, as more work may come to need it.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void notice::came(todo& after) noexcept {
+    constexpr duration interval = std::chrono::milliseconds{10};
+    if (period_ != duration::zero() || is_cancelled_.load(std::memory_order_relaxed) || is_stale())
+        return;
+    is_held_ = is_held_by_drain();
+    is_held_ ? keep_until(after, later(owner_.home.now(), interval)) : post(after);
 }
 
 /// Its own lock and its actor's are held.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void notice::post(todo& after) noexcept {
-    if (generation_ != owner_.generation() || !owner_.is_active()) return;
-    if (owner_.deliver_notice(after, this, type_)) retain_unshared();
+    ++owner_.waits()->begun(lineage_);
+    if (owner_.deliver_notice(after, this, type_)) return retain_unshared();
+    --owner_.waits()->begun(lineage_);
 }
 
 /// A periodic timer is armed again only when its tick is taken, so ticks that nobody takes cost
-/// nothing. A drain silences it.
+/// nothing. The caller has a reference to its actor.
 COPPICE_INLINE void notice::expire(worker* me) noexcept {
-    if (source() != nullptr) return proxy::expire(me);
-    if (period_ == duration::zero()) return complete(me, success);
+    if (period_ == duration::zero() && !done())
+        return source() != nullptr ? proxy::expire(me) : complete(me, success);
     hold held(*this, me);
-    if (done()) return;
     lock::hold actor = owner_.hold(me);
-    if (generation_ != owner_.generation() || !owner_.is_active()) {
+    if (done()) {
+        if (std::exchange(is_held_, false)) came(held.after);
+        return;
+    }
+    if (is_stale()) {
         actor.release();
         return finish(held, errc::stopping, {});
     }
     last_due_ = due;
-    if (owner_.is_sealed()) return arm_next_tick(held.after);
+    if (is_held_by_drain()) return arm_next_tick(held.after);
     keep_until(held.after, end_of_time);
     post(held.after);
 }
@@ -77,18 +130,25 @@ COPPICE_INLINE void notice::arm_next_tick(todo& after) noexcept {
 COPPICE_INLINE void notice::count_taken() const noexcept {
     std::atomic<std::uint32_t>& taken = owner_.waits()->notices_taken;
     taken.store(taken.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    owner_.waits()->count_letter_taken(lineage_);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void notice::note_if_missed() const noexcept {
+    if (is_missed && !is_cancelled_.load(std::memory_order_relaxed))
+        owner_.note_loss({"the ", owner_.label(type_), " of a timer will never be handled"});
 }
 
 COPPICE_INLINE void notice::drop_letter(worker* me) noexcept {
     count_taken();
+    note_if_missed();
     release(me);
 }
 
 /// With very many queued, notices that each have long been making more crash their actor.
-COPPICE_INLINE bool notice::claim(worker& me, bool is_stale) noexcept {
+COPPICE_INLINE bool notice::claim(worker& me, bool is_too_late) noexcept {
     constexpr int most_strikes = 1000;
     count_taken();
-    if (is_stale) return false;
+    if (is_too_late) return note_if_missed(), false;
     actor_waits& waits = *owner_.waits();
     const bool has_multiplied = std::exchange(waits.notices_begun, 0) > 1;
     if (waits.notices_queued() <= ceiling) {

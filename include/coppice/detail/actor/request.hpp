@@ -8,6 +8,8 @@
 
 namespace coppice::detail {
 
+inline constexpr std::string_view answer_owed = "an answer was still owed";
+
 /// An ask is a letter that points here. The message lies here too, so that an ask which ends early
 /// can give it up wherever that letter is. A forwarded ask is the same request, with a new subject
 /// and a new message.
@@ -23,7 +25,6 @@ public:
           timeout_(timeout),
           state_(what == need::reply ? state::waiting : state::returned) {
         is_open_ended = timeout == forever;
-        is_work = !is_open_ended;
     }
 
     [[nodiscard]] duration timeout() const noexcept { return timeout_; }
@@ -82,6 +83,7 @@ public:
     void drop_reply() noexcept;
 
     void look_in(worker* me) noexcept;
+    COPPICE_INLINE void expire(worker* me) noexcept final;
     COPPICE_INLINE void run(worker* me) noexcept final;
 
 private:
@@ -97,7 +99,9 @@ private:
 
     void owe(worker* me) noexcept;
     void end_debt(hold& held) noexcept;
+    void count_debt(actor_waits& debtor, int change) const noexcept;
     void review_overload(worker& me, actor_cell& actor) noexcept;
+    static void end_overload(actor_cell& actor) noexcept;
 
     letter message_;
     const duration timeout_;
@@ -106,7 +110,8 @@ private:
     bool is_deferred_ = false;  // A `reply_to` has been made, so the answer may come from anywhere.
     bool is_reply_dropped_ = false;
     bool is_owed_ = false;  // Its subject has put off the answer, and it has a reference to that.
-    std::uint8_t queued_in_ = 0;  // The `disposals` of its subject's mailbox, when it came there.
+    bool is_debt_missed_ = false;  // That answer would be a loss to a drain of its subject.
+    std::uint8_t queued_in_ = 0;   // The `disposals` of its subject's mailbox, when it came there.
     bool is_withdrawn_ = false;
     message_index flushed_type_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/actor/triage.hpp>
 #include <coppice/detail/node/operation.ipp>
+#include <coppice/detail/node/path.hpp>
 
 #include <memory>
 #include <utility>
@@ -16,6 +17,11 @@ namespace coppice::detail {
 [[COPPICE_NOINLINE]] COPPICE_INLINE errc request::begin(worker* me, const actor_cell& asked) {
     node* const asker = me != nullptr ? me->actor : nullptr;
     if (asker != nullptr && actor_cell::of(*asker).has_failed()) return errc::stopping;
+    counts_as = asker != nullptr ? actor_cell::of(*asker).lineage() : effort::work;
+    // Housekeeping's ask would be withdrawn if its asker stopped, and its message may matter.
+    if (counts_as == effort::none && needs == need::reply) counts_as = effort::errand;
+    if (is_open_ended) counts_as = effort::none;
+    is_missed = needs == need::reply && counts_as >= effort::work;
     rollback undo([this] { drop_unshared(); });
     retain_unshared();
     todo after(me);
@@ -74,11 +80,19 @@ namespace coppice::detail {
                                      : finish(held, errc::stopping, {});
 }
 
-/// Its subject is not idle until it is answered, if it has a deadline. Short of memory, it forgets
-/// its subject.
+/// The answer is work for its subject, unless only that tree's own housekeeping wants it. With no
+/// deadline it is missed, but not waited for. Short of memory, it forgets its subject.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void request::owe(worker* me) noexcept {
     if (is_owed_) return;
-    node& asked = *subject_;
+    actor_cell& asked = actor_cell::of(*subject_);
+    is_debt_missed_ = counts_as >= effort::work || &keeper_->home != &asked.home ||
+                      keeper_->parent == nullptr ||
+                      tree_number_of(*keeper_) != tree_number_of(asked);
+    if (counts_as == effort::errand) {
+        const lock::hold keeper = keeper_->hold(me);
+        recount(effort::none);
+        keeper_->review_standing();
+    }
     const lock::hold held = asked.hold(me);
     is_owed_ = attempt([&] { asked.need_waits(me); });
     if (!is_owed_) {
@@ -86,8 +100,14 @@ namespace coppice::detail {
         return;
     }
     asked.retain_held();
-    asked.waits()->work += is_open_ended ? 0 : 1;
-    ++actor_cell::of(asked).waits()->debts;
+    count_debt(*asked.waits(), 1);
+}
+
+COPPICE_INLINE void request::count_debt(actor_waits& debtor, int change) const noexcept {
+    const auto by = static_cast<std::uint32_t>(change);
+    debtor.debts += by;
+    if (is_debt_missed_) debtor.missed_debts += by;
+    if (is_debt_missed_ && !is_open_ended) debtor.begun(effort::work) += by;
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void request::count_as_owed(worker* me,
@@ -100,9 +120,8 @@ namespace coppice::detail {
     actor_cell& asked = actor_cell::of(*subject_);
     const lock::hold its = asked.hold(held.after.me);
     is_owed_ = false;
-    asked.waits()->work -= is_open_ended ? 0 : 1;
-    --asked.waits()->debts;
-    asked.review_idleness();
+    count_debt(*asked.waits(), -1);
+    asked.review_standing();
     held.release_later(asked);
 }
 
@@ -120,6 +139,8 @@ namespace coppice::detail {
         const lock::hold its = asked.hold(me);
         is_crash = asked.is_crashing_;
         if (is_crash) assign(why, asked.exit_text());
+        if (is_debt_missed_ && asked.now() == phase::stopping && !asked.is_finished_)
+            asked.note_cut_short({answer_owed});
     }
     finish(held, is_crash ? errc::crashed : errc::no_reply, why);
 }
@@ -133,7 +154,9 @@ namespace coppice::detail {
     const time_point now = actor.home.now();
     const time_point deadline = later(now, time_left(&me));
     lock::hold its = actor.hold(&me);
-    if (actor.extras()->overload->admit(now, message_.type, deadline, timeout_)) return;
+    triage& overload = *actor.extras()->overload;
+    if (overload.is_over(now)) return end_overload(actor);
+    if (overload.admit(now, message_.type, deadline, timeout_)) return;
     its.release();
     finish(held, errc::timeout, "the receiver is too far behind to answer in time");
 }
@@ -146,20 +169,32 @@ namespace coppice::detail {
     if (!is_wasted && !actor.is_overloaded_) return;
     attempt([&] {
         triage*& overload = actor.need_extras(&me).overload;
-        if (overload == nullptr) overload = std::make_unique<triage>().release();
         const time_point now = actor.home.now();
-        overload->learn(now, actor.box.slot.type);
-        if (is_wasted) overload->renew(now);
-        if (overload->is_over(now)) delete std::exchange(overload, nullptr);
-        actor.is_overloaded_ = overload != nullptr;
+        if (overload != nullptr)
+            return overload->learn(now, actor.box.slot.type, is_wasted, actor.box.depth() == 0);
+        overload = std::make_unique<triage>(now).release();
+        actor.is_overloaded_ = true;
         actor.box.check_each();
     });
 }
 
+COPPICE_INLINE void request::end_overload(actor_cell& actor) noexcept {
+    delete std::exchange(actor.extras()->overload, nullptr);
+    actor.is_overloaded_ = false;
+}
+
 // When it ends early.
 
+[[COPPICE_COLD]] COPPICE_INLINE void request::expire(worker* me) noexcept {
+    std::string why;
+    const ref<node> asked = find_subject(me);
+    if (asked && actor_cell::of(*asked).start_failure(me, why) != success)
+        attempt([&] { why.insert(0, "the receiver cannot start: "); });
+    complete(me, errc::timeout, why);
+}
+
 /// Short of memory, or in a mailbox that has been emptied, its message goes with its letter.
-COPPICE_INLINE void request::leave_subject(hold& held, errc outcome) noexcept {
+COPPICE_INLINE void request::leave_subject(hold& held, errc /*outcome*/) noexcept {
     if (is_owed_) return end_debt(held);
     if (state_ != state::waiting) return;
     worker* const me = held.after.me;
@@ -172,9 +207,7 @@ COPPICE_INLINE void request::leave_subject(hold& held, errc outcome) noexcept {
     asked.box.count_withdrawn();
     ++extras.withdrawn;
     ++extras.withdrawn_since_tidying;
-    if (message_.type != asked.vtable.message_count)
-        asked.count_lost(me, 1, outcome == errc::not_running ? loss::not_running : loss::expired,
-                         false);
+    if (message_.type != asked.vtable.message_count) asked.count_lost(me, 1, false);
     asked.retain_held();
     held.follow_up_on(asked);
 }

@@ -4,6 +4,9 @@
 #include <coppice/detail/actor/backpressure.hpp>
 #include <coppice/detail/actor/sending.hpp>
 
+#include <optional>
+#include <utility>
+
 namespace coppice::detail {
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE send_result actor_cell::reserve(worker* me, message_index type,
@@ -22,47 +25,47 @@ namespace coppice::detail {
     {
         const lock::hold held = hold(me);
         box.unreserve();
-        review_idleness();
+        review_standing();
     }
     release_senders(me);
 }
 
-/// That of `types` for which `to` has least room.
-inline message_index tightest_of(const actor_cell& to,
-                                 std::span<const message_index> types) noexcept {
-    message_index tightest = types.empty() ? to.vtable.message_count : types.front();
+/// Of `types`, the one for which `to` has least room, if it is full for any.
+inline std::optional<message_index> fullest_of(const actor_cell& to, const node* sender,
+                                               std::span<const message_index> types) noexcept {
+    if (types.empty()) types = {&to.vtable.message_count, 1};
+    std::optional<message_index> fullest;
     for (const message_index type : types) {
-        if (to.load_for(type) > to.load_for(tightest)) tightest = type;
+        if (to.is_full(sender, type) && (!fullest || to.load_for(type) > to.load_for(*fullest)))
+            fullest = type;
     }
-    return tightest;
+    return fullest;
 }
 
 COPPICE_INLINE actor_status status_of(actor_cell& actor,
                                       std::span<const message_index> types) noexcept {
-    const lock::hold held = actor.hold(actor.this_worker());
-    const std::int64_t waiting = actor.box.load();
+    worker* const me = actor.this_worker();
+    const lock::hold held = actor.hold(me);
+    const std::int64_t waiting = actor.box.load() + actor.waiting_tasks();
     const std::int64_t limit = actor.spec.mailbox_limit;
+    const bool may_be_full = waiting >= limit || actor.passes_pressure_on();
     return {
         .state = actor.state(),
         .is_ending = !actor.is_open() || actor.ends_for_good(),
-        .is_full = waiting >= limit && actor.load_for(tightest_of(actor, types)) >= limit,
+        .is_full = may_be_full && fullest_of(actor, running_actor(me), types),
         .load = static_cast<std::size_t>(waiting) + (actor.activity() != hook::resting ? 1 : 0)};
 }
 
 COPPICE_INLINE errc wait_for_room(actor_cell& asker, actor_cell& to,
                                   std::span<const message_index> types, ref<operation>& wait) {
     worker* const me = asker.this_worker();
-    ref<mailbox_wait> joined;
-    {
-        todo after(me);
-        const lock::hold held = to.hold(me);
-        if (!to.is_open()) return errc::not_running;
-        const message_index tightest = tightest_of(to, types);
-        if (!to.is_full(&asker, tightest)) return success;
-        joined = mailbox_wait::join_line(after, to, tightest, nullptr, end_of_time);
-    }
-    joined->begin(me, asker);
-    press_supervisors(me, to, asker, *joined);
+    lock::hold held = to.hold(me);
+    if (!to.is_open()) return errc::not_running;
+    const std::optional<message_index> fullest = fullest_of(to, &asker, types);
+    held.release();
+    if (!fullest) return success;
+    ref<room_wait> joined = to.join_line(me, {*fullest, &asker});
+    if (joined) begin_wait_of(me, asker, *joined);
     wait = std::move(joined);
     return success;
 }

@@ -58,10 +58,6 @@ public:
     /// Puts the letter that is to be handled next in the slot. It has work.
     virtual void pick(worker* me) noexcept = 0;
 
-    /// Whom the actor has turned to for what will end its deferral, as far as that can be told. It
-    /// takes the lock itself.
-    [[nodiscard]] virtual wait_edge likely_blocker(worker* me) noexcept = 0;
-
     // For all that it holds.
 
     virtual void give_up_all(letter_queue& into) noexcept = 0;

@@ -4,9 +4,7 @@
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/request.hpp>
 #include <coppice/detail/actor/sorter.hpp>
-#include <coppice/detail/node/wait_graph.hpp>
 
-#include <array>
 #include <memory>
 #include <span>
 
@@ -131,33 +129,6 @@ public:
         owed_turns_ -= owed_turns_ > 0 ? 1 : 0;
         if (std::exchange(box.has_first, false)) return;
         next != nullptr ? take(me, *next) : box.batch.pop(me, box.slot);
-    }
-
-    /// That is the subject of one of its pipes: by preference one that is held up itself, and
-    /// otherwise the first.
-    [[nodiscard]] wait_edge likely_blocker(worker* me) noexcept override {
-        std::array<ref<operation>, 32> sources;
-        if (const lock::hold held = owner_.hold(me); is_deferring() && owner_.box.has_line) {
-            std::size_t count = 0;
-            for (deadline_entry* each = owner_.waits()->untimed.front(); each != nullptr;
-                 each = deadline_list::after(*each)) {
-                auto& kept = static_cast<operation&>(*each);
-                operation* const source =
-                    kept.needs == need::notice ? static_cast<proxy&>(kept).source() : nullptr;
-                if (source != nullptr && source->needs <= need::end && count < sources.size())
-                    sources[count++] = source->try_retain(me);
-            }
-        }
-        ref<node> found;
-        for (const ref<operation>& source : sources) {
-            ref<node> subject = source ? source->edge(me).to : ref<node>();
-            if (!subject || subject.get() == &owner_ || subject->spec.is_supervisor) continue;
-            found = std::move(subject);
-            const actor_cell& actor = actor_cell::of(*found);
-            const lock::hold held = actor.hold(me);
-            if (actor.is_paused() || (!actor.is_scheduled() && actor.is_suspended_)) break;
-        }
-        return {.to = std::move(found), .kind = edge_kind::doubtful};
     }
 
     void give_up_all(letter_queue& into) noexcept override {

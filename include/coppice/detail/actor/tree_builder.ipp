@@ -69,8 +69,8 @@ COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
         actor_cell* const starter = running_actor(me_);
         const bool blocks = is_blocked(me_, parent_.home, 0);
         if (!blocks && starter == nullptr) return;
-        const ref<room_wait> wait = make_operation<room_wait>(me_, parent_, starter != nullptr);
-        if (!dynamic_supervisor_node::of(parent_).hold_starter(me_, *wait)) return;
+        const ref<room_wait> wait = parent_.join_line(me_, {.sender = starter, .paused = starter});
+        if (!wait) return;
         blocks ? static_cast<void>(block_on(me_, parent_, *wait, nullptr))
                : static_cast<void>(wait->begin(me_, *starter));
     });

@@ -2,7 +2,8 @@
 //
 // Served in order, each ask of a queue that is too long begins just before its deadline, and the
 // work on it is wasted. So once that has happened, the actor times its handlers, and passes over
-// the asks that have too little time left.
+// the asks that have too little time left. That ends after a second in which it has caught up, has
+// wasted nothing, and could have served all that came.
 #pragma once
 
 #include <coppice/detail/mailbox/letter.hpp>
@@ -15,9 +16,20 @@ namespace coppice::detail {
 
 class triage {
 public:
-    /// An ask has been wasted or passed over, so the overload goes on.
-    void renew(time_point now) noexcept { until_ = later(now, std::chrono::seconds{5}); }
-    [[nodiscard]] bool is_over(time_point now) const noexcept { return now > until_; }
+    explicit triage(time_point now) noexcept : period_began_(now) {}
+
+    /// A mailbox that shedding has emptied proves nothing, so what was shed counts as demand too.
+    [[nodiscard]] bool is_over(time_point now) noexcept {
+        const duration length = now - period_began_;
+        if (length < std::chrono::seconds{1}) return false;
+        const duration demand = served_ > 0 ? time_served_ / served_ * offered_ : duration{};
+        const bool is_calm = has_caught_up_ && !has_wasted_ && demand < length - length / 10;
+        period_began_ = now;
+        offered_ = 0;
+        has_caught_up_ = has_wasted_ = false;
+        if (served_ > 1) time_served_ = time_served_ / served_ * (served_ / 2), served_ /= 2;
+        return is_calm;
+    }
 
     void note_arrival(time_point deadline) noexcept {
         if (deadline > latest_deadline_) latest_deadline_ = deadline;
@@ -26,6 +38,7 @@ public:
     /// Whether to begin an ask that was given `allowed` until `deadline`.
     [[nodiscard]] bool admit(time_point now, message_index index, time_point deadline,
                              duration allowed) noexcept {
+        ++offered_;
         const duration usual = usual_[index];
         const duration almost_all = allowed - allowed / 10;
         duration needed = usual;
@@ -37,18 +50,19 @@ public:
             if (latest_deadline_ > later(now, usual + margin)) needed += margin;
         }
         // An ask that has hardly waited is always tried, which also keeps the estimate fresh.
-        if (deadline - now < smaller(needed, almost_all)) {
-            renew(now);
-            return false;
-        }
+        if (deadline - now < smaller(needed, almost_all)) return false;
         began_ = now;
         return true;
     }
 
     /// The handler of an ask has returned.
-    void learn(time_point now, message_index index) noexcept {
+    void learn(time_point now, message_index index, bool was_wasted, bool has_caught_up) noexcept {
+        has_wasted_ |= was_wasted;
+        has_caught_up_ |= has_caught_up;
         if (began_ == end_of_time) return;
         const duration took = now - std::exchange(began_, end_of_time);
+        time_served_ += took;
+        ++served_;
         duration& usual = usual_[index];
         usual = usual == duration::zero() ? took : usual + (took - usual) / 8;
         duration& longest = longest_[index];
@@ -62,9 +76,17 @@ private:
 
     std::array<duration, max_messages + 1> usual_{};
     std::array<duration, max_messages + 1> longest_{};  // Each fades slowly.
-    time_point until_{};
     time_point began_ = end_of_time;
     time_point latest_deadline_{};
+
+    time_point period_began_;
+    duration::rep offered_ = 0;
+    bool has_caught_up_ = false;
+    bool has_wasted_ = false;
+
+    // These two give the mean cost of an ask, and are halved after each period.
+    duration time_served_{};
+    duration::rep served_ = 0;
 };
 
 }  // namespace coppice::detail

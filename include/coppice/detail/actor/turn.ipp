@@ -67,7 +67,7 @@ template <class Code>
     finish_message(me, ask);
 }
 
-/// A wait with no deadline is idle, for a drain, but the ask that it serves may not be.
+/// A wait that is open-ended is housekeeping, but the ask that it serves may not be.
 inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept {
     waits()->ask_in_hand = ask;
     if (ask != nullptr && waits()->awaited->is_open_ended) [[unlikely]]
@@ -81,10 +81,12 @@ inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept
     call_handler(me, nullptr);
 }
 
-/// The slot has an ask, a notice, or a message from the actor itself.
+/// The slot has an ask, a notice, an echo, or a message from the actor itself.
 [[COPPICE_NOINLINE]] inline void actor_cell::handle_special(worker& me) noexcept {
     letter& it = box.slot;
     const bool is_stale = it.is_own() && it.generation != generation_;
+    const effort its_lineage = it.lineage();
+    if (its_lineage == effort::echo) waits()->count_letter_taken(its_lineage);
     request* ask = nullptr;
     if (it.kind() == mail::notice) {
         me.count_step();
@@ -101,6 +103,7 @@ inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept
                 ask->claim(&me, it, vtable.messages[it.type].takes_reply_to);
             if (found == request::claimed::withdrawn) return me.count_step();
             is_void = found == request::claimed::expired;
+            if (its_lineage != effort::work) it.set_lineage(its_lineage);
         }
         if (is_void) [[unlikely]]
             return pass_over(me, ask);
@@ -114,8 +117,11 @@ inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept
     auto* const due = box.slot.pointer<notice>();
     if (due == nullptr) return !is_stale;  // It is for `on_drain`.
     bool is_made = false;
+    box.slot.set_lineage(due->lineage());
     if (due->claim(me, is_stale))
         run_users_code(hook::noticing, [&] { is_made = due->make_message(me, box.slot); });
+    box.slot.set_lineage(due->lineage());
+    box.slot.mark_as_own(generation_);
     due->release(&me);
     return is_made;
 }
@@ -131,8 +137,8 @@ inline void actor_cell::suspend_message(worker& me, request* ask) const noexcept
         const lock::hold held = hold(&me);
         box.count_taken(1);
         if (type != vtable.message_count) {
-            count_lost(&me, 1, why, true);
-            report(after, event_kind::undelivered, label(type), name_of(why));
+            count_lost(&me, 1, true);
+            report_lost(after, type, why);
         }
     }
     if (ask != nullptr) ask->release(&me);

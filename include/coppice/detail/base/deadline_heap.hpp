@@ -42,6 +42,19 @@ public:
 
     void insert(deadline_entry& entry) noexcept;
 
+    /// It takes them all out and puts them back, which needs no stack.
+    template <class Visit>
+    void for_each(Visit visit) noexcept {
+        deadline_list left;
+        if (deadline_entry* const top = top_.pop_front()) left.push_front(*top);
+        while (deadline_entry* const each = left.pop_front()) {
+            while (deadline_entry* const child = each->later_ones.pop_front())
+                left.push_front(*child);
+            visit(*each);
+            insert(*each);
+        }
+    }
+
 private:
     deadline_list top_;  // It has one entry at most.
 };

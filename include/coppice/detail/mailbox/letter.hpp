@@ -1,6 +1,7 @@
 // A message on its way, with no type: a few words, and a label that says how to read them.
 #pragma once
 
+#include <coppice/detail/node/drain_books.hpp>
 #include <coppice/detail/node/worker.hpp>
 
 #include <array>
@@ -32,12 +33,13 @@ struct letter {
     static constexpr std::size_t word = sizeof(std::uint64_t);
     static constexpr std::size_t most_words = 3;
 
-    /// The bits of `form`, from the lowest: two for the kind, two for the number of words, and one
-    /// that says that the receiver sent or arranged it itself.
+    /// The bits of `form`, from the lowest: two for the kind, two for the number of words, one
+    /// that says that the receiver sent or arranged it itself, and two for its lineage.
     static constexpr std::uint8_t form_of(mail kind, std::size_t words) noexcept {
         return static_cast<std::uint8_t>(static_cast<std::size_t>(kind) | words << 2U);
     }
     static constexpr std::uint8_t own_bit = 16;
+    static constexpr unsigned lineage_bits = 96;
 
     template <class... Words>
     static letter of(mail kind, message_index type, Words... words) noexcept {
@@ -52,7 +54,21 @@ struct letter {
     [[nodiscard]] bool is_own() const noexcept { return (form & own_bit) != 0; }
 
     /// Whether it is a message from another, which needs only its handler.
-    [[nodiscard]] bool is_plain() const noexcept { return (form & (own_bit | 2U)) == 0; }
+    [[nodiscard]] bool is_plain() const noexcept {
+        return (form & (lineage_bits | own_bit | 2U)) == 0;
+    }
+
+    /// It is that of its handler. With no bits set it is work.
+    [[nodiscard]] effort lineage() const noexcept {
+        return static_cast<effort>((form & lineage_bits) >> 5U ^
+                                   static_cast<unsigned>(effort::work));
+    }
+    void set_lineage(effort to) noexcept {
+        const unsigned bits = static_cast<unsigned>(to) ^ static_cast<unsigned>(effort::work);
+        form = static_cast<std::uint8_t>((form & ~lineage_bits) | bits << 5U);
+    }
+
+    [[nodiscard]] bool carries_data() const noexcept { return bytes() > 0; }
 
     void mark_as_own(std::uint32_t of_instance) noexcept {
         form |= own_bit;

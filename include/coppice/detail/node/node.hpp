@@ -8,6 +8,7 @@
 // that takes `me` is called under none.
 #pragma once
 
+#include <coppice/detail/node/drain_books.hpp>
 #include <coppice/detail/node/kernel.hpp>
 #include <coppice/detail/node/spec.hpp>
 #include <coppice/error.hpp>
@@ -16,15 +17,19 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 
 namespace coppice::detail {
 
 class parent_node;
+class restart_window;
 class room_wait;
 class watch;
+struct doubt;
 struct drain_state;
+struct outlook;
 struct pause_tag;
 struct wait_edge;
 
@@ -55,11 +60,23 @@ constexpr std::string_view name_of(loss cause) noexcept {
     return names[static_cast<std::size_t>(cause)];
 }
 
+/// Who wants a place in a node's line, and for what.
+struct room_request {
+    std::uint8_t type = 0;         ///< That of its message, if the node is an actor.
+    const node* sender = nullptr;  ///< The actor that wants the room, if any.
+    const node* paused = nullptr;  ///< The node that the wait is to pause, if any.
+    time_point give_up_at = end_of_time;
+
+    /// Its message is for an actor that has overfilled this node, and runs all the same.
+    bool is_passed_on = false;
+};
+
 /// What a supervisor knows of one child. The supervisor's lock guards it.
 struct child_record {
     std::uint32_t restarts = 0;
     phase known = phase::down;  ///< The child may have moved on, and be about to say so.
     std::uint8_t stripe = 0;
+    std::uint8_t wave = 0;          ///< See `stop_waves`.
     bool is_dismissed : 1 = false;  ///< It is being stopped, and will not be restarted.
     bool is_awaited : 1 = false;    ///< A dynamic supervisor's stop waits until it is gone.
     bool is_settling : 1 = false;   ///< The supervisor waits to hear `child_settled`.
@@ -70,6 +87,14 @@ struct child_record {
 /// node in a timer stripe.
 struct wait_state : deadline_entry {
     explicit wait_state(node& of) noexcept : owner(of) {}
+    wait_state(const wait_state&) = delete;
+    wait_state& operator=(const wait_state&) = delete;
+    ~wait_state() { delete books.load(std::memory_order_relaxed); }
+
+    /// How many things of this effort it has begun, less those that have ended. It wraps around.
+    [[nodiscard]] std::uint32_t& begun(effort of) noexcept {
+        return under_way[static_cast<std::size_t>(of)];
+    }
 
     node& owner;
 
@@ -89,8 +114,11 @@ struct wait_state : deadline_entry {
     time_point started_at{};       ///< With backoff, this is when its last instance started.
     std::uint32_t failures = 0;    ///< With backoff, this is how many it has had in a row.
     std::uint32_t kept_so_far = 0;
-    std::uint32_t work = 0;  ///< A drain waits for so many answers that are due to it or from it.
+    std::uint32_t leave = 0;  ///< It may take so many letters in spite of its pauses.
+    std::array<std::uint32_t, efforts> under_way{};
+    std::atomic<drain_books*> books{nullptr};  ///< It owns them.
     bool is_under_review = false;
+    bool waits_in_tasks = false;  ///< It may hold up others though its mailbox is empty.
 
     /// Whether its present wait is yet to be searched for a cycle, and if so has had a review.
     enum class suspicion : std::uint8_t { none, fresh, aged } suspected = suspicion::none;
@@ -176,8 +204,28 @@ public:
         return is_sealed_.load(std::memory_order_relaxed);
     }
 
-    /// Whether it is an actor in a tree that is draining. It needs no lock.
+    /// Whether it is sealed, and a drain has to wait for it.
+    [[nodiscard]] bool holds_up_drain() const noexcept { return (standing_ & busy) != 0; }
+
+    // The drains that it is in. These need no lock, and the bodies are in drain_books.ipp.
+
+    /// Null unless it is the top of one.
+    [[nodiscard]] drain_books* own_drain() const noexcept {
+        drain_books* const books = waits() != nullptr ? waits()->books.load() : nullptr;
+        return books != nullptr && books->is_open() ? books : nullptr;
+    }
+
+    /// That of the widest, or null.
+    [[nodiscard]] const node* top_of_drain() const noexcept;
+
+    /// Whether it is below a supervisor that is draining.
     [[nodiscard]] bool is_drain_insider() const noexcept;
+
+    /// The earliest of them.
+    [[nodiscard]] drain_limits limits_of_drain(drain_limits in_none = {}) const noexcept;
+
+    /// Fails each of them, with its path and `words`.
+    void note_loss(std::initializer_list<std::string_view> words) const noexcept;
 
     // What its supervisor does to it, under both locks.
 
@@ -192,7 +240,7 @@ public:
     void set_open(todo& after, bool is_open) noexcept;
 
     /// Takes on its supervisor's drain and passed deadline, and hands them further down.
-    void inherit(todo& after, bool is_sealed, bool is_out_of_time) noexcept;
+    void inherit(todo& after, bool is_sealed, bool is_out_of_time, bool has_new_limit) noexcept;
 
     /// Ends it for ever. It is closed. It drops the tree's reference itself, once it has settled.
     void retire(todo& after) noexcept;
@@ -204,7 +252,15 @@ public:
     [[nodiscard]] bool confirm_settled() noexcept { return !(owes_report_ = has_chores_); }
 
     void set_first_start(bool is_so) noexcept { is_first_start_ = is_so; }
-    [[nodiscard]] bool holds_up_drain() const noexcept { return holds_up_drain_; }
+
+    /// Whether its stop may take time, or make work for others.
+    [[nodiscard]] virtual bool has_stop_hook() const noexcept { return true; }
+
+    /// Until when a drain that has timed out lets it handle what stop hooks have sent it.
+    [[nodiscard]] virtual time_point grace_until() const noexcept { return {}; }
+
+    /// The window of a keyed child, under its supervisor's lock. Null if memory is short.
+    [[nodiscard]] virtual restart_window* own_window() noexcept { return nullptr; }
 
     /// Counts all of an actor's mail as undelivered. It is down.
     virtual void discard_mail(todo& /*after*/, loss /*why*/) noexcept {}
@@ -217,8 +273,11 @@ public:
 
     // What anyone may do to it, under its lock.
 
-    /// Ends the instance as if it had crashed by itself.
+    /// Ends the instance as if it had crashed by itself. Its waits end with `stopping`.
     virtual void crash(todo& after, std::string_view why) noexcept = 0;
+
+    /// The same, but a coroutine is destroyed where it waits.
+    virtual void crash_suddenly(todo& after, std::string_view why) noexcept { crash(after, why); }
 
     /// Lists `one`, which only the caller knows, to complete at the event that it needs. Returns
     /// false if that is past, and then `one` has its outcome planned.
@@ -253,9 +312,10 @@ public:
 
     /// Whether whatever it begins to wait for ends at once, with `stopping`.
     [[nodiscard]] bool refuses_waits() const noexcept { return refuses_waits_; }
-    [[nodiscard]] bool is_paused() const noexcept {
+    [[nodiscard]] bool has_pauses() const noexcept {
         return waits() != nullptr && !waits()->pauses.empty();
     }
+    [[nodiscard]] bool is_paused() const noexcept { return has_pauses() && waits()->leave == 0; }
 
     /// Has it looked at by `due`. It has its wait state.
     void arm(todo& after, time_point due) noexcept {
@@ -287,20 +347,43 @@ public:
     /// A pause has been added to it.
     virtual void paused(todo& after) noexcept = 0;
 
-    /// Must follow whatever may have changed `is_idle`.
-    void review_idleness() noexcept {
+    /// Must follow whatever may have changed `standing_now`.
+    void review_standing() noexcept {
         if (is_sealed()) [[unlikely]]
-            report_idleness();
+            report_standing(standing_now());
     }
 
     // These take its lock themselves.
 
-    /// Completes what it keeps with `outcome`, but for its pauses.
-    void cancel_waits(worker* me, errc outcome) noexcept;
+    /// Completes what it keeps with `outcome`, but for its pauses. Returns how many of those are
+    /// missed, which with `is_all_work_missed` is any that are work.
+    std::uint64_t cancel_waits(worker* me, errc outcome, bool is_all_work_missed = false) noexcept;
+
+    /// A wait that is in its line, and is yet to begin; null if there is room. It may throw.
+    [[nodiscard]] virtual ref<room_wait> join_line(worker* me, const room_request& wanted);
+
+    /// What it has done so far, and what it is waiting for.
+    [[nodiscard]] virtual outlook look_at(worker* me) noexcept = 0;
+
+    /// `wait` holds it back, and closes a cycle in which `before` waits for it.
+    virtual void go_on_in_cycle(worker* /*me*/, room_wait& /*wait*/, node& /*before*/) noexcept {}
+
+    /// Someone in its line goes on all the same.
+    virtual void note_leave(worker* /*me*/, std::int64_t /*brought*/,
+                            bool /*is_in_cycle*/) noexcept {}
+
+    /// `wait`, which it keeps, has looked ahead. Returns how soon that is to look again.
+    [[nodiscard]] virtual duration bear_doubt(worker* /*me*/, room_wait& /*wait*/,
+                                              const doubt& /*seen*/) noexcept {
+        return forever;
+    }
 
     /// The first thing that must happen before it can take its next message, or finish starting or
     /// stopping.
     [[nodiscard]] virtual wait_edge blocker(worker* me) noexcept = 0;
+
+    /// Releases a pause in each cycle through it. See wait_graph.hpp.
+    virtual void search_as_fork(worker* /*me*/) noexcept {}
 
     /// Fills in how it stands, and what is particular to its kind.
     virtual void describe(worker* me, node_info& into) = 0;
@@ -338,8 +421,16 @@ protected:
     /// Has it take a turn, to see to whatever has changed.
     virtual void wake(todo& after) noexcept = 0;
 
-    /// Whether a drain may take it as finished.
-    [[nodiscard]] virtual bool is_idle() const noexcept = 0;
+    /// How it stands, if it is sealed.
+    [[nodiscard]] virtual std::uint8_t standing_now() const noexcept = 0;
+    void report_standing(std::uint8_t next) noexcept;
+
+    /// The first may throw. The second follows it, and makes this the top of a drain.
+    drain_books& need_books(worker* me);
+    void open_books(drain_limits until) const noexcept;
+
+    /// Plans the outcome of those who wait for that drain.
+    void close_books(errc failure) noexcept;
 
     /// The words of its last exit, as far as it has kept them. Short of memory, they are lost.
     [[nodiscard]] virtual std::string_view exit_text() const noexcept = 0;
@@ -352,7 +443,7 @@ protected:
     void enter_phase(phase next) noexcept {
         disarm_deadline();
         phase_ = next;
-        review_idleness();
+        review_standing();
     }
     void begin_start() noexcept {
         has_started_ = is_out_of_time_ = false;
@@ -419,15 +510,16 @@ protected:
     bool is_static_child_ = false;
     bool times_its_hooks_ = false;     // It is constant. See `actor_cell::start_clock`.
     bool is_out_of_time_ : 1 = false;  // Its stop deadline, or an ancestor's, has passed.
+    bool has_new_limit_ : 1 = false;   // A drain has begun, and those below it are yet to hear.
     bool refuses_waits_ : 1 = false;
-    bool owes_report_ : 1 = false;     // Its supervisor waits for it to settle.
-    bool holds_up_drain_ : 1 = false;  // Its supervisor counts it as sealed and busy.
+    bool owes_report_ : 1 = false;  // Its supervisor waits for it to settle.
     bool has_first_outcome_ : 1 = false;
     bool has_let_go_ : 1 = false;  // It is retired, and has released its resources.
     bool has_left_ : 1 = false;    // It is retired, and has taken its last turn.
     errc first_outcome_ = success;
-    exit_kind kept_exit_ = exit_kind::not_running;
-    std::optional<loss> discards_;  // An actor's batch is to be thrown away, for this cause.
+    exit_kind kept_exit_ : 4 = exit_kind::not_running;
+    std::uint8_t standing_ : 3 = 0;  // Its supervisor counts it so.
+    std::optional<loss> discards_;   // An actor's batch is to be thrown away, for this cause.
 
 public:
     child_record record;
@@ -440,7 +532,7 @@ private:
 
     [[nodiscard]] bool count(worker* me, int change) noexcept;
     void write_event(todo& after, const event& happened) const noexcept;
-    void report_idleness() noexcept;
+    void pass_deadline(todo& after) noexcept;
     void end_start(errc outcome, std::string_view why) noexcept;
     void plan_for_end(todo& after, const exit_reason& reason) noexcept;
     void plan_last_exit(watch& monitor) const noexcept;
@@ -475,9 +567,6 @@ public:
     /// What must happen before `child`, which is down and open, can start.
     [[nodiscard]] virtual ref<node> start_blocker(worker* me, const node& child) noexcept = 0;
 
-    /// It is paused, and starts `child` all the same, because a cycle waits for that.
-    virtual void let_start(worker* /*me*/, node& /*child*/) noexcept {}
-
     [[nodiscard]] virtual std::uint32_t restarts_of(worker* me, const node& child) noexcept {
         const lock::hold held = hold(me);
         return child.record.restarts;
@@ -489,17 +578,14 @@ public:
     /// The same as `count_held`, but it takes whichever lock it needs.
     [[nodiscard]] virtual bool count_reference(worker* me, int change) noexcept = 0;
 
-    /// Whether a drain began here. Relaxed: it is set before the locks that seal the tree.
-    std::atomic<bool> is_draining{false};
+    /// Whether any sealed node below it has this standing. A send marks its receiver before the
+    /// sender can go idle, so that is never false too early. It needs no lock.
+    [[nodiscard]] bool has_any(standing wanted) const noexcept {
+        return children_that_are[wanted / 2U] > 0;
+    }
 
-    /// How many of its children are sealed and busy, or have such below them. A send marks its
-    /// receiver before the sender can go idle, so it is never 0 too early. Sequentially consistent:
-    /// a drain reads it with no lock.
-    std::atomic<std::uint32_t> busy_children{0};
-
-    /// How many messages were lost below it during drains. Relaxed: it is read after the locks of
-    /// the stops that follow.
-    std::atomic<std::uint64_t> lost{0};
+    /// For each bit of a standing, how many children have it, or have one below them that has.
+    std::array<std::atomic<std::uint32_t>, standings> children_that_are{};
 
 protected:
     parent_node(kernel& owner, parent_node* supervisor, const child_spec& declared) noexcept

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <coppice/detail/node/node.hpp>
-#include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/room_wait.hpp>
 
 #include <utility>
 
@@ -44,21 +44,8 @@ COPPICE_INLINE node_state node::state() const noexcept {
     return phase_ == phase::starting ? node_state::starting : node_state::stopping;
 }
 
-/// The seal reaches the nodes one by one, and none of them is an outsider meanwhile.
-[[COPPICE_COLD]] COPPICE_INLINE bool node::is_drain_insider() const noexcept {
-    bool is_inside = is_sealed();
-    for (const parent_node* at = parent; !is_inside && at != nullptr; at = at->parent)
-        is_inside = at->is_draining.load(std::memory_order_relaxed);
-    return is_inside;
-}
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE void node::report_idleness() noexcept {
-    const bool holds_up = is_sealed() && !is_idle();
-    if (holds_up == holds_up_drain_) return;
-    holds_up_drain_ = holds_up;
-    for (parent_node* at = parent; at != nullptr; at = at->parent) {
-        if (holds_up ? at->busy_children++ != 0 : --at->busy_children != 0) return;
-    }
+COPPICE_INLINE ref<room_wait> node::join_line(worker* /*me*/, const room_request& /*wanted*/) {
+    return {};
 }
 
 [[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void node::write_event(
@@ -118,13 +105,16 @@ COPPICE_INLINE node_state node::state() const noexcept {
         if (!watchers_.empty()) plan_watches(need::end, success, last_exit_kind(), exit_text());
     }
     status_changed(after, true);
-    review_idleness();
+    review_standing();
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::inherit(todo& after, bool is_sealed,
-                                                       bool is_out_of_time) noexcept {
+                                                       bool is_out_of_time,
+                                                       bool has_new_limit) noexcept {
     const bool runs_out = is_out_of_time && !is_out_of_time_;
-    if (is_sealed == this->is_sealed() && !runs_out) return;
+    is_sealed = is_sealed || (!spec.is_supervisor && own_drain() != nullptr);
+    if (is_sealed == this->is_sealed() && !runs_out && !has_new_limit) return;
+    has_new_limit_ |= has_new_limit;
     is_sealed_.store(is_sealed, std::memory_order_relaxed);
     if (runs_out && phase_ == phase::stopping) {
         disarm_deadline();
@@ -132,7 +122,7 @@ COPPICE_INLINE node_state node::state() const noexcept {
     }
     is_out_of_time_ |= runs_out;
     status_changed(after, false);
-    report_idleness();
+    report_standing(is_sealed ? standing_now() : 0);
 }
 
 COPPICE_INLINE void node::retire(todo& after) noexcept {

@@ -108,10 +108,22 @@ public:
         due = later(now, due.time_since_epoch());
     }
 
+    /// When it expires, or about then. Its keeper's lock is held.
+    [[nodiscard]] time_point deadline(time_point now) const noexcept {
+        return is_young_ ? later(now, due.time_since_epoch()) : due;
+    }
+
     /// Its keeper, whose lock is held too, has had it expire, and is to do so again at `until`.
     void keep_until(todo& after, time_point until) noexcept;
 
-    /// The same, but it takes that lock itself, and ends if the keeper is stopping or gone.
+    /// See `count_as`. Its keeper's lock is held, and it is not done.
+    void recount(effort to) noexcept {
+        --keeper_->waits()->begun(counts_as);
+        ++keeper_->waits()->begun(counts_as = to);
+    }
+
+    /// The same as `keep_until`, but it takes that lock itself, and ends if the keeper is stopping
+    /// or gone.
     void expire_again(hold& held, duration delay) noexcept;
 
     // These take its lock themselves.
@@ -135,6 +147,11 @@ public:
 
     /// Its subject or, with `or_keeper`, else its keeper; null if it is done.
     [[nodiscard]] ref<node> find_subject(worker* me, bool or_keeper = false) noexcept;
+
+    [[nodiscard]] ref<node> find_keeper(worker* me) noexcept;
+
+    /// From now on it is `to` for its keeper, if that is `keeper`.
+    void count_as(worker* me, const node& keeper, effort to) noexcept;
 
     /// The node whose turns it depends on, if any.
     [[nodiscard]] wait_edge edge(worker* me) noexcept;
@@ -164,9 +181,11 @@ public:
 
     // Only its maker sets these.
     const need needs;
-    bool is_open_ended = false;  ///< It has no deadline, on purpose.
-    bool is_work = false;        ///< Its keeper is busy, for a drain, until it completes.
-    bool is_pause = false;       ///< It is a `room_wait` that holds back its keeper.
+    bool is_open_ended = false;       ///< It has no deadline, on purpose, and so is housekeeping.
+    effort counts_as = effort::none;  ///< That is what it is for its keeper, until it completes.
+    bool is_missed =
+        false;  ///< A drain fails if it ends with its keeper, even by that one's choice.
+    bool is_pause = false;  ///< It is a `room_wait` that holds back its keeper.
 
 protected:
     ~operation() {
@@ -293,53 +312,6 @@ private:
 
 /// Makes a watch, and begins it.
 ref<watch> begin_watch(node& watched, need what);
-
-struct line_tag;
-
-/// It waits in its subject's line: for room in a mailbox, or for a supervisor that is paused.
-class room_wait : public operation, public link<line_tag>, public link<pause_tag> {
-public:
-    using line = list<room_wait, line_tag>;
-
-    /// With `holds_back` its keeper is paused by it.
-    room_wait(node& full, bool holds_back) noexcept
-        : operation(full.home.shared, need::room, &full) {
-        is_pause = holds_back;
-    }
-
-    /// It is in line, and `keeper` is to see to its timer. Returns false if memory is short.
-    bool begin(worker* me, node& keeper) noexcept;
-
-    /// Completes all of `released`, which the lock of `subject` guards, and lets go of that lock.
-    static void complete_all(worker* me, node& subject, lock::hold held, line& released,
-                             errc outcome) noexcept;
-
-    /// It is a pause, and is passing to another keeper. Its own lock is held.
-    virtual void forget_sender(worker* /*me*/) noexcept {}
-
-    /// The caller holds its keeper's lock, and it is in that one's pauses.
-    [[nodiscard]] const node& subject() const noexcept { return *subject_; }
-
-    COPPICE_INLINE void expire(worker* me) noexcept override;
-    COPPICE_INLINE void break_off(worker* me, std::string_view chain, node& waiter,
-                                  node& before_waiter) noexcept override;
-
-protected:
-    /// How soon its kind wants to be looked at, and that look. It returns the same for the next.
-    [[nodiscard]] virtual duration first_look() const noexcept { return forever; }
-    [[nodiscard]] virtual duration look(worker* /*me*/) noexcept { return forever; }
-
-    [[nodiscard]] edge_kind as_edge() const noexcept override {
-        return is_pause ? edge_kind::pause : edge_kind::certain;
-    }
-
-private:
-    COPPICE_INLINE void leave_subject(hold& held, errc outcome) noexcept final;
-    void follow_up(worker* me, node& full) noexcept final { full.home.receive_visit(me, *this); }
-};
-
-/// How often an actor that waits for an event loop of another runtime sees to that loop's limits.
-inline constexpr duration visit_interval = std::chrono::milliseconds{250};
 
 /// An actor keeps one in place of an operation that it waits for and did not begin.
 class proxy : public operation {

@@ -3,6 +3,7 @@
 
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/room_wait.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 
 #include <memory>
@@ -71,7 +72,7 @@ namespace coppice::detail {
     ++references_;
     is_young_ = is_young;
     order = ++waits.kept_so_far;
-    waits.work += static_cast<std::uint32_t>(is_work);
+    ++waits.begun(counts_as);
     if (is_young) [[likely]] {
         waits.young.push_front(*this);
         keeper.review_soon(after);
@@ -105,6 +106,15 @@ namespace coppice::detail {
     finish(held, errc::stopping, {});
 }
 
+[[COPPICE_NOINLINE]] COPPICE_INLINE void operation::count_as(worker* me, const node& keeper,
+                                                             effort to) noexcept {
+    const lock::hold held = hold_plainly(me);
+    if (done() || keeper_ != &keeper) return;
+    const lock::hold its = keeper_->hold(me);
+    recount(to);
+    is_missed = is_missed && to >= effort::work;
+}
+
 [[COPPICE_COLD]] COPPICE_INLINE bool operation::pass_to(worker* me, node& heir) noexcept {
     hold held(*this, me);
     if (done()) return true;
@@ -113,6 +123,7 @@ namespace coppice::detail {
         const lock::hold keeper = keeper_->hold(me);
         if (due != end_of_time) left = due - keeper_->home.now();
         if (is_listed()) unlist(), held.drop();
+        --keeper_->waits()->begun(counts_as);
         list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));
     }
     keeper_ = nullptr;
@@ -162,7 +173,7 @@ COPPICE_INLINE duration operation::time_left(worker* me) const noexcept {
     const lock::hold keeper = keeper_->hold(held.after.me);
     done_.store(true, std::memory_order_release);
     if (is_listed()) unlist(), held.drop();
-    keeper_->waits()->work -= is_work ? 1 : 0;
+    --keeper_->waits()->begun(counts_as);
     if (is_pause) [[unlikely]]
         list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));
     keeper_->wait_ended(held.after, *this);
@@ -196,6 +207,13 @@ COPPICE_INLINE void operation::expire(worker* me) noexcept {
                                                                       bool or_keeper) noexcept {
     const hold held(*this, me);
     node* const found = done() ? nullptr : subject_ != nullptr || !or_keeper ? subject_ : keeper_;
+    if (found != nullptr) found->retain(me);
+    return ref<node>::adopt(found);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<node> operation::find_keeper(worker* me) noexcept {
+    const hold held(*this, me);
+    node* const found = done() ? nullptr : keeper_;
     if (found != nullptr) found->retain(me);
     return ref<node>::adopt(found);
 }
@@ -266,63 +284,6 @@ COPPICE_INLINE void watch::leave_subject(hold& held, errc /*outcome*/) noexcept 
     const lock::hold subject = subject_->hold(held.after.me);
     if (!thin_list<watch>::is_linked(*this)) return;
     thin_list<watch>::remove(*this);
-    held.drop();
-}
-
-// Waits for room.
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool room_wait::begin(worker* me, node& keeper) noexcept {
-    const bool visits = needs_visits_from(me, keeper.home);
-    hold held(*this, me);
-    if (done()) return true;
-    const duration first = visits && visit_interval < first_look() ? visit_interval : first_look();
-    bool is_kept = false;
-    const bool has_memory = attempt([&] { is_kept = keep_by(held.after, keeper, first); });
-    if (!is_kept) finish(held, has_memory && !is_pause ? errc::stopping : success, {});
-    return has_memory;
-}
-
-[[COPPICE_COLD]] COPPICE_INLINE void room_wait::expire(worker* me) noexcept {
-    duration next = look(me);
-    hold held(*this, me);
-    if (done() || keeper_ == nullptr) return;
-    const kernel& home = keeper_->home;
-    const bool visits =
-        subject_->home.needs_visits && &subject_->home != &home && home.keeps_real_time;
-    if (visits && visit_interval < next) next = visit_interval;
-    expire_again(held, next);
-    if (!visits || done()) return;
-    subject_->retain(me);
-    held.follow_up_on(*subject_);
-}
-
-[[COPPICE_NOINLINE]] COPPICE_INLINE void room_wait::complete_all(worker* me, node& subject,
-                                                                 lock::hold held, line& released,
-                                                                 errc outcome) noexcept {
-    while (room_wait* const first = released.pop_front()) {
-        const bool is_last = released.empty();
-        held.release();
-        first->complete(me, outcome, {}, 1);
-        if (is_last) return;
-        held = subject.hold(me);
-    }
-}
-
-/// A supervisor starts only the child that the cycle waits for. Were its pause ended, all who add
-/// children would gain a turn for each message that the receiver takes.
-[[COPPICE_COLD]] COPPICE_INLINE void room_wait::break_off(worker* me, std::string_view chain,
-                                                          node& waiter,
-                                                          node& before_waiter) noexcept {
-    if (!is_pause) return complete(me, errc::deadlock, chain);
-    if (before_waiter.parent != &waiter || before_waiter.is_static_child())
-        return complete(me, success);
-    before_waiter.parent->let_start(me, before_waiter);
-}
-
-COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexcept {
-    const lock::hold subject = subject_->hold(held.after.me);
-    if (!line::is_linked(*this)) return;
-    line::remove(*this);
     held.drop();
 }
 

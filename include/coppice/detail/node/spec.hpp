@@ -37,7 +37,8 @@ struct child_spec {
     bool fresh_mailbox = false;
     bool dedicated_thread = false;
     bool retry_first_start = false;
-    counted* (*make_key_table)() = nullptr;  ///< It is set if the children are found by key.
+    bool is_keyed = false;
+    counted* (*make_key_table)() = nullptr;  ///< It is set if it is keyed.
     backoff_spec backoff{};
     duration start_timeout = std::chrono::seconds{30};
     duration stop_timeout = std::chrono::seconds{5};

@@ -3,7 +3,7 @@
 
 #include <coppice/detail/base/attempt.hpp>
 #include <coppice/detail/node/node.hpp>
-#include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/room_wait.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 
 #include <utility>
@@ -91,8 +91,7 @@ COPPICE_INLINE time_point node::rearm(todo& after) noexcept {
     const bool is_armed = waits() != nullptr && waits()->deadline != end_of_time;
     const time_point due = is_armed ? waits()->deadline : later(began, time_limit());
     if (due == end_of_time || home.now() <= due) return;
-    disarm_deadline();
-    overdue(after);
+    pass_deadline(after);
 }
 
 // What is done to it later.
@@ -117,8 +116,7 @@ COPPICE_INLINE time_point node::rearm(todo& after) noexcept {
     }
     const bool is_late = mine.deadline <= now;
     const bool ends_backoff = is_late && phase_ == phase::down;
-    if (is_late) disarm_deadline();
-    if (is_late && !ends_backoff) overdue(after);
+    if (is_late) ends_backoff ? disarm_deadline() : pass_deadline(after);
     static_cast<void>(rearm(after));
     held.release();
     if (ends_backoff) parent->backoff_ended(after, *this);
@@ -140,7 +138,8 @@ COPPICE_INLINE bool node::review(worker* me) noexcept {
             mine.timed.insert(*young);
         }
         arm(after, mine.timed.earliest());
-        const bool is_suspect = mine.suspected != suspicion::none && turn_ != turn_state::idle;
+        const bool may_wait = turn_ != turn_state::idle || mine.waits_in_tasks;
+        const bool is_suspect = mine.suspected != suspicion::none && may_wait;
         searches = is_suspect && mine.suspected == suspicion::aged;
         mine.suspected = is_suspect && !searches ? suspicion::aged : suspicion::none;
         if (mine.suspected == suspicion::aged) join_reviews(after);
@@ -149,8 +148,10 @@ COPPICE_INLINE bool node::review(worker* me) noexcept {
     return searches;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void node::cancel_waits(worker* me, errc outcome) noexcept {
+[[COPPICE_NOINLINE]] COPPICE_INLINE std::uint64_t node::cancel_waits(
+    worker* me, errc outcome, bool is_all_work_missed) noexcept {
     wait_state& mine = *waits();
+    std::uint64_t missed = 0;
     deadline_list pauses;
     todo after(me);
     for (lock::hold held = hold(me);; held = hold(me)) {
@@ -159,12 +160,15 @@ COPPICE_INLINE bool node::review(worker* me) noexcept {
         if (next == nullptr) next = mine.timed.first();
         if (next == nullptr) {
             while (deadline_entry* const pause = pauses.pop_front()) mine.timed.insert(*pause);
-            return arm(after, mine.timed.earliest());
+            arm(after, mine.timed.earliest());
+            return missed;
         }
         next->unlist();
         auto& wait = static_cast<operation&>(*next);
         const bool is_pause = wait.is_pause;
         if (is_pause) pauses.push_front(wait);
+        const bool is_work = is_all_work_missed && wait.counts_as >= effort::work;
+        missed += !wait.done() && (wait.is_missed || is_work) ? 1 : 0;
         held.release();
         if (!is_pause) wait.complete(me, outcome, {}, 1);
     }
@@ -178,7 +182,7 @@ COPPICE_INLINE bool node::review(worker* me) noexcept {
     heir = heir->parent;
     for (spinner patience;;) {
         lock::hold held = hold(me);
-        if (!is_paused()) {
+        if (!has_pauses()) {
             waits()->poll = end_of_time;
             return leave_stripe(me);
         }
@@ -229,7 +233,7 @@ COPPICE_INLINE time_point timer_stripe::exactly_earliest(kernel& home, worker* m
     chain<wait_state> all = reviews_.take_all();
     has_reviews_.store(false, std::memory_order_relaxed);
     held.release();
-    for (cycle_search search(me); wait_state* const each = all.pop_front();) {
+    for (cycle_search search(me, true); wait_state* const each = all.pop_front();) {
         node& owner = each->owner;
         if (owner.review(me)) search.from(owner);
         owner.release(me);

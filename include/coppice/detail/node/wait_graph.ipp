@@ -11,23 +11,31 @@
 
 namespace coppice::detail {
 
-/// An operation's lock comes before a node's, so this only tries it.
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE wait_edge
 edge_of_kept(worker* me, node& keeper, operation* (*pick)(node&)) noexcept {
-    for (spinner patience;; patience.wait()) {
-        lock::hold held = keeper.hold(me);
-        operation* const picked = pick(keeper);
-        if (picked == nullptr) return {};
-        const ref<operation> wait = picked->try_retain(me);
-        held.release();
-        if (wait) return wait->edge(me);
-    }
+    const ref<operation> wait = pick_kept(me, keeper, pick);
+    return wait ? wait->edge(me) : wait_edge{};
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE wait_edge edge_of_pause(worker* me, node& paused) noexcept {
     return edge_of_kept(me, paused, [](node& it) -> operation* {
-        return it.now() == phase::running && it.is_paused() ? it.waits()->pauses.front() : nullptr;
+        if (it.now() != phase::running || !it.has_pauses()) return nullptr;
+        if (room_wait* const last = it.waits()->pauses.back(); last->blocks()) return last;
+        return it.is_paused() ? it.waits()->pauses.front() : nullptr;
     });
+}
+
+/// A chain that goes on and on may be a cycle, so wherever it is left counts as its end.
+[[COPPICE_COLD]] COPPICE_INLINE outlook outlook_beyond(worker* me, node& first) noexcept {
+    ref<node> at(first);
+    for (int left = 256;; --left) {
+        outlook seen = at->look_at(me);
+        seen.progress += scramble(reinterpret_cast<std::uintptr_t>(at.get()));
+        if (seen.is_final || left == 0) return seen;
+        wait_edge edge = at->blocker(me);
+        if (!edge.to || edge.kind == edge_kind::doubtful) return seen;
+        at = std::move(edge.to);
+    }
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void append_chain(worker* me, std::string& out, node& first) {
@@ -68,7 +76,7 @@ public:
         return is_same;
     }
 
-    /// An ask that someone else may answer is cause enough to release a pause, but no deadlock.
+    /// An ask that someone else may answer is cause to doubt a pause, but no deadlock.
     [[COPPICE_COLD]] void break_cycle(worker* me) const noexcept {
         const leg* victim = legs_.front();
         const leg* before_victim = legs_.back();
@@ -81,6 +89,12 @@ public:
             before_victim = before;
         }
         if (!victim->edge.via || (is_doubtful && victim->edge.kind != edge_kind::pause)) return;
+        if (auto* const pause =
+                is_doubtful ? static_cast<room_wait*>(victim->edge.via.get()) : nullptr;
+            pause != nullptr && !pause->blocks()) {
+            static_cast<void>(victim->from.bear_doubt(me, *pause, {standstill::in_cycle, {}, {}}));
+            return;
+        }
         std::string chain;
         if (victim->edge.kind != edge_kind::pause)
             attempt([&] { append_chain(me, chain, victim->from); });
@@ -115,12 +129,25 @@ private:
     return std::exchange(waits->last_walk, walk_) - first_walk_ < walk_ - first_walk_;
 }
 
+[[COPPICE_COLD]] COPPICE_INLINE void cycle_search::reach_fork(node& origin,
+                                                              node& fork) const noexcept {
+    if (is_review_ && &origin == &fork) return fork.search_as_fork(me_);
+    todo after(me_);
+    const lock::hold held = fork.hold(me_);
+    if (fork.waits()->suspected == wait_state::suspicion::none) fork.suspect(after);
+}
+
 /// It is Brent's algorithm: `anchor` moves up to `at` whenever `length` reaches `stride`, so the
 /// two meet only on a cycle. If the waits change meanwhile, the new one is a suspect itself.
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void cycle_search::from(node& origin) noexcept {
     worker* const me = me_;
     if (++walk_ == 1) walk_ = first_walk_ = origin.home.random(me);
-    ref<node> at = origin.blocker(me).to;
+    const auto step_from = [&](node& from) {
+        wait_edge edge = from.blocker(me);
+        if (edge.is_from_fork) reach_fork(origin, from);
+        return std::move(edge.to);
+    };
+    ref<node> at = step_from(origin);
     if (!at) return;
     ref<node> anchor(origin);
     std::uint64_t length = 1;
@@ -131,7 +158,7 @@ private:
             stride *= 2;
         }
         if (has_passed(*at)) return;
-        at = at->blocker(me).to;
+        at = step_from(*at);
         if (!at) return;
     }
     attempt([&] {

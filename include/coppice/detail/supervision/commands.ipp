@@ -76,7 +76,7 @@ COPPICE_INLINE void crash(node& victim, std::string_view why) noexcept {
     {
         todo after(me);
         const lock::hold held = victim.hold(me);
-        victim.crash(after, why);
+        victim.crash_suddenly(after, why);
     }
     victim.home.after_command(me);
 }

@@ -1,11 +1,13 @@
 // A supervisor whose children are added while it runs, and start and stop independently.
 #pragma once
 
+#include <coppice/detail/supervision/stop_waves.hpp>
 #include <coppice/detail/supervision/supervisor_node.hpp>
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace coppice::detail {
@@ -14,7 +16,8 @@ namespace coppice::detail {
 /// sweep then gets round to each.
 ///
 /// It is paused in place of children that have overfilled a mailbox. Meanwhile new children wait to
-/// start, and whoever adds them is held back in turn.
+/// start, and whoever adds them is held back in turn. So is a caller from outside the runtime that
+/// adds them faster than they can take their first turns.
 ///
 /// Once several workers use it, it has a *stripe* for each, with a lock of its own. That lists the
 /// children which the worker adds, and counts the references which the worker takes. While the
@@ -42,9 +45,9 @@ public:
     /// and adds one for the caller. A refusal changes nothing.
     [[nodiscard]] adoption adopt(todo& after, node& child, bool refuses_if_paused) noexcept;
 
-    /// `starter` completes when the children that it holds are started. Returns false if it holds
-    /// none.
-    [[nodiscard]] bool hold_starter(worker* me, room_wait& starter) noexcept;
+    /// The wait completes when it has room for more children.
+    [[nodiscard]] COPPICE_INLINE ref<room_wait> join_line(worker* me,
+                                                          const room_request& wanted) final;
 
     /// Adds a reference to each child that it has throughout, and to some that come or go
     /// meanwhile.
@@ -59,7 +62,9 @@ public:
     COPPICE_INLINE void backoff_ended(todo& after, node& child) noexcept final;
     [[nodiscard]] COPPICE_INLINE ref<node> start_blocker(worker* me,
                                                          const node& child) noexcept final;
-    COPPICE_INLINE void let_start(worker* me, node& child) noexcept final;
+    COPPICE_INLINE void go_on_in_cycle(worker* me, room_wait& wait, node& before) noexcept final;
+    [[nodiscard]] COPPICE_INLINE duration bear_doubt(worker* me, room_wait& wait,
+                                                     const doubt& seen) noexcept final;
     [[nodiscard]] COPPICE_INLINE bool count_reference(worker* me, int change) noexcept final;
     COPPICE_INLINE void look_in(worker* me, operation& wait) noexcept final;
     COPPICE_INLINE void describe(worker* me, node_info& into) final;
@@ -156,7 +161,11 @@ private:
                !child.is_retired();
     }
 
-    [[nodiscard]] errc check_adoption(const worker* me, bool refuses_if_paused) const noexcept;
+    [[nodiscard]] errc check_adoption(worker* me, bool refuses_if_paused) const noexcept;
+    [[nodiscard]] bool is_behind(worker* me) const noexcept;
+    [[nodiscard]] bool keep_pace(worker* me, node& added) noexcept;
+    [[nodiscard]] bool stop_in_turn(todo& after, node& child) noexcept;
+    [[nodiscard]] bool has_place_in_wave(todo& after, const drain_state& drain) noexcept;
     [[nodiscard]] bool visit(todo& after, node& child) noexcept;
     void remove(todo& after, node& child, const exit_reason* own_exit = nullptr) noexcept;
     void start_held_children(todo& after) noexcept;
@@ -168,6 +177,10 @@ private:
     bookmark sweep_place_;
     room_wait::line starters_;
     node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
+    node* pacesetter_ = nullptr;  // See `keep_pace`.
+    std::uint32_t added_since_pacesetter_ = 0;
+    time_point next_doubt_{};
+    std::unique_ptr<stop_waves> waves_;
     std::size_t count_ = 0;  // Of the children in stripe 0 that are neither doomed nor removed.
     std::size_t awaited_children_ = 0;
     std::size_t sweep_stripe_ = 0;

@@ -14,8 +14,9 @@ namespace coppice::detail {
 // Commands.
 
 [[COPPICE_ALWAYS_INLINE]] inline errc dynamic_supervisor_node::check_adoption(
-    const worker* me, bool refuses_if_paused) const noexcept {
-    if (refuses_if_paused && (is_paused() || first_held_ != nullptr)) return errc::full;
+    worker* me, bool refuses_if_paused) const noexcept {
+    if (refuses_if_paused && (is_paused() || first_held_ != nullptr || is_behind(me)))
+        return errc::full;
     if (!is_open_ || refuses_children_ || stops_for_good()) return errc::not_running;
     if (seals_children()) [[unlikely]] {
         const node* const asker = me != nullptr && &me->home == &home ? me->actor : nullptr;
@@ -51,7 +52,9 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
     if (seals_children()) pass_status(after, child);
     if (first_held_ == nullptr && is_paused()) first_held_ = &child;
     if (phase_ == phase::running && first_held_ == nullptr) start_child(after, child);
-    return {.is_held = first_held_ != nullptr};
+    const bool is_from_outside =
+        parent != nullptr && (after.me == nullptr || after.me->serves != &home);
+    return {.is_held = (is_from_outside && !keep_pace(after.me, child)) || first_held_ != nullptr};
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after, node& child,
@@ -102,7 +105,9 @@ COPPICE_INLINE void dynamic_supervisor_node::decide(todo& after) noexcept {
         finish_start(after);
         move_sweep(after.me, 0);
     } else if (phase_ == phase::running) {
-        is_paused() ? suspect(after) : start_held_children(after);
+        if (is_paused()) return suspect(after);
+        const bool waits = first_held_ == nullptr && !starters_.empty() && is_behind(after.me);
+        if (!waits || !look_again(after, end_of_time, true)) start_held_children(after);
     }
 }
 
@@ -112,16 +117,17 @@ COPPICE_INLINE void dynamic_supervisor_node::child_ended(todo& after, node& chil
     const bool has_failed_for_good =
         exit == exit_kind::declined || (!child.has_started() && !is_retried);
     const bool is_due = !has_failed_for_good && is_due_restart(child.spec.restart, exit.kind);
-    const holds held = hold_for(after, child.record.stripe, is_due);
+    const holds held = hold_for(after, child.record.stripe, is_due && !keys);
     child.record.known = phase::down;
     if (child.record.is_dismissed || is_doomed(child) || has_failed_for_good)
         return remove(after, child);
     if (is_due) {
-        if (charge(after, child, exit) && !child.spec.backoff.enabled()) start_child(after, child);
-        return;
+        const bool is_restarted = charge(after, child, exit);
+        if (is_restarted && !child.spec.backoff.enabled()) start_child(after, child);
+        if (is_restarted || !keys) return;
     }
-    // Mail may come for a keyed child just as it chooses to stop, until the moment that it closes.
-    if (keys && exit == exit_kind::normal) [[unlikely]] {
+    // Mail for a keyed child that has ended is for the next, until the moment that it closes.
+    if (keys && child.has_started()) [[unlikely]] {
         const lock::hold its = child.hold(after.me);
         if (child.is_wanted_again(after.me)) {
             child.record.known = phase::starting;
@@ -129,7 +135,7 @@ COPPICE_INLINE void dynamic_supervisor_node::child_ended(todo& after, node& chil
         }
         child.set_open(after, false);
     }
-    const bool ends_too = child.spec.significant && ends_with(child, count_ > 1);
+    const bool ends_too = !is_due && child.spec.significant && ends_with(child, count_ > 1);
     remove(after, child, &exit);
     if (ends_too) end_cleanly(after);
 }
@@ -141,7 +147,8 @@ COPPICE_INLINE bool dynamic_supervisor_node::child_settled(todo& after, node& ch
     if (child.record.is_settling || is_awaited) [[unlikely]] {
         count_settled(child);
         awaited_children_ -= is_awaited ? 1 : 0;
-        if (is_settled()) wake(after);
+        if (is_awaited && waves_ != nullptr) waves_->child_ended(child.record.wave, home.now());
+        if (is_settled() || (waves_ != nullptr && waves_->has_ended())) wake(after);
     }
     if (child.is_retired()) unlist(child);
     return true;
@@ -161,31 +168,80 @@ COPPICE_INLINE void dynamic_supervisor_node::rested() noexcept {
 
 // Pressure.
 
-[[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::hold_starter(
-    worker* me, room_wait& starter) noexcept {
-    const lock::hold held = hold(me);
-    if (first_held_ == nullptr) return false;
-    starter.retain_unshared();
-    starters_.push_back(starter);
+inline constexpr std::uint32_t children_per_pacesetter = 1024;
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::is_behind(
+    worker* me) const noexcept {
+    if (added_since_pacesetter_ < children_per_pacesetter || pacesetter_ == nullptr) return false;
+    const lock::hold held = pacesetter_->hold(me);
+    return pacesetter_->now() == phase::starting && pacesetter_->record.restarts == 0 &&
+           (pacesetter_->is_scheduled() || pacesetter_->spec.is_supervisor);
+}
+
+/// First turns come about in order. So if one child in so many has had its own by the time that the
+/// next such is added, few are waiting. A worker needs no such check, as it runs what it adds.
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::keep_pace(worker* me,
+                                                                            node& added) noexcept {
+    if (added_since_pacesetter_ < children_per_pacesetter) return ++added_since_pacesetter_, true;
+    if (is_behind(me)) return false;
+    pacesetter_ = &added;
+    added_since_pacesetter_ = 0;
     return true;
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<room_wait> dynamic_supervisor_node::join_line(
+    worker* me, const room_request& wanted) {
+    ref<room_wait> starter = make_operation<room_wait>(me, *this, wanted);
+    todo after(me);
+    const lock::hold held = hold(me);
+    if (first_held_ == nullptr) {
+        if (phase_ != phase::running || !is_behind(me)) return {};
+        wake(after);
+    }
+    starter->retain_unshared();
+    starters_.push_back(*starter);
+    return starter;
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::start_held_children(
     todo& after) noexcept {
     node* const first = std::exchange(first_held_, nullptr);
     if (first == nullptr && starters_.empty()) return;
+    stop_polling();
     released_.splice_back(starters_);
     if (first != nullptr)
         is_sweeping_ ? move_sweep(after.me, stripe_count()) : move_sweep(after.me, 0, first);
     wake(after);
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::let_start(worker* me,
-                                                                        node& child) noexcept {
+/// It starts only the child that the cycle waits for. Were its pause ended, all who add children
+/// would gain a turn for each message that the receiver takes.
+[[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::go_on_in_cycle(
+    worker* me, room_wait& wait, node& before) noexcept {
+    if (const ref<node> full = wait.find_subject(me)) full->note_leave(me, 0, true);
     todo after(me);
-    const holds held = hold_for(after, child.record.stripe, true);
-    if (phase_ == phase::running && is_unstarted(child)) start_child(after, child);
+    const bool is_for_child = before.parent == this;
+    const holds held = hold_for(after, is_for_child ? before.record.stripe : 0, true);
+    if (phase_ != phase::running) return;
+    if (!is_for_child) return start_held_children(after);
+    if (is_unstarted(before)) start_child(after, before);
     if (is_paused()) suspect(after);
+}
+
+/// It starts the children that it holds, at doubling intervals.
+[[COPPICE_COLD]] COPPICE_INLINE duration
+dynamic_supervisor_node::bear_doubt(worker* me, room_wait& /*wait*/, const doubt& seen) noexcept {
+    constexpr duration shortest = std::chrono::seconds{1};
+    const bool is_in_cycle = seen.cause == standstill::in_cycle;
+    if (!is_in_cycle && (!seen.is_due() || seen.lasted < shortest)) return seen.next_look;
+    todo after(me);
+    const lock::hold held = hold(me);
+    const time_point now = home.now();
+    if (now >= next_doubt_ || next_doubt_ - now > seen.lasted) {
+        if (phase_ == phase::running) start_held_children(after);
+        next_doubt_ = later(now, seen.lasted);
+    }
+    return next_doubt_ == end_of_time ? forever : next_doubt_ - now;
 }
 
 /// The actor that it is paused on may be ending, and joining that very thread.
@@ -211,6 +267,7 @@ COPPICE_INLINE void dynamic_supervisor_node::stop_children(todo& after) noexcept
         static_cast<void>(hold_stripe(after.me, index));
     last_doomed_.store(last_added_.load(std::memory_order_relaxed), std::memory_order_relaxed);
     count_ = 0;
+    waves_.reset();
     first_held_ = nullptr;
     released_.splice_back(starters_);
     move_sweep(after.me, stripe_count());
@@ -232,18 +289,46 @@ COPPICE_INLINE bool dynamic_supervisor_node::sweep(todo& after) noexcept {
         }
         if (sweep_stripe_ == 0) break;
     }
+    if (waves_ != nullptr && !std::exchange(waves_->has_counted, true)) {
+        move_sweep(after.me, stripe_count());
+        return false;
+    }
     list<bookmark>::remove(sweep_place_);
     is_sweeping_ = false;
     return true;
 }
 
-/// Its children stop together, so in a drain only one that has work makes it wait, and return
-/// false. One that is down is awaited as a child that has yet to settle, as it may be closing.
+/// Returns false if the sweep has to wait. The first sweep of a drain passes over the children that
+/// have a stop hook, and the second stops those in waves. Short of memory, all stop together.
+COPPICE_INLINE bool dynamic_supervisor_node::stop_in_turn(todo& after, node& child) noexcept {
+    const drain_state* const drain = phase_ == phase::stopping ? patient_pacer() : nullptr;
+    if (drain == nullptr || child.record.known == phase::stopping || !child.has_stop_hook() ||
+        (waves_ == nullptr && !attempt([this] { waves_ = std::make_unique<stop_waves>(); })))
+        return stop_child(after, child, true);
+    if (!waves_->has_counted) return true;
+    if (!has_place_in_wave(after, *drain) || !stop_child(after, child, true)) return false;
+    child.record.wave = waves_->add_child();
+    return true;
+}
+
+/// A wave lasts until the tree has handled what it sent.
+COPPICE_INLINE bool dynamic_supervisor_node::has_place_in_wave(todo& after,
+                                                               const drain_state& drain) noexcept {
+    if (waves_->has_place()) return true;
+    const time_point limit = drain.books.limits().work;
+    if (!waves_->has_ended() && look_again(after, waves_->stalls_at(limit), false)) return false;
+    if (!may_stop(after)) return false;
+    waves_->begin_next(home.now(), awaited_children_, limit);
+    return true;
+}
+
+/// It returns false if the sweep has to wait. A child that is down is awaited as a child that has
+/// yet to settle, as it may be closing.
 COPPICE_INLINE bool dynamic_supervisor_node::visit(todo& after, node& child) noexcept {
     if (is_doomed(child) && !child.is_retired()) {
         if (child.record.known == phase::down) {
             remove(after, child);
-        } else if (!stop_child(after, child, true)) {
+        } else if (!stop_in_turn(after, child)) {
             return false;
         }
         child.record.is_dismissed = true;

@@ -116,6 +116,7 @@ COPPICE_INLINE void dynamic_supervisor_node::unlist(node& child) noexcept {
     stripe& from = stripe_at(child.record.stripe);
     node* const next = from.children.after(child);
     if (child.record.stripe == 0 && first_held_ == &child) first_held_ = next;
+    if (child.record.stripe == 0 && pacesetter_ == &child) pacesetter_ = nullptr;
     from.bookmarks.for_each([&](bookmark& mark) {
         if (mark.next == &child) mark.next = next;
     });

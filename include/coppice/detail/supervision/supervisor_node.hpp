@@ -6,7 +6,7 @@
 // *step*: news for its own supervisor, and the *sweep* that passes a change down to its children.
 #pragma once
 
-#include <coppice/detail/node/operation.hpp>
+#include <coppice/detail/node/wait_graph.hpp>
 #include <coppice/detail/supervision/restart_rules.hpp>
 #include <coppice/detail/supervision/restart_window.hpp>
 
@@ -21,16 +21,17 @@ class supervisor_node;
 /// A drain waits for a tree to run out of work, and then paces its stop. Each supervisor that it
 /// paces has a reference to this.
 struct drain_state final : counted {
-    drain_state(supervisor_node& of, time_point until) noexcept : top(of), deadline(until) {}
+    drain_state(supervisor_node& of, drain_books& its) noexcept : top(of), books(its) {}
 
     /// It waits for no more work. The first reason stands.
     void cut_short(errc why) noexcept {
         errc none = success;
-        failure.compare_exchange_strong(none, why);
+        if (failure.compare_exchange_strong(none, why) && why != errc::timeout)
+            books.withdraw_time();
     }
 
     supervisor_node& top;
-    std::atomic<time_point> deadline;
+    drain_books& books;
     std::atomic<errc> failure{success};
 
     // The lock of `top` guards these.
@@ -47,7 +48,6 @@ public:
     COPPICE_INLINE void bear_neglect(worker* me, duration how_long) noexcept override;
 
     const time_point deadline;
-    std::uint64_t lost_before = 0;
 };
 
 class supervisor_node : public parent_node {
@@ -68,6 +68,7 @@ public:
     void paused(todo& after) noexcept final { wake(after); }
     [[nodiscard]] COPPICE_INLINE wait_edge blocker(worker* me) noexcept final;
     COPPICE_INLINE void describe(worker* me, node_info& into) override;
+    [[nodiscard]] outlook look_at(worker* /*me*/) noexcept final { return {}; }
 
     // Commands. They take its lock themselves. Each returns whether it has listed `done` with a
     // node, and otherwise has planned its outcome.
@@ -166,7 +167,7 @@ protected:
     void suspect_itself(todo& after) noexcept;
 
     /// Pays for a restart of `child`, from the window or by arming its backoff. If it cannot, the
-    /// supervisor gives up.
+    /// supervisor gives up: on a keyed child alone, and otherwise altogether.
     [[nodiscard]] bool charge(todo& after, node& child, const exit_reason& exit) noexcept;
 
     /// Whether the end of `child`, by itself and with no restart due, ends this supervisor.
@@ -195,6 +196,17 @@ protected:
     /// sent. If that is not yet, it looks again later.
     [[nodiscard]] bool may_stop(todo& after) noexcept { return !pacer_ || is_tree_quiet(after); }
 
+    /// Null unless a drain is pacing its stop, and still has time.
+    [[nodiscard]] const drain_state* patient_pacer() const noexcept {
+        return pacer_ && !is_out_of_time_ && pacer_->failure == success ? pacer_.get() : nullptr;
+    }
+
+    /// Has its step taken again by `until`, and with `is_polling` also at intervals before that.
+    /// Returns false if that time has come, or memory is short.
+    [[nodiscard]] bool look_again(todo& after, time_point until, bool is_polling) noexcept;
+
+    void stop_polling() noexcept { polls_since_ = end_of_time; }
+
     void free_waits(worker* me) const noexcept;
 
     room_wait::line released_;  // Its next step completes these.
@@ -220,8 +232,8 @@ private:
     [[nodiscard]] COPPICE_INLINE wait_state& make_waits(worker* me) final;
     COPPICE_INLINE void overdue(todo& after) noexcept final;
     COPPICE_INLINE void status_changed(todo& after, bool of_openness) noexcept final;
-    [[nodiscard]] bool is_idle() const noexcept final {
-        return phase_ == phase::running || !is_open_ || pacer_;
+    [[nodiscard]] std::uint8_t standing_now() const noexcept final {
+        return phase_ == phase::running || !is_open_ || pacer_ ? 0 : standing_with(effort::work);
     }
     [[nodiscard]] std::string_view exit_text() const noexcept final { return reason_.text; }
     [[nodiscard]] exit_kind last_exit_kind() const noexcept final { return reason_.kind; }
@@ -229,10 +241,13 @@ private:
     void end_by_itself(todo& after) noexcept;
     void begin_stop(todo& after, bool for_good) noexcept;
     [[nodiscard]] bool back_off(todo& after, node& child) noexcept;
+    void explain_giving_up(std::string& why, const node& child,
+                           const exit_reason& exit) const noexcept;
     void give_up(todo& after, node& child, const exit_reason& exit) noexcept;
+    void give_up_on_key(todo& after, node& child, const exit_reason& exit) const noexcept;
 
     [[nodiscard]] bool is_tree_quiet(todo& after) noexcept;
-    void poll_drain(todo& after, drain_state& drain) noexcept;
+    [[nodiscard]] bool has_had_its_time(todo& after, const node& child) noexcept;
     [[nodiscard]] bool tend_drain(todo& after) noexcept;
     void end_drain(todo& after) noexcept;
 

@@ -144,9 +144,9 @@ COPPICE_INLINE supervisor_node::errand supervisor_node::next_errand(todo& after)
     if (owes_news_of_start_) return owes_news_of_start_ = false, errand::report_start;
     if (owes_news_of_end_) return owes_news_of_end_ = false, errand::report_end;
     // Until its supervisor has heard of its end, it counts as idle by having a pacer.
-    if (pacer_ && phase_ == phase::down) pacer_ = {}, review_idleness();
+    if (pacer_ && phase_ == phase::down) pacer_ = {}, review_standing();
     if (drain_ && is_settled() && tend_drain(after)) return errand::request_stop;
-    if (has_chores_ && is_settled()) return has_chores_ = false, errand::settle;
+    if (has_chores_ && is_settled()) return has_chores_ = has_new_limit_ = false, errand::settle;
     return is_woken_ ? errand::again : errand::none;
 }
 
@@ -198,8 +198,9 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
     const lock::hold held = child.hold(after.me);
     const bool is_pacing = pacer_ && phase_ == phase::stopping;
     if (is_pacing && child.holds_up_drain() && child.is_active() && !child.spec.is_supervisor &&
-        !may_stop(after))
+        !has_had_its_time(after, child))
         return false;
+    stop_polling();
     child.record.known = phase::stopping;
     child.stop(after, for_good, is_pacing ? pacer_.get() : nullptr);
     return true;
@@ -208,7 +209,7 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
 [[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::pass_status(todo& after,
                                                                       node& child) noexcept {
     const lock::hold held = child.hold(after.me);
-    child.inherit(after, seals_children(), is_out_of_time_);
+    child.inherit(after, seals_children(), is_out_of_time_, has_new_limit_);
     if (is_retired_ && !child.is_retired()) child.retire(after);
     if (child.spec.is_supervisor || is_retired_) await_settling(child);
 }
@@ -246,14 +247,15 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
 [[COPPICE_ALWAYS_INLINE]] inline bool supervisor_node::charge(todo& after, node& child,
                                                               const exit_reason& exit) noexcept {
     const auto is_in_window = [&] {
+        restart_window* const window = child.spec.is_keyed ? child.own_window() : &window_;
+        if (window == nullptr || rules.max_restarts == 0) return false;
         const bool is_roomy =
-            rules.period >= std::chrono::seconds{1} && window_.size() + 100 < rules.max_restarts;
-        return rules.max_restarts > 0 &&
-               window_.admit(is_roomy ? home.rough_now(after.me) : home.now(), rules.max_restarts,
+            rules.period >= std::chrono::seconds{1} && window->size() + 100 < rules.max_restarts;
+        return window->admit(is_roomy ? home.rough_now(after.me) : home.now(), rules.max_restarts,
                              rules.period);
     };
     if (!(child.spec.backoff.enabled() ? back_off(after, child) : is_in_window())) [[unlikely]] {
-        give_up(after, child, exit);
+        child.spec.is_keyed ? give_up_on_key(after, child, exit) : give_up(after, child, exit);
         return false;
     }
     ++child.record.restarts;
@@ -280,11 +282,9 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
     return true;
 }
 
-[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::give_up(
-    todo& after, node& child, const exit_reason& exit) noexcept {
-    assign(reason_, exit_kind::gave_up);
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::explain_giving_up(
+    std::string& why, const node& child, const exit_reason& exit) const noexcept {
     attempt([&] {
-        std::string& why = reason_.text;
         why.reserve(56 + child.spec.name.size() + exit.text.size());
         if (child.spec.backoff.enabled()) {
             append(why, {decimal(child.spec.backoff.give_up_after),
@@ -297,6 +297,23 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
         }
         blame(why, child, exit);
     });
+}
+
+/// Its mail may call for another instance at once, which begins afresh.
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::give_up_on_key(
+    todo& after, node& child, const exit_reason& exit) const noexcept {
+    std::string why;
+    explain_giving_up(why, child, exit);
+    child.report(after, event_kind::gave_up, {}, why);
+    if (restart_window* const window = child.own_window()) window->clear();
+    const lock::hold held = child.hold(after.me);
+    if (child.waits() != nullptr) child.waits()->failures = 0;
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void supervisor_node::give_up(
+    todo& after, node& child, const exit_reason& exit) noexcept {
+    assign(reason_, exit_kind::gave_up);
+    explain_giving_up(reason_.text, child, exit);
     report(after, event_kind::gave_up, {}, reason_.text);
     {
         const lock::hold held = child.hold(after.me);
@@ -318,7 +335,11 @@ COPPICE_INLINE void supervisor_node::step(todo& after) noexcept {
     const bool is_down = phase_ == phase::down;
     if (!is_open_) return {};
     held.release();
-    return is_down ? wait_edge{parent->start_blocker(me, *this)} : edge_of_pause(me, *this);
+    if (is_down) return {parent->start_blocker(me, *this)};
+    // It is the last to go on in a cycle, as it can hold back less than an actor on leave can.
+    wait_edge edge = edge_of_pause(me, *this);
+    edge.pressure = -0.5;
+    return edge;
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void supervisor_node::describe(worker* me, node_info& into) {

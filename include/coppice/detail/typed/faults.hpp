@@ -34,13 +34,15 @@ struct member {
                               spec().is_supervisor ? exit_kind::gave_up : exit_kind::crashed);
     }
 
-    /// Whether enough of its restarts make its supervisor give up.
+    /// Whether enough of its restarts make its supervisor give up. Each key has a window of its
+    /// own.
     [[nodiscard]] constexpr bool is_charged() const noexcept {
-        return !spec().backoff.enabled() || spec().backoff.give_up_after != 0;
+        return !spec().is_keyed && (!spec().backoff.enabled() || spec().backoff.give_up_after != 0);
     }
 
     /// Whether its supervisor allows it even one.
     [[nodiscard]] constexpr bool gets_a_restart() const noexcept {
+        if (spec().is_keyed) return true;
         return spec().backoff.enabled() ? spec().backoff.give_up_after != 1
                                         : parent->rules.max_restarts > 0;
     }

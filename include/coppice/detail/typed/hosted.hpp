@@ -203,14 +203,24 @@ private:
         }
     }
 
+    /// From its first wait on it is a task, so that what it waits for can go on.
+    template <class Call>
+    void run_drain_hook(Call call) {
+        if constexpr (std::is_void_v<decltype(call())>) {
+            call();
+        } else {
+            run_at_once(*launch_in_background(cell_, call(), SIZE_MAX, purpose::work));
+        }
+    }
+
     /// A flush has the same entry, and needs nothing done.
     static void call_drain_hook(actor_cell& cell, request* flush) {
         if (flush != nullptr) return;
         hosted me = of(cell);
         if constexpr (drains_with<Actor, context&>) {
-            me.run_hook([&] { return me.self().on_drain(me.context_); });
+            me.run_drain_hook([&] { return me.self().on_drain(me.context_); });
         } else if constexpr (drains_with<Actor>) {
-            me.run_hook([&] { return me.self().on_drain(); });
+            me.run_drain_hook([&] { return me.self().on_drain(); });
         } else {
             enforce<!names_drain_hook<Actor>,
                     rule::on_drain_is_public_takes_an_optional_context_and_returns_void_or_a_task<

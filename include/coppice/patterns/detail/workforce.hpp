@@ -29,7 +29,7 @@ public:
               return narrowed;
           }),
           hire_([parent, given...] { return outcome_of(parent.start_child(given...)); }),
-          dismiss_([parent](const Address& member) { return parent.terminate_child(member); }) {}
+          dismiss_([parent](const Address& member) { return parent.drain_child(member); }) {}
 
     [[nodiscard]] bool is_dynamic() const noexcept { return static_cast<bool>(hire_); }
 

@@ -1,0 +1,77 @@
+// What a drain waits for, and what it knows to have been lost.
+#pragma once
+
+#include <coppice/detail/base/lock.hpp>
+#include <coppice/error.hpp>
+#include <coppice/time.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace coppice::detail {
+
+/// What something that an actor does or waits for means to a drain. Each begins with the effort of
+/// the handler that begins it, which is that handler's *lineage*.
+enum class effort : std::uint8_t {
+    none,    ///< It is housekeeping: it descends only from a start or a periodic tick.
+    errand,  ///< Housekeeping is in the middle of it. A drain waits, but lets no more begin.
+    work,    ///< A message has led to it. Housekeeping goes on meanwhile, as it may be needed.
+    echo,    ///< It is work that housekeeping has made during the drain.
+};
+inline constexpr std::size_t efforts = 4;
+
+/// How a sealed node stands, as a set of these bits. Its supervisor counts the children with each.
+enum standing : std::uint8_t { busy = 1, working = 2, echoing = 4 };
+inline constexpr std::size_t standings = 3;
+
+constexpr std::uint8_t standing_with(effort most) noexcept {
+    return static_cast<std::uint8_t>((1U << static_cast<unsigned>(most)) - 1);
+}
+
+struct drain_limits {
+    time_point work = end_of_time;  ///< It waits for no work past this.
+
+    /// Nor past this, which is never later, for a stop hook or for a timer that carries no data.
+    time_point rest = end_of_time;
+};
+
+/// The top of a drain has these, from its first drain for as long as it exists. So any node below
+/// may use them with no lock but their own, which is taken after all others.
+class drain_books {
+public:
+    /// Relaxed: it is set before the locks that seal the tree.
+    [[nodiscard]] bool is_open() const noexcept { return is_open_.load(std::memory_order_relaxed); }
+    [[nodiscard]] drain_limits limits() const noexcept {
+        return {work_limit_.load(), rest_limit_.load()};
+    }
+
+    // The lock of the top is held for the next two.
+
+    /// If they are open, this only brings the limits forward. Returns whether they were closed.
+    bool open(drain_limits until) noexcept;
+
+    /// Returns `undelivered` if anything was lost and there is no other `failure`. `why` gets the
+    /// losses.
+    [[nodiscard]] errc close(errc failure, std::string& why) noexcept;
+
+    /// Stop hooks have only their own deadlines from now on.
+    void withdraw_time() noexcept { rest_limit_ = time_point::min(); }
+
+    /// It keeps the words for the first few, and counts the rest.
+    void note_loss(std::string_view what) noexcept;
+
+private:
+    std::atomic<bool> is_open_{false};
+    std::atomic<time_point> work_limit_{end_of_time};
+    std::atomic<time_point> rest_limit_{end_of_time};
+
+    lock guard_;
+    std::string named_;
+    std::uint32_t named_count_ = 0;
+    std::uint64_t others_ = 0;
+};
+
+}  // namespace coppice::detail
