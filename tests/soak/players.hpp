@@ -1,89 +1,25 @@
-// The actors that play a generated program, and the books that they keep.
+// The actors that play a generated program.
 #pragma once
 
 #include <coppice/patterns/router.hpp>
 #include <coppice/patterns/topic.hpp>
 
-#include <array>
 #include <chrono>
 #include <utility>
 #include <vector>
 
-#include "ledger.hpp"
-#include "program.hpp"
+#include "stage.hpp"
 
 namespace soak {
 
-struct Token {
-    int hops;
-};
-struct Question {
-    using reply = int;
-    int hops;
-};
-struct Alarm : Token {
-    static constexpr bool urgent = true;
-};
-struct Referral {
-    using reply = int;
-    std::size_t to;
-    int hops;
-};
-struct Dispatch {
-    std::size_t to;
-    int hops;
-};
-struct Resume {};
 struct Outcome {};
 struct Due {
     int hops;
 };
 struct Tick {};
+struct Committed {};
 struct Feed {};
 struct Export {};
-struct Receipt {};
-struct Row {};
-
-using Seat = cp::address<Token, Alarm, Question, Referral, Row>;
-
-struct Errand;
-using Errands = cp::dynamic_supervisor<cp::child<"errand", Errand, cp::temporary>>;
-
-struct Courier;
-using Couriers = cp::dynamic_supervisor<
-    cp::child<"errand", Courier, cp::transient, cp::keyed<int>, cp::mailbox<4>>>;
-
-/// The counts of one tree.
-struct Books {
-    tally accepted, handled;  ///< Of the tokens that were sent to its players.
-    tally asks, outcomes;     ///< Of the asks that its players made.
-    tally refused_flushes;
-};
-
-/// What the players share. It is complete before the first token is sent.
-struct Stage {
-    explicit Stage(const program& to_play) : script(to_play) {}
-
-    Books& books_of(std::size_t player) { return books.at(player / players_per_tree); }
-
-    bool send(std::size_t player, int hops) {
-        return count(player, seats[player].send(Token{hops}));
-    }
-
-    bool count(std::size_t player, cp::send_result sent) {
-        if (sent) ++books_of(player).accepted;
-        return static_cast<bool>(sent);
-    }
-
-    const program& script;
-    std::vector<Seat> seats{};
-    std::vector<cp::handle<Errands>> errands{};
-    std::vector<cp::handle<Couriers>> couriers{};
-    std::vector<cp::address<Token>> routers{}, topics{};
-    cp::address<Receipt> feeder{};
-    std::array<Books, 2> books{};
-    tally fed, rows;
-};
 
 struct Errand {
     using messages = cp::messages<>;
@@ -103,8 +39,8 @@ struct Courier {
 
     void on(Dispatch order, cp::context& context) const {
         stage->send(order.to, order.hops);
-        ++books->handled;
-        context.stop();
+        stage->count_handled(order, *books);
+        context.random() % 4 == 0 ? context.fail("planned") : context.stop();
     }
 
     int key;
@@ -114,8 +50,8 @@ struct Courier {
 
 class Player {
 public:
-    using messages =
-        cp::messages<Token, Alarm, Question, Referral, Row, Outcome, Due, Tick, Resume>;
+    using messages = cp::messages<Token, Alarm, Question, Referral, Greeting, Commit, Ping, Row,
+                                  Outcome, Due, Tick, Committed, Resume>;
     static constexpr std::size_t max_tasks = 8;
 
     Player(Stage* stage, std::size_t first, std::size_t replica)
@@ -126,16 +62,17 @@ public:
 
     void on_start(cp::context& context) {
         if (part_.does == role::batches) context.every(this, std::chrono::milliseconds{50}, Tick{});
+        if (part_.does == role::limits)
+            context.every(this, std::chrono::microseconds{500}, Resume{});
+        if (part_.does == role::sinks) context.start_task(this, heartbeat(context)).value();
     }
 
     void on_stop() {
-        for (const int hops : std::exchange(batch_, {})) {
-            if (!stage_.send(part_.next, hops)) ++books_.refused_flushes;
-        }
+        if (part_.does == role::batches) books_.refused_flushes += flush();
     }
 
     cp::task<> on(Token token, cp::context& context) {
-        ++books_.handled;
+        stage_.count_handled(token, books_);
         return play(token.hops, context);
     }
 
@@ -149,14 +86,27 @@ public:
         stage_.seats[referral.to].forward(Question{referral.hops}, std::move(asker));
     }
 
-    void on(Resume, cp::context& context) { context.accept<Token, Question>(this); }
+    void on(Commit, cp::reply_to<void> asker, cp::context& context) {
+        if (committers_.empty()) context.after(this, std::chrono::microseconds{50}, Committed{});
+        committers_.push_back(std::move(asker));
+    }
+    void on(Committed) {
+        for (cp::reply_to<void>& each : std::exchange(committers_, {})) each.send();
+    }
+
+    void on(Greeting greeting) const { stage_.seats[greeting.from].send(Resume{}); }
+    void on(Resume, cp::context& context) {
+        allowance_ = 16;
+        context.accept<Token, Question>(this);
+    }
+    void on(Ping) const {}
     void on(Row) const { stage_.feeder.send(Receipt{}); }
     void on(Outcome) { ++books_.outcomes; }
-    void on(Due due) { stage_.send(part_.next, due.hops); }
-
-    void on(Tick) {
-        for (const int hops : std::exchange(batch_, {})) stage_.send(part_.next, hops);
+    void on(Due due) {
+        stage_.send(part_.next, due.hops);
+        ++books_.taken_up;
     }
+    void on(Tick) { flush(); }
 
 private:
     cp::task<> play(int hops, cp::context& context) {
@@ -170,6 +120,11 @@ private:
             ++books_.asks;
             auto answer = stage_.seats[part_.other].ask(Referral{part_.next, hops - 1}, patience());
             co_await answer;
+            ++books_.outcomes;
+        } else if (hops > 0 && part_.does == role::commits) {
+            stage_.send(part_.next, hops - 1);
+            ++books_.asks;
+            co_await stage_.seats[part_.other].ask(Commit{}, std::chrono::microseconds{500});
             ++books_.outcomes;
         } else if (hops > 0 && part_.does == role::spawns) {
             auto started = stage_.errands[tree()].start_child(&stage_, part_.next, hops - 1);
@@ -185,11 +140,30 @@ private:
                 context.pipe(this, ask(hops), [](const cp::result<int>&) { return Outcome{}; });
                 return;
             case role::delays:
+                stage_.count_put_aside(books_);
                 context.after(this, std::chrono::microseconds{context.random() % 200}, Due{hops});
                 return;
             case role::batches:
+            case role::gathers:
+                stage_.count_put_aside(books_);
                 batch_.push_back(hops);
-                if (batch_.size() == 7) on(Tick{});
+                if (part_.does == role::gathers && batch_.size() == 1)
+                    context.after(this, std::chrono::microseconds{100}, Tick{});
+                if (part_.does == role::batches && batch_.size() == 7) flush();
+                return;
+            case role::greets:
+                if (stage_.seats[part_.other].send(Greeting{number_}))
+                    context.defer<Token, Question>(this);
+                break;
+            case role::limits:
+                if (--allowance_ <= 0) context.defer<Token, Question>(this);
+                break;
+            case role::calls_back:
+                stage_.seats[part_.other]
+                    .ask(Ping{}, patience())
+                    .then([stage = &stage_, to = part_.next, hops](const cp::result<void>&) {
+                        stage->send(to, hops);
+                    });
                 return;
             case role::defers:
                 context.defer<Token, Question>(this);
@@ -197,20 +171,26 @@ private:
                              [](const cp::result<void>&) { return Resume{}; });
                 break;
             case role::hurries:
-                stage_.count(part_.next, stage_.seats[part_.next].send(Alarm{{hops}}));
+                stage_.offer(part_.next, hops,
+                             [&](Token it) { return stage_.seats[part_.next].send(Alarm{it}); });
                 return;
             case role::detaches:
-                if (context.start_task(this, see_through(hops))) return;
-                break;
+                context.start_task(this, see_through(hops)).value();
+                ++books_.asks;
+                return;
             case role::routes:
-                stage_.count(number_, stage_.routers[tree()].send(Token{hops}));
+                stage_.offer(number_, hops,
+                             [&](Token it) { return stage_.routers[tree()].send(it); });
                 return;
             case role::publishes:
-                stage_.count(number_, stage_.topics[tree()].send(Token{hops}));
+                stage_.offer(number_, hops,
+                             [&](Token it) { return stage_.topics[tree()].send(it); });
                 return;
             case role::keys:
-                stage_.count(number_, cp::child_for(stage_.couriers[tree()], hops, &stage_, &books_)
-                                          .send(Dispatch{part_.next, hops}));
+                stage_.offer(number_, hops, [&](Token it) {
+                    return cp::child_for(stage_.couriers[tree()], hops, &stage_, &books_)
+                        .send(Dispatch{it, part_.next});
+                });
                 return;
             case role::forks:
                 stage_.send(part_.other, hops);
@@ -230,9 +210,24 @@ private:
     }
 
     cp::task<> see_through(int hops) {
-        auto answer = ask(hops);
+        auto answer = stage_.seats[part_.next].ask(Question{hops}, patience());
         co_await answer;
         ++books_.outcomes;
+    }
+
+    cp::task<> heartbeat(cp::context& context) const {
+        while (co_await context.sleep(std::chrono::milliseconds{10}))
+            stage_.seats[number_].send(Ping{});
+    }
+
+    /// Returns how many were refused.
+    std::uint64_t flush() {
+        std::uint64_t refused = 0;
+        for (const int hops : std::exchange(batch_, {})) {
+            refused += stage_.send(part_.next, hops) ? 0 : 1;
+            ++books_.taken_up;
+        }
+        return refused;
     }
 
     [[nodiscard]] std::chrono::microseconds patience() const {
@@ -245,16 +240,40 @@ private:
     const part& part_;
     Books& books_;
     std::vector<int> batch_;
+    std::vector<cp::reply_to<void>> committers_;
+    int allowance_ = 16;
 };
 
-/// It sends one token in each handler, so that only a pause holds it back.
+/// It sends one token at a time, so that only backpressure holds it back.
 struct Feeder {
-    using messages = cp::messages<Feed, Export, Receipt>;
+    using messages = cp::messages<Feed, Export, Receipt, Ping>;
 
     void on(Feed, cp::context& context) {
-        stage->send(stage->script.entry, stage->script.hops);
-        ++stage->fed;
-        if (stage->fed < program::tokens) context.self(this).send(Feed{});
+        if (stage->script.fed == feed::by_callbacks) return call_back(stage, context.self(this));
+        if (stage->script.fed == feed::by_task)
+            return void(context.start_task(this, feed_all(context)));
+        if (feed_one(*stage)) context.self(this).send(Feed{});
+    }
+    void on(Ping) const {}
+
+    /// Returns whether there are more.
+    static bool feed_one(Stage& stage) {
+        stage.send(stage.script.entry, stage.script.hops);
+        ++stage.fed;
+        return stage.fed < program::tokens;
+    }
+
+    cp::task<> feed_all(cp::context& context) const {
+        const cp::address<Token> entry = stage->seats[stage->script.entry];
+        do {
+            co_await context.room(entry);
+        } while (feed_one(*stage));
+    }
+
+    static void call_back(Stage* stage, const cp::address<Ping>& pacer) {
+        pacer.ask(Ping{}, cp::forever).then([=](const cp::result<void>& paced) {
+            if (paced && feed_one(*stage)) call_back(stage, pacer);
+        });
     }
 
     cp::task<> on(Export, cp::context& context) const {

@@ -14,22 +14,30 @@ namespace soak {
 /// What a player does with each token.
 enum class role : std::uint8_t {
     forwards,
-    forks,      ///< It sends the token on to two players.
-    asks,       ///< It awaits an ask of the next player.
-    pipes,      ///< It asks, and pipes the outcome to itself.
-    spawns,     ///< It starts a child, which sends the token on and ends.
-    delays,     ///< It sends the token on when a timer fires.
-    batches,    ///< It flushes when its batch is full, on a periodic tick, and in its stop hook.
-    crashes,    ///< It forwards, and now and then crashes afterwards.
-    defers,     ///< It forwards, and then defers its mail for a moment.
-    hurries,    ///< It sends the token on as an urgent message.
-    detaches,   ///< It starts a background task, which awaits an ask of the next player.
-    refers,     ///< It awaits an ask of the other player, who forwards that to the next.
-    routes,     ///< It sends the token to its tree's router.
-    keys,       ///< It sends the token to a keyed child, which sends it on and stops.
-    publishes,  ///< It sends the token to its tree's topic.
-    sinks,      ///< It sleeps, and sends nothing.
+    forks,       ///< It sends the token on to two players.
+    asks,        ///< It awaits an ask of the next player.
+    pipes,       ///< It asks, and pipes the outcome to itself.
+    spawns,      ///< It starts a child, which sends the token on and ends.
+    delays,      ///< It sends the token on when a timer fires.
+    batches,     ///< It flushes when its batch is full, on a periodic tick, and in its stop hook.
+    gathers,     ///< It flushes only on a timer that carries no data.
+    crashes,     ///< It forwards, and now and then crashes afterwards.
+    defers,      ///< It forwards, and then defers its mail for a moment.
+    greets,      ///< It forwards, and then defers its mail until the other answers a plain send.
+    limits,      ///< It forwards a few tokens for each periodic tick, and defers the rest.
+    hurries,     ///< It sends the token on as an urgent message.
+    detaches,    ///< It starts a background task, which awaits an ask of the next player.
+    refers,      ///< It awaits an ask of the other player, who forwards that to the next.
+    commits,     ///< It forwards, and then awaits an ask that the other puts off for a moment.
+    calls_back,  ///< It asks the other, and a callback sends the token on.
+    routes,      ///< It sends the token to its tree's router.
+    keys,        ///< It sends the token to a keyed child, which sends it on, and stops or crashes.
+    publishes,   ///< It sends the token to its tree's topic.
+    sinks,       ///< It sleeps, and sends nothing.
 };
+
+/// How the tokens come in.
+enum class feed : std::uint8_t { by_handlers, by_task, by_callbacks };
 
 enum class ending : std::uint8_t { drain_at_rest, drain, stop, destructor };
 
@@ -38,10 +46,6 @@ inline constexpr std::size_t first_routed = 6;
 inline constexpr std::size_t subscriber = 3;
 
 struct part {
-    [[nodiscard]] bool has_two_ways() const {
-        return does == role::forks || does == role::routes || does == role::refers;
-    }
-
     role does = role::sinks;
     std::size_t next = 0;
     std::size_t other = 0;
@@ -73,11 +77,22 @@ struct program {
             const std::size_t first = at - place;
             const std::size_t first_of_next = parts[at].next - parts[at].next % players_per_tree;
             if (does == role::refers) parts[at].other = first_of_next + chance() % cast;
+            // A drain would refuse the answer from another tree.
+            if (does == role::greets) parts[at].other = first + chance() % cast;
             if (does == role::routes)
                 parts[at] = {does, first + first_routed, first + first_routed + 1};
             if (does == role::publishes) parts[at].next = first + subscriber;
         }
+        // One who awaits the player that greets it would be in a deadlock of the program's own.
+        for (part& each : parts) {
+            const role of_other = parts[each.other].does;
+            if (each.does == role::greets && (of_other == role::asks || of_other == role::refers))
+                each.does = role::defers;
+            // An answer that is put off would be lost in a crash, and rightly fail a drain.
+            if (each.does == role::commits && of_other == role::crashes) each.does = role::forwards;
+        }
         entry = anyone();
+        fed = static_cast<feed>(chance() % 3);
         hops = 1 + static_cast<int>(chance() % 4);
         ends_by = static_cast<ending>(chance() % 4);
         tokens_before_end = ends_by == ending::drain_at_rest ? tokens : chance() % tokens;
@@ -86,53 +101,26 @@ struct program {
         if (is_endless) entry %= players_per_tree;
     }
 
-    /// Only the ceiling bounds a cycle with an await in it, one that urgent messages feed, or a
-    /// player that sends itself what it defers: each must go on taking mail, wherever that goes.
-    /// And while virtual time stands still, the timers of a cycle can take in every token.
-    [[nodiscard]] bool has_cycle_that_grows() const {
-        for (std::size_t at = 0; at < parts.size(); ++at) {
-            if (!leads(entry, at, hops)) continue;
-            const part& its = parts[at];
-            const bool awaits = its.does == role::asks || its.does == role::refers ||
-                                (its.does == role::spawns && !its.is_hasty);
-            if (its.does == role::defers && its.next == at) return true;
-            if (its.does == role::delays && is_in_cycle(at)) return true;
-            if (its.does == role::hurries && is_in_cycle(its.next)) return true;
-            if (awaits && leads(its.next, at, hops)) return true;
-            if (its.does == role::refers && leads(its.other, at, hops)) return true;
-        }
-        return false;
-    }
-
-    [[nodiscard]] bool is_in_cycle(std::size_t at) const {
-        const part& its = parts[at];
-        return its.does != role::sinks &&
-               (leads(its.next, at, hops) || (its.has_two_ways() && leads(its.other, at, hops)));
-    }
-
-    /// Whether a token that is sent to `from` can come to `to` in at most `steps`.
-    [[nodiscard]] bool leads(std::size_t from, std::size_t to, int steps) const {
-        const part& its = parts[from];
-        if (from == to || steps == 0 || its.does == role::sinks) return from == to;
-        return leads(its.next, to, steps - 1) ||
-               (its.has_two_ways() && leads(its.other, to, steps - 1));
-    }
-
     /// For the report of a failure.
     [[nodiscard]] std::string describe() const {
-        constexpr std::array<std::string_view, 16> verbs{
-            "forwards", "forks",   "asks",     "pipes",  "spawns", "delays", "batches",   "crashes",
-            "defers",   "hurries", "detaches", "refers", "routes", "keys",   "publishes", "sinks"};
+        constexpr std::array<std::string_view, 21> verbs{
+            "forwards", "forks",   "asks",       "pipes",  "spawns", "delays",    "batches",
+            "gathers",  "crashes", "defers",     "greets", "limits", "hurries",   "detaches",
+            "refers",   "commits", "calls back", "routes", "keys",   "publishes", "sinks"};
+        constexpr std::array<std::string_view, 3> feeds{" by handlers", " by a task",
+                                                        " by callbacks"};
         constexpr std::array<std::string_view, 4> endings{"a drain at rest", "a drain", "a stop",
                                                           "the destructor"};
         std::string text = "the program of seed " + std::to_string(seed) + " feeds player " +
-                           std::to_string(entry) + (is_endless ? " without end" : "") +
-                           ", and ends by ";
+                           std::to_string(entry) + (is_endless ? " without end" : "");
+        text.append(feeds.at(static_cast<std::size_t>(fed)));
+        text.append(" for ").append(std::to_string(hops)).append(" hops, and ends by ");
         text.append(endings.at(static_cast<std::size_t>(ends_by))).append(":");
         for (std::size_t at = 0; at < parts.size(); ++at) {
             text.append(" ").append(std::to_string(at)).append(" ");
             text.append(verbs.at(static_cast<std::size_t>(parts[at].does)));
-            text.append(" to ").append(std::to_string(parts[at].next)).append(";");
+            text.append(" to ").append(std::to_string(parts[at].next));
+            text.append(" or ").append(std::to_string(parts[at].other)).append(";");
         }
         return text;
     }
@@ -143,12 +131,14 @@ struct program {
     std::size_t trees = 1;  ///< Each has a runtime of its own.
     std::vector<part> parts;
     std::size_t entry = 0;  ///< The feeder sends to this player.
-    int hops = 1;           ///< Each token is passed on so many times.
+    feed fed = feed::by_handlers;
+    int hops = 1;  ///< Each token is passed on so many times.
     bool is_slow_at_last_hop = false;
     ending ends_by = ending::stop;
     std::uint64_t tokens_before_end = 0;
 
-    /// One handler of the feeder first sends rows for ever, and is sent a receipt for each.
+    /// One handler of the feeder first sends rows for ever, and is sent a receipt for each. That is
+    /// the only program that may reach the ceiling.
     bool is_endless = false;
 };
 

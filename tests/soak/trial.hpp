@@ -18,10 +18,7 @@ namespace soak {
 /// The runtimes of a program, in virtual time.
 class Simulated {
 public:
-    static constexpr cp::duration patience = std::chrono::seconds{1};
-
-    /// A wait runs only its own simulation, so a drain cannot count on the other's help.
-    static constexpr bool runs_side_by_side = false;
+    static constexpr cp::duration patience = std::chrono::seconds{10};
 
     cp::basic_runtime& add(std::uint64_t seed) {
         return *all_.emplace_back(std::make_unique<cp::simulation>(
@@ -34,10 +31,11 @@ public:
             for (const auto& each : all_) has_moved |= each->step();
         }
         if (has_moved) return;
-        for (const auto& each : all_) each->advance(std::chrono::microseconds{200});
+        for (const auto& each : all_) each->advance(std::chrono::microseconds{100});
     }
 
     [[nodiscard]] cp::time_point now() const { return all_.front()->now(); }
+    void end() { all_.clear(); }
 
 private:
     std::vector<std::unique_ptr<cp::simulation>> all_;
@@ -47,7 +45,6 @@ private:
 class Pooled {
 public:
     static constexpr cp::duration patience = std::chrono::seconds{10};
-    static constexpr bool runs_side_by_side = true;
 
     explicit Pooled(cp::runtime_options options) : options_(std::move(options)) {}
 
@@ -57,6 +54,7 @@ public:
 
     static void go_on() { std::this_thread::sleep_for(std::chrono::microseconds{500}); }
     [[nodiscard]] static cp::time_point now() { return std::chrono::steady_clock::now(); }
+    void end() { all_.clear(); }
 
 private:
     cp::runtime_options options_;
@@ -79,20 +77,25 @@ public:
         const auto is_due_to_end = [&] {
             return stage_.fed >= script_.tokens_before_end && (!must_rest || is_at_rest());
         };
-        if (!watch_until(is_due_to_end, script_.has_cycle_that_grows() ? ceiling : usual_bound))
-            return;
+        if (!watch_until(is_due_to_end, usual_bound)) return;
+        std::array<bool, 2> is_drained{};
         for (std::size_t tree = 0; tree < script_.trees; ++tree) {
             if (script_.ends_by == ending::stop) {
                 expect(trees_[tree].stop().has_value(), "every stop ends");
             } else if (script_.ends_by != ending::destructor) {
-                drain(tree);
+                is_drained.at(tree) = drain(tree);
             }
+        }
+        runtimes_.end();
+        expect(stage_.duplicates == 0, "no message is handled twice");
+        for (std::size_t tree = 0; tree < script_.trees; ++tree) {
+            if (is_drained.at(tree)) audit(stage_.books.at(tree));
         }
     }
 
 private:
-    /// No limit is above 32, and the rest is slack: bursts, forks, outboxes and released pauses.
-    static constexpr std::uint64_t usual_bound = 600;
+    /// No limit is above 32, and the rest is slack: forks, and mail that leave has moved.
+    static constexpr std::uint64_t usual_bound = 300;
     static constexpr std::uint64_t ceiling = 1'100'000;
 
     void plant(std::size_t first) {
@@ -134,24 +137,30 @@ private:
             if (std::exchange(work, work_done()) != work_done()) moved_at = runtimes_.now();
             const char* const law = bound == ceiling ? "no cycle takes the process's memory"
                                                      : "mailboxes and children are bounded";
-            if (!expect(deepest() <= bound, law)) return false;
+            const std::uint64_t put_aside =
+                stage_.most_put_aside * static_cast<unsigned>(script_.hops);
+            if (!expect(deepest() <= bound + put_aside, law)) return false;
             if (!expect(runtimes_.now() - moved_at < Runtimes::patience, "work goes on"))
                 return false;
         }
         return true;
     }
 
-    void drain(std::size_t tree) {
-        const Books& books = stage_.books.at(tree);
-        const cp::result<void> drained = trees_[tree].drain(Runtimes::patience * 2);
-        if (!drained) {
-            const bool lacks_help = script_.trees > 1 && !Runtimes::runs_side_by_side;
-            expect(lacks_help && drained == cp::errc::timeout, "a drain of finite work succeeds");
-            return;
-        }
-        // A sender on another thread counts a token a moment after it is accepted.
-        expect(books.handled >= books.accepted, "a drain that succeeds has lost no message");
-        expect(books.outcomes == books.asks, "a drain that succeeds has waited for each ask");
+    /// The other tree runs meanwhile, as this one's work may need it.
+    bool drain(std::size_t tree) {
+        cp::pending<void> draining = trees_[tree].request_drain(std::chrono::minutes{10});
+        if (!watch_until([&] { return draining.ready(); }, usual_bound)) return false;
+        const cp::result<void> drained = draining.get();
+        if (!drained) std::fprintf(stderr, "%s\n", drained.error().message().c_str());
+        return expect(drained.has_value(), "a drain of finite work succeeds");
+    }
+
+    void audit(const Books& books) {
+        expect(books.handled == books.accepted(), "a drain that succeeds has lost no message");
+        expect(books.outcomes == books.asks,
+               "a drain that succeeds has waited for each ask and task");
+        expect(books.taken_up == books.put_aside,
+               "a drain that succeeds has waited for each timer");
         expect(books.refused_flushes == 0, "a stop hook reaches the actors declared before it");
     }
 
@@ -162,7 +171,7 @@ private:
 
     [[nodiscard]] bool is_at_rest() const {
         return std::ranges::all_of(stage_.books, [](const Books& each) {
-            return each.accepted == each.handled && each.asks == each.outcomes;
+            return each.accepted() == each.handled && each.asks == each.outcomes;
         });
     }
 

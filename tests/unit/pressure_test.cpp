@@ -176,6 +176,44 @@ TEST_CASE("a doubt that is mistaken lets in only a message for each doubling of 
     CHECK(total_depth(tree) < 60);
 }
 
+/// It makes pages of rows for ever, and is told of each row that is written.
+struct Pager {
+    using messages = cp::messages<Next, Done>;
+    void on_start(cp::context& context) const { context.self(this).send(Next{}); }
+    void on(Next, cp::context& context) const {
+        for (int row = 0; row < 100; ++row) limiter.send(Row{});
+        on_start(context);
+    }
+    void on(Done) const {}
+    cp::address<Row> limiter;
+};
+
+struct Limiter {
+    using messages = cp::messages<Row, Next>;
+    void on_start(cp::context& context) { context.every(this, period, Next{}); }
+    void on(Next, cp::context& context) { context.accept<Row>(this); }
+    void on(Row, cp::context& context) {
+        context.defer<Row>(this);
+        pager.send(Done{});
+    }
+    cp::address<Done> pager;
+    cp::duration period;
+};
+
+TEST_CASE("news from a receiver that needs no help soon gives no more leave") {
+    using Tree = cp::supervisor<small<"limiter", Limiter>, cp::child<"pager", Pager>>;
+    for (const cp::duration period : {100us, 1000us, 3100us, 100'000us, 7'000'000us}) {
+        cp::simulation sim{{.observer = nullptr}};
+        const auto tree = sim.start<Tree>(cp::args<"limiter">(cp::address_of<"pager">, period),
+                                          cp::args<"pager">(cp::address_of<"limiter">))
+                              .value();
+        std::size_t most = 0;
+        for (int tick = 0; tick < 4000; ++tick, sim.advance(period))
+            most = std::max(most, tree.find<"limiter">().status().load);
+        CHECK(most < 2000);
+    }
+}
+
 TEST_CASE("a handler that joins a thread which is waiting for its mailbox gets on") {
     pooled<cp::supervisor<kid<"a", cp::mailbox<2>>>> test(2);
     const puppet a = test.at<"a">();
@@ -226,6 +264,21 @@ TEST_CASE("a chain of callbacks keeps to the pace of the actor that it sends to"
         test.sim.advance(1s);
         CHECK(test.info("sink").handled == 1000);
     }
+}
+
+TEST_CASE("an actor whose callbacks overfill a mailbox is paused") {
+    simulated<cp::supervisor<kid<"source">, kid<"sink", cp::mailbox<8>>, kid<"a">>> test;
+    test.at<"sink">().send(Await{world::sleep(1s)});
+    for (int number = 1; number <= 100; ++number, test.sim.run()) {
+        test.at<"a">().send(Do{[&test, number](Puppet&, cp::context&) {
+            test.at<"source">().ask(Echo{number}).then([&test](const cp::result<int>& echo) {
+                test.at<"sink">().send(Note{*echo});
+            });
+        }});
+    }
+    CHECK(test.info("sink").mailbox_depth == 9);
+    test.sim.advance(1s);
+    CHECK(test.notes("sink").size() == 100);
 }
 
 TEST_CASE("a callback that waits for room is still called when its runtime ends") {

@@ -112,14 +112,16 @@ public:
     /// starts.
     [[nodiscard]] bool is_at_limit(const node* sender, message_index type) const noexcept;
     [[nodiscard]] bool is_full(const node* sender, message_index type) const noexcept {
-        return is_at_limit(sender, type) || pause_to_pass_on(sender, type) != nullptr;
+        return is_at_limit(sender, type) || is_closed_to(sender, type);
     }
 
-    /// How many of its tasks wait for others to end: all, or those that count against this type.
+    /// How many of its tasks wait for others to end.
     [[nodiscard]] std::int64_t waiting_tasks() const noexcept {
         return strained() != nullptr ? strained()->tasks.size : 0;
     }
-    [[nodiscard]] std::int64_t waiting_tasks(message_index type) const noexcept;
+
+    /// What handlers of this type have left for the actor to do, beside its own type's mail.
+    [[nodiscard]] std::int64_t backlog_for(message_index type) const noexcept;
 
     /// Puts a letter where it belongs, and schedules the actor if it can run. It may throw, and
     /// then has done nothing.
@@ -153,8 +155,15 @@ public:
     [[nodiscard]] COPPICE_INLINE ref<room_wait> join_line(worker* me,
                                                           const room_request& wanted) override;
 
+    /// The same, in the line of the node whose pressure it passes on.
+    [[nodiscard]] ref<room_wait> join_line_beyond(worker* me, const room_request& wanted);
+
     /// Has it wait as `wanted` says, if `full` has no room. The caller holds no lock.
     void pause_for(worker* me, node& full, const room_request& wanted) noexcept;
+
+    /// A callback that one of its handlers set has sent past the limit of `full`. No lock is held.
+    void pause_for_callback(worker* me, actor_cell& full, message_index type,
+                            message_index of_handler) noexcept;
 
     /// The line in which a sender of this type waits.
     [[nodiscard]] room_wait::line& line_for(message_index type) const noexcept;
@@ -163,8 +172,11 @@ public:
     void add_waiting_task(worker* me);
     void remove_waiting_task(worker* me) noexcept;
 
+    /// The handler in hand has led to too many of this type in its own mailbox.
+    void note_own_overflow(worker* me, message_index type) noexcept;
+
     /// A sender has leave, and may bring so much of its own mail. It takes its lock itself.
-    COPPICE_INLINE void note_leave(worker* me, std::int64_t brought,
+    COPPICE_INLINE void note_leave(worker* me, const room_wait& of, std::int64_t brought,
                                    bool is_in_cycle) noexcept override;
 
     /// Returns whether a cycle has grown the mailbox to the ceiling, and then `crash_at_ceiling` is
@@ -186,9 +198,20 @@ public:
     [[nodiscard]] room_wait* pause_to_pass_on(const node* sender,
                                               message_index type) const noexcept;
 
+    /// Whether that makes it full. It does not for a sender that has had leave itself, as the leave
+    /// is for that send.
+    [[nodiscard]] bool is_closed_to(const node* sender, message_index type) const noexcept {
+        return pause_to_pass_on(sender, type) != nullptr &&
+               (sender == nullptr || !static_cast<const actor_cell*>(sender)->passes_pressure_on());
+    }
+
     /// These take its lock themselves.
     [[nodiscard]] bool has_pause_on(worker* me, const node* full) const noexcept;
     void end_pauses_on(worker* me, const node& full) noexcept;
+    [[nodiscard]] std::int64_t depth(worker* me) noexcept override {
+        const lock::hold held = hold(me);
+        return box.depth();
+    }
     [[nodiscard]] COPPICE_INLINE outlook look_at(worker* me) noexcept override;
     COPPICE_INLINE void go_on_in_cycle(worker* me, room_wait& wait, node& before) noexcept override;
     [[nodiscard]] COPPICE_INLINE duration bear_doubt(worker* me, room_wait& wait,
@@ -264,6 +287,9 @@ public:
         alert();
     }
 
+    /// The running handler has added to a pause.
+    void note_press() noexcept { has_pressed_ = true; }
+
     [[nodiscard]] stage reached() const noexcept { return stage_; }
     [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
 
@@ -275,6 +301,11 @@ public:
         return alert_.load(std::memory_order_relaxed);
     }
     void alert() noexcept { alert_.store(true, std::memory_order_relaxed); }
+
+    [[nodiscard]] std::uint8_t type_in_hand() const noexcept override {
+        const activity_index doing = activity();
+        return doing <= max_messages ? static_cast<message_index>(doing) : vtable.message_count;
+    }
 
     /// Any thread may read it. Relaxed: every value that it ever has is a valid label.
     [[nodiscard]] activity_index activity() const noexcept {
@@ -336,6 +367,7 @@ private:
     COPPICE_INLINE void keep_exit_text(worker* me, std::string_view text) noexcept override;
     COPPICE_INLINE void reviewed(worker* me) noexcept override;
 
+    [[nodiscard]] bool has_own_limit(message_index type) const noexcept;
     [[nodiscard]] bool needs_admission(const worker* me, terms how) const noexcept;
     [[nodiscard]] bool extend_last_pause(worker* me, terms how) noexcept;
     actor_extras& add_extras(worker* me);
@@ -348,15 +380,16 @@ private:
         return box.has_first || !box.batch.empty() || !box.queue.empty();
     }
 
-    // Its pauses. The first two take its lock themselves.
+    // Its pauses. The first three take its lock themselves.
+    [[nodiscard]] std::int64_t depth_ahead(worker* me, room_wait& wait) noexcept;
     void take_leave(worker* me, room_wait& wait, bool is_in_cycle) noexcept;
     void review_doubt(worker* me) noexcept;
     strain& need_strain(worker* me);
     void note_pressing(worker* me) noexcept;
     void use_leave() const noexcept;
     void end_spell_of_pauses() const noexcept;
-    [[nodiscard]] bool has_letter(const type_set& not_of) const noexcept;
-    [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t depth) noexcept;
+    [[nodiscard]] bool has_letter(const type_set& not_of, bool not_own = false) const noexcept;
+    [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t ahead) noexcept;
     [[nodiscard]] bool is_doubted() const noexcept {
         return strained() != nullptr && strained()->spell.is_doubted;
     }

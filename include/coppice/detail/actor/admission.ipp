@@ -27,10 +27,11 @@ public:
 
     /// Returns once the message may come in, or with why it may not.
     [[nodiscard]] errc wait_for_turn() {
-        for (;; has_waited_ = true) {
+        // It may wait once for this mailbox, and once for the pressure that is passed on.
+        for (bool may_wait = true;; has_waited_ = true) {
             if (const errc refusal = check(); refusal != success) return refusal;
-            if (has_waited_ || !must_wait()) return success;
-            if (const errc outcome = wait_for_room(); outcome != success) return outcome;
+            if (!may_wait || !must_wait()) return success;
+            if (const errc outcome = wait_for_room(may_wait); outcome != success) return outcome;
         }
     }
 
@@ -98,11 +99,11 @@ private:
         const worker* const me = after_.me;
         if ((me != nullptr && me->role != worker_role::dedicated) || sender_ == &to_) return false;
         const std::int64_t too_many = excess() - (ask_ != nullptr ? slack_for_asks : 0);
-        if (too_many < 0 && to_.pause_to_pass_on(sender_, type_) == nullptr) return false;
+        if ((too_many < 0 || has_waited_) && !to_.is_closed_to(sender_, type_)) return false;
         return is_blocked(me, to_.home, too_many > 0 ? too_many : 0);
     }
 
-    [[COPPICE_NOINLINE, COPPICE_COLD]] errc wait_for_room() {
+    [[COPPICE_NOINLINE, COPPICE_COLD]] errc wait_for_room(bool& may_wait_again) {
         if (const errc verdict = to_.verdict_on_waiting_thread(); verdict != success)
             return verdict;
         if (sender_ != nullptr && sender_->has_failed()) return errc::stopping;
@@ -111,6 +112,8 @@ private:
         const errc outcome = wait ? block_on(after_.me, to_, *wait, stop_) : success;
         // That another actor has ended, or is ending, is no refusal by this one.
         const bool is_refusal = wait && !(wait->is_passed_on && outcome == errc::not_running);
+        may_wait_again = wait && !has_waited_ && !wait->is_passed_on && !wait->was_let_in() &&
+                         !(sender_ != nullptr && sender_->passes_pressure_on());
         wait = {};
         held_ = to_.hold(after_.me);
         return is_refusal ? outcome : success;
@@ -178,23 +181,28 @@ private:
 
     send_result press_back() noexcept {
         actor_extras* const extras = to_.extras();
-        if (to_.box.depth() == limit_ + 1 && extras != nullptr)
+        if (to_.box.depth() == limit_ + 1 && extras != nullptr) {
             extras->reported_depth = extras->depth_at_release = extras->largest_burst =
                 extras->brought = 0;
+            if (to_.strained() != nullptr) to_.strained()->overflow = {};
+        }
         const std::int64_t too_many = excess();
         if (has_waited_) return {};
-        if (too_many <= 0) return pass_pressure_on();
+        const room_wait* const cause = to_.pause_to_pass_on(sender_, type_);
+        const node* const beyond = cause != nullptr ? &cause->subject() : nullptr;
+        if (too_many <= 0) return pass_pressure_on(beyond);
         if (sender_ != nullptr) {
             sender_->has_pressed_ = true;
             if (sender_ == &to_) {
                 to_.has_overfilled_itself_ = true;
                 to_.alert();
+                to_.note_own_overflow(after_.me, type_);
                 to_.note_overrun(after_);
                 return {};
             }
             if (&sender_->home == &to_.home || to_.home.pauses_guest(too_many)) {
                 if (!extend_pause()) begin_pause();
-                return {};
+                return pass_pressure_on(beyond);
             }
         } else if (is_blocked(after_.me, to_.home, too_many - 1)) {
             return {};
@@ -203,16 +211,19 @@ private:
         return hold_callbacks();
     }
 
-    send_result pass_pressure_on() noexcept {
-        const room_wait* const cause = to_.pause_to_pass_on(sender_, type_);
-        if (cause == nullptr || how_.refuses_if_full) return {};
+    /// `beyond` is the node that the receiver has overfilled, or null if that is nothing to this
+    /// send.
+    send_result pass_pressure_on(const node* beyond) noexcept {
+        if (beyond == nullptr) return {};
         if (sender_ == nullptr)
             return is_blocked(after_.me, to_.home, 0) ? send_result() : hold_callbacks();
-        const node* const full = &cause->subject();
-        held_.release();
+        if (held_) held_.release();
         sender_->has_pressed_ = true;
-        if (!sender_->has_pause_on(after_.me, full))
-            sender_->pause_for(after_.me, to_, as_request());
+        if (sender_->has_pause_on(after_.me, beyond)) return {};
+        attempt([&] {
+            if (const ref<room_wait> pause = to_.join_line_beyond(after_.me, as_request()))
+                begin_wait_of(after_.me, *sender_, *pause);
+        });
         return {};
     }
 
@@ -220,8 +231,12 @@ private:
     send_result hold_callbacks() noexcept {
         held_.release();
         attempt([&] {
-            if (const ref<callback_chain> chain = callback::nested::its_chain())
-                chain->hold_for(ref<node>(to_), type_);
+            const ref<callback_chain> chain = callback::nested::its_chain();
+            if (!chain) return;
+            chain->hold_for(ref<node>(to_), type_);
+            if (chain->origin && chain->origin.get() != &to_)
+                actor_cell::of(*chain->origin)
+                    .pause_for_callback(after_.me, to_, type_, chain->origins_type);
         });
         return {success, true};
     }

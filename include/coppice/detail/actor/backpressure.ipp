@@ -31,9 +31,9 @@ COPPICE_INLINE mailbox_wait::mailbox_wait(actor_cell& full, const room_request& 
     ref<mailbox_wait> made = make_operation<mailbox_wait>(after.me, full, wanted);
     made->retain_unshared();
     made->take_last_place(wanted.give_up_at);
-    if (full.waiting_tasks(wanted.type) > 0) {
+    if (full.backlog_for(wanted.type) > 0) {
         made->is_sorted = true;
-        full.strained()->tasks.line.push_back(*made);
+        full.strained()->line.push_back(*made);
         full.box.release_at(full.box.taken() + 1);
     } else {
         if (waiting.empty())
@@ -177,28 +177,47 @@ inline void press_supervisors(worker* me, actor_cell& full, const node& sender,
     });
 }
 
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::pause_for_callback(
+    worker* me, actor_cell& full, message_index type, message_index of_handler) noexcept {
+    if (!has_pause_on(me, &full)) pause_for(me, full, {type, this, this});
+    const lock::hold held = hold(me);
+    if (!has_pauses() || !attempt([&] { need_strain(me); })) return;
+    strained()->spell.pressing.add(of_handler);
+    strained()->spell.holds_urgent_mail |= vtable.messages[of_handler].is_urgent;
+}
+
 // The receiver's side.
 
 COPPICE_INLINE room_wait::line& actor_cell::line_for(message_index type) const noexcept {
-    if (waiting_tasks(type) > 0) return strained()->tasks.line;
+    if (backlog_for(type) > 0) return strained()->line;
     return sorting() != nullptr ? sorting()->line_for(type) : extras()->line;
 }
 
-/// Pressure that is passed on lasts as long as the pause that it comes from. A line of the sorter
-/// is let go below the limit, and any other at half of that.
+COPPICE_INLINE bool actor_cell::has_own_limit(message_index type) const noexcept {
+    return vtable.messages[type].is_urgent || (sorting() != nullptr && sorting()->is_deferring());
+}
+
+/// Of two waits the one beyond is the longer, so that comes first. It lasts as long as the pause
+/// that it comes from: a line of the sorter is let go below the limit, and any other at half of
+/// that.
 COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_request& wanted) {
-    {
-        todo after(me);
-        const lock::hold held = hold(me);
-        if (!is_open_) return {};
-        const bool is_sorted =
-            sorting() != nullptr && waiting_tasks(wanted.type) == 0 &&
-            (sorting()->is_deferring() || vtable.messages[wanted.type].is_urgent);
-        if (wanted.is_passed_on && !is_sorted ? load_for(wanted.type) > spec.mailbox_limit / 2
-                                              : is_at_limit(wanted.sender, wanted.type))
-            return mailbox_wait::join_line(after, *this, wanted);
+    const bool has_had_leave = wanted.sender != nullptr &&
+                               static_cast<const actor_cell*>(wanted.sender)->passes_pressure_on();
+    if (!wanted.is_passed_on && !has_had_leave && passes_pressure_on()) {
+        if (ref<room_wait> beyond = join_line_beyond(me, wanted)) return beyond;
     }
-    if (wanted.is_passed_on) return {};
+    todo after(me);
+    const lock::hold held = hold(me);
+    const bool is_sorted = has_own_limit(wanted.type) && backlog_for(wanted.type) == 0;
+    const bool waits = wanted.is_passed_on && !is_sorted
+                           ? load_for(wanted.type) > spec.mailbox_limit / 2
+                           : is_at_limit(wanted.sender, wanted.type);
+    if (!waits || !is_open_) return {};
+    return mailbox_wait::join_line(after, *this, wanted);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE ref<room_wait> actor_cell::join_line_beyond(
+    worker* me, const room_request& wanted) {
     const ref<room_wait> cause = pick_kept(
         me, *this, [&](node& /*it*/) { return pause_to_pass_on(wanted.sender, wanted.type); });
     const ref<node> full = cause ? cause->find_subject(me) : ref<node>();
@@ -210,12 +229,27 @@ COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_reque
     return full->join_line(me, {cause->type, wanted.sender, wanted.paused, give_up_at, true});
 }
 
-COPPICE_INLINE std::int64_t actor_cell::waiting_tasks(message_index type) const noexcept {
-    if (waiting_tasks() == 0 || type == vtable.message_count) return 0;
+COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const noexcept {
+    if (strained() == nullptr || type == vtable.message_count) return 0;
     const task_backlog& tasks = strained()->tasks;
-    const bool counts =
+    const own_overflow& overflow = strained()->overflow;
+    const bool has_tasks =
         tasks.causes.has(type) || (tasks.is_for_all && !vtable.messages[type].is_urgent);
-    return counts ? tasks.size : 0;
+    std::int64_t too_many = 0;
+    if (overflow.causes.has(type) && has_own_limit(type))
+        too_many = sorting() != nullptr ? sorting()->load_for(overflow.type) : box.load();
+    return (has_tasks ? tasks.size : 0) + (too_many > spec.mailbox_limit ? too_many : 0);
+}
+
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::note_own_overflow(worker* me,
+                                                                   message_index type) noexcept {
+    if (activity() >= vtable.message_count || activity() == type || !has_own_limit(type_in_hand()))
+        return;
+    attempt([&] {
+        own_overflow& overflow = need_strain(me).overflow;
+        if (!std::exchange(overflow.is_there, true)) overflow.type = type;
+        if (type_in_hand() != overflow.type) overflow.causes.add(type_in_hand());
+    });
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::add_waiting_task(worker* me) {
@@ -236,7 +270,7 @@ COPPICE_INLINE std::int64_t actor_cell::waiting_tasks(message_index type) const 
         tasks.causes = {};
         tasks.is_for_all = waits()->waits_in_tasks = false;
     }
-    if (tasks.line.empty()) return;
+    if (strained()->line.empty()) return;
     held.release();
     release_senders(me);
 }
@@ -248,10 +282,10 @@ COPPICE_INLINE std::int64_t actor_cell::waiting_tasks(message_index type) const 
     if (actor_extras* const mine = extras()) {
         bool has_sorted = mine->order != nullptr && mine->order->release_senders(released);
         if (const room_wait* const first =
-                strained() != nullptr ? strained()->tasks.line.front() : nullptr) {
-            const bool stays =
-                is_open_ && waiting_tasks() > 0 && load_for(first->type) > spec.mailbox_limit / 2;
-            stays ? void(has_sorted = true) : released.splice_back(strained()->tasks.line);
+                strained() != nullptr ? strained()->line.front() : nullptr) {
+            const bool stays = is_open_ && backlog_for(first->type) > 0 &&
+                               load_for(first->type) > spec.mailbox_limit / 2;
+            stays ? void(has_sorted = true) : released.splice_back(strained()->line);
         }
         while (room_wait* const first = mine->line.front()) {
             const auto& wait = static_cast<mailbox_wait&>(*first);
@@ -309,11 +343,13 @@ COPPICE_INLINE std::int64_t actor_cell::growth() const noexcept {
     return grown > ceiling;
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::note_leave(worker* me, std::int64_t brought,
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::note_leave(worker* me, const room_wait& of,
+                                                            std::int64_t brought,
                                                             bool is_in_cycle) noexcept {
     todo after(me);
     lock::hold held = hold(me);
     extras()->brought += brought;
+    if (is_in_cycle && !is_scheduled()) note_own_overflow(me, of.type);
     if (!count_release(after) || !is_in_cycle) return;
     held.release();
     std::string cycle;

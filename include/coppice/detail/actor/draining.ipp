@@ -89,7 +89,8 @@ COPPICE_INLINE std::uint8_t actor_cell::standing_now() const noexcept {
 
 /// The seal has come, or a new limit. What it is running is taken for work until its turn says.
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::hear_of_drain(todo& after) noexcept {
-    if (is_scheduled() && !is_finished_) report_standing(standing_ | standing_with(effort::work));
+    if (is_scheduled() && is_active() && !is_finished_)
+        report_standing(standing_ | standing_with(effort::work));
     actor_waits* const mine = waits();
     if (mine != nullptr &&
         (mine->has_under_way(effort::work) || mine->has_under_way(effort::echo))) {

@@ -296,6 +296,9 @@ namespace coppice::detail {
 /// Empty if `order` has nothing left to do.
 inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& order) noexcept {
     order.review(after);
+    if (strain* const mine = strained(); mine != nullptr && mine->overflow.is_there &&
+                                         load_for(mine->overflow.type) <= spec.mailbox_limit)
+        mine->overflow = {};
     if (phase_ != phase::running || (box.has_line && box.is_release_due())) return step::release;
     if (!order.is_active()) return std::nullopt;
     if (!order.has_work()) return box.has_line || is_paused() ? step::search : step::wait;

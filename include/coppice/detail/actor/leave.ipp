@@ -23,13 +23,9 @@ namespace coppice::detail {
     return *strained();
 }
 
-/// A task's step counts as the type of its letter.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::note_pressing(worker* me) noexcept {
-    const activity_index doing = activity();
-    if (doing == hook::resting) return;
-    const auto type =
-        doing <= max_messages ? static_cast<message_index>(doing) : vtable.message_count;
-    attempt([&] { need_strain(me).spell.pressing.add(type); });
+    if (activity() != hook::resting)
+        attempt([&] { need_strain(me).spell.pressing.add(type_in_hand()); });
 }
 
 /// It is going to take a letter.
@@ -46,13 +42,11 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
     strained()->spell = {};
 }
 
-/// A sender that has had leave itself is held by its own pauses, and so is not held here.
 [[COPPICE_NOINLINE]] COPPICE_INLINE room_wait* actor_cell::pause_to_pass_on(
     const node* sender, message_index type) const noexcept {
     if (!passes_pressure_on() || type == vtable.message_count || spec.mailbox_limit == no_limit)
         return nullptr;
-    if (sender != nullptr && static_cast<const actor_cell*>(sender)->passes_pressure_on())
-        return nullptr;
+    if (sender == this) return nullptr;
     const spell_of_pauses& spell = strained()->spell;
     if (!spell.pressing.has(type) && (!spell.holds_all || vtable.messages[type].is_urgent))
         return nullptr;
@@ -62,35 +56,30 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
 }
 
 /// It is not scheduled.
-[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_letter(const type_set& not_of) const noexcept {
-    type_set passed_over = not_of;
-    const auto is_other = [](const letter& it, void* types) {
-        return !static_cast<type_set*>(types)->has(it.type);
+[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_letter(const type_set& not_of,
+                                                            bool not_own) const noexcept {
+    std::pair wanted(not_of, not_own);
+    const auto is_such = [](const letter& it, void* given) {
+        const auto& [types, skips_own] = *static_cast<decltype(wanted)*>(given);
+        return !types.has(it.type) && !(skips_own && it.is_own());
     };
     const sorter* const order = sorting();
-    return (box.has_first && is_other(box.slot, &passed_over)) ||
-           box.batch.any(is_other, &passed_over) || box.queue.any(is_other, &passed_over) ||
-           (order != nullptr && order->any(is_other, &passed_over));
+    return (box.has_first && is_such(box.slot, &wanted)) || box.batch.any(is_such, &wanted) ||
+           box.queue.any(is_such, &wanted) || (order != nullptr && order->any(is_such, &wanted));
 }
 
 /// Returns zero if it is to have leave now, and has then paid for that. It is not scheduled.
 [[COPPICE_COLD]] COPPICE_INLINE duration actor_cell::until_leave(const doubt& seen,
-                                                                 std::int64_t depth) noexcept {
-    constexpr duration least_standstill = std::chrono::seconds{1};
+                                                                 std::int64_t ahead) noexcept {
     if (!has_letter({})) return forever;
     spell_of_pauses& spell = strained()->spell;
-    const time_point now = home.now();
-    if (spell.is_all_news || has_letter(spell.pressing)) {
-        if (depth <= spell.deepest) return {};
-        const duration left = spell.for_news.left(now);
-        if (left == duration::zero()) spell.for_news.restart(now), spell.deepest = depth;
-        return left;
-    }
+    if (spell.is_all_news || has_letter(spell.pressing))
+        return spell.for_news.ask(seen, ahead, home.now());
     if (seen.cause <= standstill::asleep) return forever;
-    if (seen.lasted < least_standstill) return least_standstill - seen.lasted;
-    const duration left = spell.for_any_mail.left(now);
-    if (left == duration::zero()) spell.for_any_mail.restart(now);
-    return left;
+    // A few letters from others may be news all the same, and cost little if they are not.
+    const bool is_cheap = box.depth() <= 16 && has_letter({}, true);
+    const duration patience = std::chrono::milliseconds{is_cheap ? 10 : 1000};
+    return spell.for_other_mail.ask(seen, ahead, home.now(), patience);
 }
 
 // These take its lock themselves.
@@ -105,6 +94,25 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
     return false;
 }
 
+/// That of the subject of `wait`, and of those of its latest pauses.
+[[COPPICE_COLD]] COPPICE_INLINE std::int64_t actor_cell::depth_ahead(worker* me,
+                                                                     room_wait& wait) noexcept {
+    std::int64_t sum = 0;
+    ref<room_wait> next(wait);
+    for (int passed = 0; next && passed < 16; ++passed) {
+        const ref<node> full =
+            passed == 0 || next.get() != &wait ? next->find_subject(me) : ref<node>();
+        if (full) sum += full->depth(me);
+        next = pick_kept(me, *this, [&](node& /*it*/) {
+            room_wait* each = waits()->pauses.back();
+            for (int left = passed; left > 0 && each != nullptr; --left)
+                each = waits()->pauses.before(*each);
+            return each;
+        });
+    }
+    return sum;
+}
+
 /// A wait that holds up a handler has to end, so a pause takes its place. In a cycle the leave is
 /// short, so that the ceiling is looked at often, and the actor with most to do is picked anew.
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::take_leave(worker* me, room_wait& wait,
@@ -117,7 +125,7 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
         pause_for(me, *full, {wait.type, this, this, end_of_time, true});
 
     std::int64_t brought = 0;
-    full->note_leave(me, 0, is_in_cycle);
+    full->note_leave(me, wait, 0, is_in_cycle);
     todo after(me);
     if (const lock::hold held = hold(me); has_pauses() && attempt([&] { need_strain(me); })) {
         const std::int64_t letters = box.depth() + waits()->notices_queued();
@@ -135,7 +143,7 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
         box.check_each();
         reconsider(after);
     }
-    if (brought > 0) full->note_leave(me, brought, false);
+    if (brought > 0) full->note_leave(me, wait, brought, false);
     if (must_end) wait.complete(me, success);
 }
 
@@ -148,11 +156,7 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
 /// needs a timer only while it has mail.
 [[COPPICE_COLD]] COPPICE_INLINE duration actor_cell::bear_doubt(worker* me, room_wait& wait,
                                                                 const doubt& seen) noexcept {
-    std::int64_t depth = 0;
-    if (const ref<node> full = wait.find_subject(me); full && !full->spec.is_supervisor) {
-        const lock::hold held = full->hold(me);
-        depth = of(*full).box.depth();
-    }
+    const std::int64_t ahead = depth_ahead(me, wait);
     todo after(me);
     lock::hold held = hold(me);
     const bool is_awaited = !is_scheduled() && is_suspended_ && waits()->awaited == &wait;
@@ -168,16 +172,23 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
         return review_soon(after), forever;
     }
     spell.ahead = seen.is_due() ? seen.cause : standstill::none;
-    const duration next_look = seen.is_due() ? forever : seen.next_look;
+    for (leave_pace* const each : {&spell.for_news, &spell.for_other_mail})
+        each->judge(seen, home.now(), spell.is_doubted ? home.random(me) : 0);
+    const auto next_look = [&](duration wanted = forever) {
+        const time_point now = home.now();
+        return spell.for_news.next_look(seen, spell.for_other_mail.next_look(seen, wanted, now),
+                                        now);
+    };
     const bool is_held = is_awaited || (is_paused() && !is_scheduled() && !is_suspended_);
-    if (!spell.is_doubted || !is_held || phase_ != phase::running) return next_look;
+    if (!spell.is_doubted || !is_held || phase_ != phase::running) return next_look();
 
     if (is_awaited) note_pressing(me);
-    if (const duration left = until_leave(seen, depth); left > duration::zero())
-        return left < next_look ? left : next_look;
+    if (const duration left = until_leave(seen, ahead); left > duration::zero())
+        return next_look(left);
+    const duration next = next_look();
     held.release();
     take_leave(me, wait, false);
-    return next_look;
+    return next;
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::review_doubt(worker* me) noexcept {
@@ -194,7 +205,8 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
 [[COPPICE_COLD]] COPPICE_INLINE outlook actor_cell::look_at(worker* me) noexcept {
     const lock::hold held = hold(me);
     const auto taken = static_cast<std::uint64_t>(box.taken());
-    if (is_deferring_mail()) return {0, standstill::deferring, true};
+    if (is_deferring_mail())
+        return {sorting()->deferred_types_taken(), standstill::deferring, true};
     if (waiting_tasks() > 0) return {strained()->tasks.begun, standstill::unknown, true};
     if (is_scheduled()) return {taken, standstill::unknown, !has_pauses()};
     const bool is_asleep = phase_ == phase::down
@@ -203,7 +215,7 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
                                      !waits()->awaited->is_open_ended;
     if (is_asleep) return {taken, standstill::asleep, true};
     if (is_suspended_ || !is_paused() || phase_ != phase::running) return {taken};
-    return {taken, strained() != nullptr ? strained()->spell.ahead : standstill::none, true};
+    return {taken, strained() != nullptr ? strained()->spell.ahead : standstill::none};
 }
 
 COPPICE_INLINE void actor_cell::end_pauses_on(worker* me, const node& full) noexcept {

@@ -119,6 +119,9 @@ COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcep
         suspect(after);
 }
 
-COPPICE_INLINE void actor_cell::paused(todo& /*after*/) noexcept { alert(); }
+COPPICE_INLINE void actor_cell::paused(todo& /*after*/) noexcept {
+    alert();
+    if (turn_ == turn_state::idle && is_paused()) turn_ = turn_state::waiting;
+}
 
 }  // namespace coppice::detail

@@ -16,8 +16,8 @@ namespace coppice::detail {
 
 COPPICE_INLINE std::int64_t actor_cell::load_for(message_index type) const noexcept {
     if (const sorter* const order = sorting()) [[unlikely]]
-        return order->load_for(type) + waiting_tasks(type);
-    return (vtable.messages[type].is_urgent ? 0 : box.load()) + waiting_tasks(type);
+        return order->load_for(type) + backlog_for(type);
+    return (vtable.messages[type].is_urgent ? 0 : box.load()) + backlog_for(type);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE bool actor_cell::is_at_limit(

@@ -60,6 +60,9 @@ public:
 
     // For all that it holds.
 
+    /// How many letters it has ever picked, of the types that are deferred now.
+    [[nodiscard]] virtual std::uint64_t deferred_types_taken() const noexcept = 0;
+
     virtual void give_up_all(letter_queue& into) noexcept = 0;
     [[nodiscard]] virtual bool any(test holds, void* with) const noexcept = 0;
     virtual void remove_if(worker* me, test holds, void* with) noexcept = 0;

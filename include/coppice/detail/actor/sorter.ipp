@@ -131,6 +131,12 @@ public:
         next != nullptr ? take(me, *next) : box.batch.pop(me, box.slot);
     }
 
+    [[nodiscard]] std::uint64_t deferred_types_taken() const noexcept override {
+        std::uint64_t count = 0;
+        for (const lane& each : all()) count += each.is_deferred ? each.taken : 0;
+        return count;
+    }
+
     void give_up_all(letter_queue& into) noexcept override {
         into.append(std::move(urgent_.letters));
         urgent_.count = 0;
@@ -157,6 +163,7 @@ private:
         letter_queue early;  ///< It is empty but in `finish_start`.
         room_wait::line line;
         std::int64_t count = 0;  ///< Of the messages among its letters.
+        std::uint64_t taken = 0;
         bool is_deferred = false;
     };
 
@@ -227,7 +234,9 @@ private:
 
     /// A pause holds back urgent messages only if one of them has added to it.
     [[nodiscard]] bool may_take_urgent() const noexcept {
-        return !urgent_.letters.empty() && !(owner_.is_paused() && has_pressed());
+        if (urgent_.letters.empty() || !owner_.is_paused()) return !urgent_.letters.empty();
+        return !has_pressed() &&
+               (owner_.strained() == nullptr || !owner_.strained()->spell.holds_urgent_mail);
     }
 
     /// Whether the last message was urgent, and its handler sent past a limit.
@@ -291,6 +300,7 @@ private:
     void take(worker* me, lane& from) noexcept {
         letter& taken = owner_.box.slot;
         from.letters.pop(me, taken);
+        ++from.taken;
         from.count -= holds_message(taken) ? 1 : 0;
         if (taken.kind() == mail::ask) taken.pointer<request>()->is_sorted = false;
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <coppice/detail/mailbox/letter.hpp>
-#include <coppice/detail/node/wait_graph.hpp>
+#include <coppice/detail/node/leave_pace.hpp>
 
 #include <array>
 #include <atomic>
@@ -21,24 +21,6 @@ private:
     std::array<std::uint64_t, 4> words_{};
 };
 
-/// It comes due at once, and then after an interval that doubles each time.
-class doubling_timer {
-public:
-    explicit doubling_timer(duration first) noexcept : interval_(first) {}
-
-    [[nodiscard]] duration left(time_point now) const noexcept {
-        return now >= due_ ? duration::zero() : due_ == end_of_time ? forever : due_ - now;
-    }
-    void restart(time_point now) noexcept {
-        due_ = later(now, interval_);
-        interval_ = interval_ < forever / 2 ? 2 * interval_ : forever;
-    }
-
-private:
-    time_point due_ = time_point::min();
-    duration interval_;
-};
-
 /// It lasts from an actor's first pause until it has none.
 struct spell_of_pauses {
     type_set pressing;  ///< The handlers of these types have sent past a limit.
@@ -47,16 +29,14 @@ struct spell_of_pauses {
     /// to all its senders. Otherwise that is only to those of the types that press.
     bool holds_all = false;
 
-    // A doubt gives leave for *news*: mail of a type that has not pressed. That is free while the
-    // receiver is no deeper than it has been. All other leave comes at doubling intervals, so a
-    // doubt that is mistaken costs memory that grows only with the logarithm of the time.
-
+    bool holds_urgent_mail = false;  ///< The callback of an urgent handler has pressed.
     bool is_doubted = false;
     bool is_all_news = false;
     standstill ahead = standstill::none;  ///< This is what its pauses last saw.
-    std::int64_t deepest = -1;
-    doubling_timer for_news{std::chrono::milliseconds{1}};
-    doubling_timer for_any_mail{std::chrono::seconds{1}};
+
+    /// *News* is mail of a type that has not pressed, and so is likely what the receiver waits for.
+    leave_pace for_news;
+    leave_pace for_other_mail;
 };
 
 /// Tasks that wait for others to end count against the limit, as their messages did.
@@ -65,7 +45,15 @@ struct task_backlog {
     std::uint64_t begun = 0;  ///< So many have left it.
     type_set causes;          ///< It counts for these types only.
     bool is_for_all = false;  ///< A message of the actor's own has added to it, so any may have.
-    room_wait::line line;
+};
+
+/// Where types have limits of their own, handlers of one may overfill that of another: by sending
+/// to their own actor, or through a cycle. That mail then counts against them too, until it is down
+/// to half the limit.
+struct own_overflow {
+    type_set causes;
+    message_index type = 0;
+    bool is_there = false;
 };
 
 /// The actor's lock guards it.
@@ -75,6 +63,8 @@ struct strain {
 
     spell_of_pauses spell;
     task_backlog tasks;
+    own_overflow overflow;
+    room_wait::line line;  ///< Senders that either of those two counts against wait here.
 };
 
 }  // namespace coppice::detail

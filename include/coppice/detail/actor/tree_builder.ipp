@@ -71,6 +71,7 @@ COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
         if (!blocks && starter == nullptr) return;
         const ref<room_wait> wait = parent_.join_line(me_, {.sender = starter, .paused = starter});
         if (!wait) return;
+        if (starter != nullptr) starter->note_press();
         blocks ? static_cast<void>(block_on(me_, parent_, *wait, nullptr))
                : static_cast<void>(wait->begin(me_, *starter));
     });

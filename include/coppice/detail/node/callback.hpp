@@ -10,9 +10,13 @@
 namespace coppice::detail {
 
 /// A callback, and all that are set in it or in those. No thread waits for a callback's send, so
-/// when one has overfilled a mailbox, the next waits for room before it is called.
+/// when one has overfilled a mailbox, the next waits for room before it is called. If a handler set
+/// the first, its actor is paused.
 class callback_chain final : public counted {
 public:
+    callback_chain() = default;
+    explicit callback_chain(node& of) noexcept : origin(of), origins_type(of.type_in_hand()) {}
+
     /// Relaxed: a callback that misses it adds only its own sends.
     [[nodiscard]] bool is_held() const noexcept { return is_held_.load(std::memory_order_relaxed); }
 
@@ -45,6 +49,9 @@ public:
         patience_.note_let_in(now);
     }
 
+    const ref<node> origin;
+    const std::uint8_t origins_type = 0;
+
 private:
     lock guard_;
     std::atomic<bool> is_held_{false};
@@ -56,7 +63,11 @@ private:
 /// It is the partner of that operation, and then a job like any other.
 class callback : public operation {
 public:
-    explicit callback(domain& of) : operation(of, need::nothing), chain_(nested::its_chain()) {}
+    explicit callback(domain& of) : operation(of, need::nothing), chain_(nested::its_chain()) {
+        const worker* const me = of.this_worker();
+        if (!chain_ && me != nullptr && me->actor != nullptr)
+            chain_ = make_ref<callback_chain>(*me->actor);
+    }
 
     /// Has it run once `source` has completed. It takes over the caller's reference.
     void begin(worker* me, operation& source) noexcept {

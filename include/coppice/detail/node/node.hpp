@@ -362,6 +362,12 @@ public:
     /// A wait that is in its line, and is yet to begin; null if there is room. It may throw.
     [[nodiscard]] virtual ref<room_wait> join_line(worker* me, const room_request& wanted);
 
+    /// That of the message which an actor is handling. All else counts as the one past its last.
+    [[nodiscard]] virtual std::uint8_t type_in_hand() const noexcept { return 0; }
+
+    /// How much it holds that others have given it: messages, or children.
+    [[nodiscard]] virtual std::int64_t depth(worker* /*me*/) noexcept { return 0; }
+
     /// What it has done so far, and what it is waiting for.
     [[nodiscard]] virtual outlook look_at(worker* me) noexcept = 0;
 
@@ -369,7 +375,7 @@ public:
     virtual void go_on_in_cycle(worker* /*me*/, room_wait& /*wait*/, node& /*before*/) noexcept {}
 
     /// Someone in its line goes on all the same.
-    virtual void note_leave(worker* /*me*/, std::int64_t /*brought*/,
+    virtual void note_leave(worker* /*me*/, const room_wait& /*of*/, std::int64_t /*brought*/,
                             bool /*is_in_cycle*/) noexcept {}
 
     /// `wait`, which it keeps, has looked ahead. Returns how soon that is to look again.

@@ -78,7 +78,8 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
 
     lock::hold held = hold_plainly(me);
     if (began_ == end_of_time) {
-        began_ = still_since_ = now - shortest_interval;
+        began_ = now - shortest_interval;
+        still_since_ = seen.cause == standstill::deferring ? now : began_;
     } else if (seen.progress != last_progress_) {
         still_since_ = now;
     }
@@ -91,7 +92,7 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
     if (blocks() && let_in_after > patience) patience = let_in_after;
     duration next = interval < longest_interval ? interval : longest_interval;
     if (still < patience && (patience - still < next || blocks())) next = patience - still;
-    if (!blocks()) return waiter->bear_doubt(me, *this, {seen.cause, still, next});
+    if (!blocks()) return waiter->bear_doubt(me, *this, {seen.cause, seen.progress, still, next});
     if (still >= patience) let_in(me);
     return still < std::chrono::seconds{1} && interval < next ? interval : next;
 }

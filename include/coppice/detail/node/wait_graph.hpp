@@ -48,6 +48,7 @@ struct outlook {
 /// What a wait for room has seen ahead.
 struct doubt {
     standstill cause;
+    std::uint64_t progress;
     duration lasted;
     duration next_look;  ///< It is for a waiter that has no cause to choose another.
 

@@ -25,10 +25,11 @@ edge_of_kept(worker* me, node& keeper, operation* (*pick)(node&)) noexcept {
     });
 }
 
-/// A chain that goes on and on may be a cycle, so wherever it is left counts as its end.
+/// Each waiter of a long chain looks, so each goes only so far. A paused actor says what it has
+/// seen.
 [[COPPICE_COLD]] COPPICE_INLINE outlook outlook_beyond(worker* me, node& first) noexcept {
     ref<node> at(first);
-    for (int left = 256;; --left) {
+    for (int left = 16;; --left) {
         outlook seen = at->look_at(me);
         seen.progress += scramble(reinterpret_cast<std::uintptr_t>(at.get()));
         if (seen.is_final || left == 0) return seen;
@@ -92,7 +93,8 @@ public:
         if (auto* const pause =
                 is_doubtful ? static_cast<room_wait*>(victim->edge.via.get()) : nullptr;
             pause != nullptr && !pause->blocks()) {
-            static_cast<void>(victim->from.bear_doubt(me, *pause, {standstill::in_cycle, {}, {}}));
+            static_cast<void>(
+                victim->from.bear_doubt(me, *pause, {standstill::in_cycle, 0, {}, {}}));
             return;
         }
         std::string chain;

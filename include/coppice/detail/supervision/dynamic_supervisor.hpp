@@ -1,6 +1,7 @@
 // A supervisor whose children are added while it runs, and start and stop independently.
 #pragma once
 
+#include <coppice/detail/node/leave_pace.hpp>
 #include <coppice/detail/supervision/stop_waves.hpp>
 #include <coppice/detail/supervision/supervisor_node.hpp>
 
@@ -71,6 +72,8 @@ public:
     [[nodiscard]] COPPICE_INLINE std::uint32_t restarts_of(worker* me,
                                                            const node& child) noexcept final;
 
+    [[nodiscard]] COPPICE_INLINE std::int64_t depth(worker* me) noexcept final;
+
     [[nodiscard]] node* static_child(std::size_t /*position*/) const noexcept final {
         return nullptr;
     }
@@ -118,6 +121,7 @@ private:
     COPPICE_INLINE bool sweep(todo& after) noexcept final;
     COPPICE_INLINE void decide(todo& after) noexcept final;
     [[nodiscard]] COPPICE_INLINE ref<node> awaited_child(worker* me) noexcept final;
+    COPPICE_INLINE void reviewed(worker* me) noexcept final;
     COPPICE_INLINE void rested() noexcept final;
     COPPICE_INLINE void left_tree(worker* me) noexcept final;
 
@@ -169,6 +173,7 @@ private:
     [[nodiscard]] bool visit(todo& after, node& child) noexcept;
     void remove(todo& after, node& child, const exit_reason* own_exit = nullptr) noexcept;
     void start_held_children(todo& after) noexcept;
+    void release_starters(todo& after) noexcept;
 
     std::atomic<workers_stripe*> workers_stripes_{nullptr};  // It owns them.
     std::atomic<std::uint64_t> last_doomed_{0};
@@ -179,7 +184,7 @@ private:
     node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
     node* pacesetter_ = nullptr;  // See `keep_pace`.
     std::uint32_t added_since_pacesetter_ = 0;
-    time_point next_doubt_{};
+    std::unique_ptr<leave_pace> doubt_;  // It lasts from the first doubt until its pauses end.
     std::unique_ptr<stop_waves> waves_;
     std::size_t count_ = 0;  // Of the children in stripe 0 that are neither doomed nor removed.
     std::size_t awaited_children_ = 0;

@@ -50,7 +50,10 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
     child.place = take_numbers(1) + 1;
     first_stripe_.children.push_back(child);
     if (seals_children()) pass_status(after, child);
-    if (first_held_ == nullptr && is_paused()) first_held_ = &child;
+    if (first_held_ == nullptr && is_paused()) {
+        first_held_ = &child;
+        if (doubt_ != nullptr) review_soon(after);
+    }
     if (phase_ == phase::running && first_held_ == nullptr) start_child(after, child);
     const bool is_from_outside =
         parent != nullptr && (after.me == nullptr || after.me->serves != &home);
@@ -106,8 +109,9 @@ COPPICE_INLINE void dynamic_supervisor_node::decide(todo& after) noexcept {
         move_sweep(after.me, 0);
     } else if (phase_ == phase::running) {
         if (is_paused()) return suspect(after);
+        doubt_.reset();
         const bool waits = first_held_ == nullptr && !starters_.empty() && is_behind(after.me);
-        if (!waits || !look_again(after, end_of_time, true)) start_held_children(after);
+        if (!waits || !look_again(after, end_of_time, true)) release_starters(after);
     }
 }
 
@@ -194,7 +198,7 @@ inline constexpr std::uint32_t children_per_pacesetter = 1024;
     ref<room_wait> starter = make_operation<room_wait>(me, *this, wanted);
     todo after(me);
     const lock::hold held = hold(me);
-    if (first_held_ == nullptr) {
+    if (first_held_ == nullptr && (!is_paused() || phase_ != phase::running)) {
         if (phase_ != phase::running || !is_behind(me)) return {};
         wake(after);
     }
@@ -206,42 +210,68 @@ inline constexpr std::uint32_t children_per_pacesetter = 1024;
 [[COPPICE_NOINLINE]] COPPICE_INLINE void dynamic_supervisor_node::start_held_children(
     todo& after) noexcept {
     node* const first = std::exchange(first_held_, nullptr);
-    if (first == nullptr && starters_.empty()) return;
+    if (first == nullptr) return;
+    is_sweeping_ ? move_sweep(after.me, stripe_count()) : move_sweep(after.me, 0, first);
+    wake(after);
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::release_starters(todo& after) noexcept {
+    start_held_children(after);
+    if (starters_.empty()) return;
     stop_polling();
     released_.splice_back(starters_);
-    if (first != nullptr)
-        is_sweeping_ ? move_sweep(after.me, stripe_count()) : move_sweep(after.me, 0, first);
     wake(after);
+}
+
+/// While it is paused all new children are in stripe 0, and what they have sent counts too.
+[[COPPICE_COLD]] COPPICE_INLINE std::int64_t dynamic_supervisor_node::depth(worker* me) noexcept {
+    const ref<node> full = edge_of_pause(me, *this).to;
+    const std::int64_t sent = full && !full->spec.is_supervisor ? full->depth(me) : 0;
+    const lock::hold held = hold(me);
+    return static_cast<std::int64_t>(count_) + sent;
 }
 
 /// It starts only the child that the cycle waits for. Were its pause ended, all who add children
 /// would gain a turn for each message that the receiver takes.
 [[COPPICE_COLD]] COPPICE_INLINE void dynamic_supervisor_node::go_on_in_cycle(
     worker* me, room_wait& wait, node& before) noexcept {
-    if (const ref<node> full = wait.find_subject(me)) full->note_leave(me, 0, true);
+    if (const ref<node> full = wait.find_subject(me)) full->note_leave(me, wait, 0, true);
     todo after(me);
     const bool is_for_child = before.parent == this;
     const holds held = hold_for(after, is_for_child ? before.record.stripe : 0, true);
     if (phase_ != phase::running) return;
-    if (!is_for_child) return start_held_children(after);
+    if (!is_for_child) return release_starters(after);
     if (is_unstarted(before)) start_child(after, before);
     if (is_paused()) suspect(after);
 }
 
-/// It starts the children that it holds, at doubling intervals.
+/// Its leave is to start the children that it holds, as the receiver may be waiting for one. Once
+/// there is doubt, each child that it holds brings a review.
 [[COPPICE_COLD]] COPPICE_INLINE duration
-dynamic_supervisor_node::bear_doubt(worker* me, room_wait& /*wait*/, const doubt& seen) noexcept {
-    constexpr duration shortest = std::chrono::seconds{1};
-    const bool is_in_cycle = seen.cause == standstill::in_cycle;
-    if (!is_in_cycle && (!seen.is_due() || seen.lasted < shortest)) return seen.next_look;
+dynamic_supervisor_node::bear_doubt(worker* me, room_wait& wait, const doubt& seen) noexcept {
+    const ref<node> full = wait.find_subject(me);
+    const std::int64_t ahead = full ? full->depth(me) : 0;
     todo after(me);
     const lock::hold held = hold(me);
+    if (doubt_ == nullptr && seen.is_due())
+        attempt([this] { doubt_ = std::make_unique<leave_pace>(); });
+    if (doubt_ == nullptr) return seen.next_look;
+    if (seen.cause == standstill::in_cycle) return review_soon(after), forever;
+
     const time_point now = home.now();
-    if (now >= next_doubt_ || next_doubt_ - now > seen.lasted) {
-        if (phase_ == phase::running) start_held_children(after);
-        next_doubt_ = later(now, seen.lasted);
-    }
-    return next_doubt_ == end_of_time ? forever : next_doubt_ - now;
+    doubt_->judge(seen, now, home.random(me));
+    duration next = first_held_ != nullptr && phase_ == phase::running
+                        ? doubt_->ask(seen, ahead, now)
+                        : forever;
+    if (next == duration::zero()) start_held_children(after), next = forever;
+    return doubt_->next_look(seen, next, now);
+}
+
+COPPICE_INLINE void dynamic_supervisor_node::reviewed(worker* me) noexcept {
+    const ref<room_wait> pause = pick_kept(me, *this, [this](node& /*it*/) {
+        return doubt_ != nullptr && first_held_ != nullptr ? waits()->pauses.front() : nullptr;
+    });
+    if (pause) pause->expire(me);
 }
 
 /// The actor that it is paused on may be ending, and joining that very thread.
@@ -252,7 +282,7 @@ dynamic_supervisor_node::bear_doubt(worker* me, room_wait& /*wait*/, const doubt
     if (const lock::hold held = full->hold(me); full->now() != phase::stopping) return;
     todo after(me);
     const lock::hold held = hold(me);
-    if (phase_ == phase::running) start_held_children(after);
+    if (phase_ == phase::running) release_starters(after);
 }
 
 // The sweep.
