@@ -139,7 +139,8 @@ private:
                                                             : sender_->effort_of_new_work());
         if (is_early) to_.need_extras(after_.me);
         if (mail.lineage() == effort::echo) to_.need_waits(after_.me);
-        if (!is_own) note_last_word();
+        if (!is_own && (sender_->extras() != nullptr || sender_->activity() > max_messages))
+            note_last_word();
         to_.deliver(after_, mail);
         if (is_early) ++to_.extras()->early_messages;
         if (mail.lineage() == effort::echo) ++to_.waits()->begun(effort::echo);

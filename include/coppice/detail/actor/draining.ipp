@@ -80,7 +80,7 @@ COPPICE_INLINE std::uint8_t actor_cell::standing_now() const noexcept {
     if (top == nullptr) return true;
     const auto has_any = [&](standing wanted) {
         return top == this ? (standing_ & wanted) != 0
-                           : static_cast<const parent_node*>(top)->has_any(wanted);
+                           : static_cast<const parent_node*>(top)->below.has_any(wanted);
     };
     if (!has_any(working)) return false;
     if (!has_any(echoing) || !waits()->has_made_work.load(std::memory_order_relaxed)) return true;

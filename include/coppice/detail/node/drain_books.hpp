@@ -25,11 +25,43 @@ inline constexpr std::size_t efforts = 4;
 
 /// How a sealed node stands, as a set of these bits. Its supervisor counts the children with each.
 enum standing : std::uint8_t { busy = 1, working = 2, echoing = 4 };
-inline constexpr std::size_t standings = 3;
 
 constexpr std::uint8_t standing_with(effort most) noexcept {
     return static_cast<std::uint8_t>((1U << static_cast<unsigned>(most)) - 1);
 }
+
+/// How many children of one supervisor have each bit of a standing, or have one below them that
+/// has. A send marks its receiver before the sender can go idle, so no count is 0 too early.
+class standing_counts {
+public:
+    [[nodiscard]] bool has_any(standing wanted) const noexcept {
+        return wanted == echoing ? echoing_ > 0
+                                 : (busy_and_working_ & spread(wanted) * UINT32_MAX) != 0;
+    }
+
+    /// One child has gained `bits`, or lost them. Returns those that its supervisor has with it.
+    [[nodiscard]] unsigned change(unsigned bits, bool is_gained) noexcept {
+        unsigned passed = 0;
+        if (const std::uint64_t by = spread(bits); by != 0) {
+            const std::uint64_t without =
+                is_gained ? busy_and_working_.fetch_add(by) : busy_and_working_ -= by;
+            if ((without & UINT32_MAX) == 0) passed |= busy;
+            if (without >> 32U == 0) passed |= working;
+        }
+        if ((bits & echoing) != 0 && (is_gained ? echoing_++ : --echoing_) == 0) passed |= echoing;
+        return passed & bits;
+    }
+
+private:
+    static std::uint64_t spread(unsigned bits) noexcept {
+        return (bits & busy) | std::uint64_t{bits & working} << 31U;
+    }
+
+    // Sequentially consistent: a drain reads them with no lock. The first two mostly change
+    // together, and so share a word.
+    std::atomic<std::uint64_t> busy_and_working_{0};
+    std::atomic<std::uint32_t> echoing_{0};
+};
 
 struct drain_limits {
     time_point work = end_of_time;  ///< It waits for no work past this.

@@ -100,15 +100,12 @@ node::limits_of_drain(drain_limits in_none) const noexcept {
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::report_standing(std::uint8_t next) noexcept {
-    const unsigned changed = next ^ standing_;
+    const unsigned before = standing_;
     standing_ = next & 7U;
-    for (std::size_t bit = 0; changed >> bit != 0; ++bit) {
-        if ((changed >> bit & 1U) == 0) continue;
-        const bool is_gained = (next >> bit & 1U) != 0;
-        for (parent_node* at = parent; at != nullptr; at = at->parent) {
-            std::atomic<std::uint32_t>& count = at->children_that_are[bit];
-            if (is_gained ? count++ != 0 : --count != 0) break;
-        }
+    for (const bool is_gained : {true, false}) {
+        unsigned bits = is_gained ? next & ~before : before & ~unsigned{next};
+        for (parent_node* at = parent; bits != 0 && at != nullptr; at = at->parent)
+            bits = at->below.change(bits, is_gained);
     }
 }
 

@@ -584,14 +584,7 @@ public:
     /// The same as `count_held`, but it takes whichever lock it needs.
     [[nodiscard]] virtual bool count_reference(worker* me, int change) noexcept = 0;
 
-    /// Whether any sealed node below it has this standing. A send marks its receiver before the
-    /// sender can go idle, so that is never false too early. It needs no lock.
-    [[nodiscard]] bool has_any(standing wanted) const noexcept {
-        return children_that_are[wanted / 2U] > 0;
-    }
-
-    /// For each bit of a standing, how many children have it, or have one below them that has.
-    std::array<std::atomic<std::uint32_t>, standings> children_that_are{};
+    standing_counts below;  ///< It needs no lock.
 
 protected:
     parent_node(kernel& owner, parent_node* supervisor, const child_spec& declared) noexcept

@@ -51,7 +51,7 @@ namespace coppice::detail {
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE bool supervisor_node::is_tree_quiet(todo& after) noexcept {
-    if (patient_pacer() == nullptr || !pacer_->top.has_any(busy)) return true;
+    if (patient_pacer() == nullptr || !pacer_->top.below.has_any(busy)) return true;
     if (look_again(after, pacer_->books.limits().work, true)) return false;
     pacer_->cut_short(errc::timeout);
     return true;
@@ -72,7 +72,7 @@ namespace coppice::detail {
     if (!is_open_ || (drain.is_stopping && (drain.has_ended || phase_ == phase::down)))
         return end_drain(after), false;
     if (drain.is_stopping) return false;
-    if (has_any(busy) || standing_now() != 0) {
+    if (below.has_any(busy) || standing_now() != 0) {
         if (drain.failure == success && look_again(after, drain.books.limits().work, true))
             return false;
         drain.cut_short(errc::timeout);
