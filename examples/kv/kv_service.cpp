@@ -91,7 +91,7 @@ cp::pending<void> ready(Poller& poller, int fd, std::uint32_t events, cp::contex
     return std::move(outcome);
 }
 
-/// Piped, not awaited: an actor that waits for a client is idle, and holds up no drain.
+/// It descends only from the start, so an actor that waits for a client holds up no drain.
 template <class Actor>
 void expect_input(Actor* me, int fd, cp::context& context) {
     context.pipe(me, ready(*me->poller, fd, EPOLLIN, context),

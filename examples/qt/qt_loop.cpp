@@ -95,7 +95,7 @@ int main(int argc, char** argv) {
         .then([](cp::result<cp::handle<Front>> front) {
             for (const int below : {100, 100'000})
                 front.value().find<"presenter">().send(Show{below});
-            // A wait with no timeout is idle to a drain, so the drain follows the last answer.
+            // A wait with no timeout is housekeeping, so the drain follows the last answer.
             front->find<"presenter">().ask(Show{10}).then([tree = *front](const cp::result<void>&) {
                 tree.request_drain(5s).then([](const cp::result<void>& drained) {
                     QCoreApplication::exit(drained ? 0 : 1);
