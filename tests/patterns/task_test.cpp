@@ -178,6 +178,21 @@ TEST_CASE("tasks past the bound wait their turn, and fill the mailbox for their 
     CHECK(tree->drain(1s));
 }
 
+TEST_CASE("a task that starts others faster than they end goes behind them") {
+    simulated<Pair> test;
+    int started = 0;
+    const script nap = world::sleep(1s);
+    test.at<"b">().send(starting([&](Puppet& me, cp::context& context) -> cp::task<> {
+        for (; co_await context.sleep(1us); ++started)
+            context.start_task(&me, nap(me, context)).value();
+    }));
+    test.sim.advance(500ms);
+    CHECK(started <= 1024 + 8);
+    test.sim.advance(1s);
+    CHECK(started > 2000);
+    CHECK(test.tree.stop());
+}
+
 TEST_CASE("an actor whose tasks wait their turn pauses its sender") {
     simulated<Pair> test;
     int begun = 0;

@@ -94,6 +94,24 @@ TEST_CASE("a subscriber that has stalled the topic can be unsubscribed, whatever
     }
 }
 
+TEST_CASE("a publisher that a stalled subscriber has held back goes on when that is unsubscribed") {
+    simulated<Tree> test;
+    const auto news = subscribed(test.tree);
+    test.at<"all">().send(Do{[](Puppet& me, cp::context& context) { context.defer<Note>(&me); }});
+    const script publish = [&](Puppet&, cp::context& context) -> cp::task<> {
+        for (int number = 1; number <= 200 && co_await context.room(news); ++number)
+            news.send(Note{number});
+    };
+    test.at<"a">().send(Do{[&](Puppet& me, cp::context& context) {
+        context.start_task(&me, publish(me, context)).value();
+    }});
+    test.sim.advance(1min);
+    CHECK(test.notes("latest").back() < 100);
+    news.send(cp::unsubscribe<Note>{test.at<"all">()});
+    test.sim.advance(1s);
+    CHECK(test.notes("latest").back() == 200);
+}
+
 TEST_CASE("a topic waits quietly for room at a subscriber that keeps the latest") {
     simulated<Tree> test;
     const puppet latest = test.at<"latest">();

@@ -142,6 +142,37 @@ TEST_CASE("many children stop in waves that their store keeps up with") {
     CHECK(time_to_save(300, 300ms, true, cp::forever) < 95s);
 }
 
+TEST_CASE(
+    "a stop hook's ask outlasts its timeout while its store gets on, and else fails the drain") {
+    CHECK(time_to_save(50, 2s, true, 10min) < 101s);
+
+    simulated<Pair> test;
+    const puppet far = test.sim.start<cp::supervisor<kid<"far">>>().value().find<"far">();
+    far.send(Await{world::sleep(1h)});
+    test.sim.run();
+    test.on_stop["b"] = asking(far, Echo{}, "");
+    CHECK(failure_of(test.tree.drain(1min)) == "undelivered: b: a hook's wait failed: timeout");
+    CHECK(test.elapsed() < 6s);
+}
+
+TEST_CASE("a piped result that a crash drops, or a timer's handler that crashes, fails the drain") {
+    simulated<Pair> test;
+    test.at<"a">().send(Do{[](Puppet& me, cp::context& context) {
+        context.pipe(&me, context.sleep(1s), [](const auto&) { return Note{1}; });
+    }});
+    SUBCASE("dropped") {
+        test.at<"a">().send(Await{[](Puppet&, cp::context& context) -> cp::task<> {
+            co_await context.sleep(2s);
+            context.fail("boom");
+        }});
+    }
+    SUBCASE("crashed") {
+        test.at<"a">().send(
+            Do{[](Puppet& me, cp::context& context) { context.after(&me, 2s, Crash{}); }});
+    }
+    CHECK(test.tree.drain(1min) == cp::errc::undelivered);
+}
+
 TEST_CASE("children that share no store stop in few waves, which end by the limit") {
     CHECK(time_to_save(8, 3s, false, 1min) < 4s);
     CHECK(time_to_save(2000, 1s, false, cp::forever) < 8s);

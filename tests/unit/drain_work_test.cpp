@@ -32,6 +32,8 @@ struct Keeper {
         while (co_await context.sleep(1s)) tick(*this, context);
     }
 
+    cp::task<> nap(cp::context& context) const { co_await context.sleep(1min); }
+
     chore begin;
     chore tick;
 };
@@ -104,6 +106,26 @@ TEST_CASE("no form of heartbeat keeps a drain going") {
         CHECK(tree->drain(1h));
         CHECK(sim.now().time_since_epoch() < 2600ms);
     }
+}
+
+TEST_CASE("nor does a loop of piped asks, or a poller whose tasks wait their turn") {
+    using Tree = cp::supervisor<kid<"slow">, cp::child<"k", Keeper, cp::mailbox<4>>>;
+    const world home;
+    cp::simulation sim;
+    cp::handle<Tree> tree;
+    const chore ask = [&](Keeper& me, cp::context& context) {
+        context.pipe(&me, tree.find<"slow">().ask(Await{world::sleep(1s)}),
+                     [](const auto&) { return Tick{}; });
+    };
+    const chore start_tasks = [](Keeper& me, cp::context& context) {
+        for (int task = 0; task < 500; ++task) context.start_task(&me, me.nap(context)).value();
+    };
+    SUBCASE("asks") { tree = sim.start<Tree>(cp::args<"k">(rearming, ask)).value(); }
+    SUBCASE("tasks") { tree = sim.start<Tree>(cp::args<"k">(periodic, start_tasks)).value(); }
+    sim.advance(30s);
+    CHECK(tree.find<"k">().status().load < 600);
+    CHECK(tree.drain(1h));
+    CHECK(sim.now().time_since_epoch() < 33s);
 }
 
 TEST_CASE("a purpose overrides what a timer or a task descends from") {

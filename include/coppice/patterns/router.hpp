@@ -298,12 +298,15 @@ private:
         memory_->members = next;
         rota_.assign(std::move(next));
         route_held(context);
-        auto shrinking = shrink(all, context);
-        const result<void> shrunk = co_await shrinking;
         if (!grown && all.empty() && grown != errc::not_running && grown != errc::stopping)
             context.fail("no member can be started: " + grown.error().message());
-        grown&& shrunk ? memory_->resizer.send()
-                       : memory_->resizer.fail((grown ? shrunk : grown).error());
+        if (!grown) memory_->resizer.fail(grown.error());
+        std::vector<pending<void>> drains;
+        for (std::size_t at = rota_.members().size(); source_.is_dynamic() && at < all.size(); ++at)
+            drains.push_back(source_.dismiss(all[at]));
+        context
+            .start_task(this, answer_after(std::move(drains), std::move(memory_->resizer), context))
+            .value();
         memory_->is_resizing = is_reviewing_ = false;
         context.accept<resize>(this);
         if (is_review_due_) review_members(context);
@@ -320,17 +323,15 @@ private:
         co_return result<void>();
     }
 
-    /// Drains those of `all` that are members no longer. It fails if one of them has lost work.
-    task<result<void>> shrink(std::vector<member> all, context& context) const {
-        std::vector<pending<void>> drains;
-        for (std::size_t at = rota_.members().size(); source_.is_dynamic() && at < all.size(); ++at)
-            drains.push_back(source_.dismiss(all[at]));
+    /// A member may take long to finish its work, and that holds up no later change.
+    task<> answer_after(std::vector<pending<void>> drains, reply_to<void> resizer,
+                        context& context) const {
         auto draining = context.when_all(std::move(drains));
         const std::vector<result<void>> outcomes = co_await draining;
         for (const result<void>& each : outcomes) {
-            if (each == errc::undelivered) co_return each;
+            if (each == errc::undelivered) resizer.fail(each.error());
         }
-        co_return result<void>();
+        resizer.send();
     }
 
     /// Waits until each has handled what it has been sent. With no deadline that would be

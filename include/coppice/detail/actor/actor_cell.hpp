@@ -144,7 +144,8 @@ public:
     void withdrew(worker* me, message_index type, loss why) noexcept;
     void throw_away(worker* me, letter lost, loss why) const noexcept;
 
-    /// Why its last start failed, which goes in `why`; or else success.
+    /// How its last start failed, or else success. `why` gets the reason for that, or for its last
+    /// crash.
     [[nodiscard]] errc start_failure(worker* me, std::string& why) const noexcept;
 
     // Those who wait for its mailbox. The bodies are in backpressure.ipp.
@@ -169,11 +170,13 @@ public:
     [[nodiscard]] room_wait::line& line_for(message_index type) const noexcept;
 
     /// One more of its tasks waits, or one fewer. It takes its lock itself, and adding may throw.
-    void add_waiting_task(worker* me);
-    void remove_waiting_task(worker* me) noexcept;
+    void add_waiting_task(worker* me, bool is_work);
+    void remove_waiting_task(worker* me, bool is_work) noexcept;
 
     /// The handler in hand has led to too many of this type in its own mailbox.
     void note_own_overflow(worker* me, message_index type) noexcept;
+
+    COPPICE_INLINE void release_passed_on(worker* me) noexcept override;
 
     /// A sender has leave, and may bring so much of its own mail. It takes its lock itself.
     COPPICE_INLINE void note_leave(worker* me, const room_wait& of, std::int64_t brought,
@@ -198,8 +201,11 @@ public:
     [[nodiscard]] room_wait* pause_to_pass_on(const node* sender,
                                               message_index type) const noexcept;
 
-    /// Whether that makes it full. It does not for a sender that has had leave itself, as the leave
-    /// is for that send.
+    /// Whether its timers and tasks of this type have to wait as well. It has its strain.
+    [[nodiscard]] bool holds_back_own(message_index type) const noexcept;
+
+    /// Whether a pause that is passed on makes it full. It does not for a sender that has had leave
+    /// itself, as the leave is for that send.
     [[nodiscard]] bool is_closed_to(const node* sender, message_index type) const noexcept {
         return pause_to_pass_on(sender, type) != nullptr &&
                (sender == nullptr || !static_cast<const actor_cell*>(sender)->passes_pressure_on());
@@ -207,7 +213,7 @@ public:
 
     /// These take its lock themselves.
     [[nodiscard]] bool has_pause_on(worker* me, const node* full) const noexcept;
-    void end_pauses_on(worker* me, const node& full) noexcept;
+    void end_pauses_on(worker* me, node& full) noexcept;
     [[nodiscard]] std::int64_t depth(worker* me) noexcept override {
         const lock::hold held = hold(me);
         return box.depth();
@@ -236,6 +242,9 @@ public:
         return carries_data ? effort_of_new_work() : lineage();
     }
 
+    /// Fails the drains that this instance has heard of. Its lock is held.
+    void note_cut_short(std::initializer_list<std::string_view> words) const noexcept;
+
     /// Whether its next tick, or other step of housekeeping, may come. It is sealed, and has waits.
     [[nodiscard]] bool may_keep_house() const noexcept;
 
@@ -256,7 +265,8 @@ public:
     COPPICE_INLINE void crash_suddenly(todo& after, std::string_view why) noexcept override;
     [[nodiscard]] restart_window* own_window() noexcept override { return extras()->key->window(); }
     COPPICE_INLINE void discard_mail(todo& after, loss why) noexcept override;
-    [[nodiscard]] COPPICE_INLINE bool is_wanted_again(worker* me) noexcept override;
+    [[nodiscard]] COPPICE_INLINE bool is_wanted_again(worker* me,
+                                                      bool has_crashed) noexcept override;
     COPPICE_INLINE void wait_ended(todo& after, operation& wait) noexcept override;
     COPPICE_INLINE void paused(todo& after) noexcept override;
 
@@ -398,8 +408,9 @@ private:
     void end_own_drain(worker* me) noexcept;
     [[nodiscard]] bool is_own_drain_over(todo& after, bool goes_on) noexcept;
     void hear_of_drain(todo& after) noexcept;
-    void note_cut_short(std::initializer_list<std::string_view> words) const noexcept;
+    void note_if_failed(const operation& wait) const noexcept;
     [[nodiscard]] bool is_deferring_mail() const noexcept;
+    [[nodiscard]] bool has_waiting_work() const noexcept;
     [[nodiscard]] effort effort_under_way() const noexcept;
     [[nodiscard]] effort effort_of_handler() const noexcept;
     [[nodiscard]] std::uint8_t standing_between_steps(bool goes_on) const noexcept;

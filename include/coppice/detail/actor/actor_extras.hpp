@@ -87,7 +87,9 @@ struct actor_waits final : wait_state {
     std::uint16_t strikes = 0;
     std::uint8_t notices_begun = 0;  ///< Since one was last taken, up to 2.
 
-    std::uint8_t refusals = 0;         ///< See `await`.
+    std::uint8_t refusals = 0;   ///< See `await`.
+    bool was_cut_short = false;  ///< Its last instance ended in a drain, and not by choice.
+    bool is_in_drain_hook = false;
     bool is_in_task = false;           ///< What runs is a background task, and no handler.
     bool skips_wait_for_room = false;  ///< Its handler runs by leave, and has yet to await room.
 

@@ -25,7 +25,12 @@ public:
         frame waiting;
         ref<notice> next_step;
         effort its_effort = effort::none;
-        bool is_waiting = false;  ///< It has yet to begin, as too many others are running.
+        bool is_waiting = false;   ///< It has no place among those that run.
+        bool has_pressed = false;  ///< Its last step has started a task that has to wait.
+        bool is_drain_hook = false;
+        operation* awaited = nullptr;  ///< Its frame has this, while it waits for a place.
+
+        [[nodiscard]] bool is_work() const noexcept { return its_effort >= effort::work; }
     };
 
     explicit task_list(actor_cell& of) noexcept : actor_(of) {}
@@ -39,18 +44,20 @@ public:
         if (waits && (begun_by_handler_ >= most || actor_.waiting_tasks() >= ceiling)) return {};
         ref<entry> task = make_operation<entry>(me, actor_, *this);
         task->its_effort = actor_.effort_for(given);
-        waits ? actor_.add_waiting_task(me) : plan_step(*task, nullptr);
+        waits ? actor_.add_waiting_task(me, task->is_work()) : plan_step(*task, nullptr);
         task->is_waiting = waits;
         task->outermost = task->waiting = body;
         (waits ? waiting_ : all_).push_back(*ref<entry>(task).detach());
         count_ += waits ? 0 : 1;
         ++begun_by_handler_;
         if (waits) most_ = most;
+        if (waits && running_ != nullptr) running_->has_pressed = true;
         return task;
     }
 
     void run_at_once(entry& task) {
         task.next_step.detach()->cancel();
+        task.is_drain_hook = true;
         run(task);
     }
 
@@ -59,6 +66,9 @@ public:
         constexpr int most_in_a_row = 64;
         const bool is_over = wait == nullptr || wait->done();
         if (is_cancelled_) return true;
+        if (std::exchange(running_->has_pressed, false) &&
+            actor_.waiting_tasks() >= actor_.spec.mailbox_limit)
+            return give_up_place(awaiting, wait), true;
         if (is_over && !actor_.is_alerted() && ++in_a_row_ < most_in_a_row) return false;
         plan_step(*running_, is_over ? nullptr : wait);
         running_->waiting = awaiting;
@@ -69,7 +79,7 @@ public:
         bool has_work = false;
         for (const list<entry>* const tasks : {&waiting_, &all_}) {
             while (entry* const task = tasks->back()) {
-                has_work |= task->its_effort >= effort::work && !task->is_open_ended;
+                has_work |= task->is_work() && !task->is_open_ended;
                 end(*task);
             }
         }
@@ -89,6 +99,17 @@ private:
         ref<entry> task;
     };
 
+    /// The running task starts others faster than they end, so it goes behind them.
+    void give_up_place(frame awaiting, operation* wait) {
+        actor_.add_waiting_task(actor_.this_worker(), running_->is_work());
+        running_->is_waiting = true;
+        running_->waiting = awaiting;
+        running_->awaited = wait;
+        list<entry>::remove(*running_);
+        waiting_.push_back(*running_);
+        if (--count_ < most_) begin_next();
+    }
+
     void plan_step(entry& task, operation* wait) {
         worker* const me = actor_.this_worker();
         ref<notice> next = make_operation<task_step>(me, actor_, task);
@@ -103,9 +124,10 @@ private:
         running_ = &task;
         in_a_row_ = 0;
         frames.is_in_task = true;
+        frames.is_in_drain_hook = task.is_drain_hook;
         frames.next = std::exchange(task.waiting, {});
         while (const frame next = std::exchange(frames.next, {})) next.resume();
-        frames.is_in_task = false;
+        frames.is_in_task = frames.is_in_drain_hook = false;
         running_ = nullptr;
         if (std::exchange(is_cancelled_, false) || !task.waiting) end(task);
         if (frames.thrown) std::rethrow_exception(std::exchange(frames.thrown, {}));
@@ -119,7 +141,8 @@ private:
         }
         const auto owned = ref<entry>::adopt(&task);
         list<entry>::remove(task);
-        task.is_waiting ? actor_.remove_waiting_task(actor_.this_worker()) : void(--count_);
+        task.is_waiting ? actor_.remove_waiting_task(actor_.this_worker(), task.is_work())
+                        : void(--count_);
         if (notice* const planned = task.next_step.detach()) planned->cancel();
         if (!waiting_.empty() && count_ < most_) begin_next();
         std::exchange(task.outermost, {}).destroy();
@@ -127,12 +150,12 @@ private:
 
     void begin_next() noexcept {
         entry& next = *waiting_.front();
-        if (!attempt([&] { plan_step(next, nullptr); }))
+        if (!attempt([&] { plan_step(next, next.awaited); }))
             return actor_.fail(exit_kind::crashed, "out of memory");
         next.is_waiting = false;
         all_.push_back(*waiting_.pop_front());
         ++count_;
-        actor_.remove_waiting_task(actor_.this_worker());
+        actor_.remove_waiting_task(actor_.this_worker(), next.is_work());
     }
 
     actor_cell& actor_;

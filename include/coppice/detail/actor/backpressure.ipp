@@ -252,20 +252,23 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
     });
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::add_waiting_task(worker* me) {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::add_waiting_task(worker* me, bool is_work) {
     const lock::hold held = hold(me);
     task_backlog& tasks = need_strain(me).tasks;
-    const bool is_for_message = activity() < vtable.message_count && !box.slot.is_own();
-    is_for_message ? tasks.causes.add(box.slot.type) : void(tasks.is_for_all = true);
+    tasks.causes.add(type_in_hand());
+    tasks.is_for_all |= activity() >= vtable.message_count || box.slot.is_own();
+    tasks.work += is_work ? 1 : 0;
     ++tasks.size;
     waits()->waits_in_tasks = true;
     box.check_each();
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::remove_waiting_task(worker* me) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::remove_waiting_task(worker* me,
+                                                                     bool is_work) noexcept {
     lock::hold held = hold(me);
     task_backlog& tasks = strained()->tasks;
     ++tasks.begun;
+    tasks.work -= is_work ? 1 : 0;
     if (--tasks.size == 0) {
         tasks.causes = {};
         tasks.is_for_all = waits()->waits_in_tasks = false;
@@ -301,6 +304,26 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
     box.release_at(box.taken() + ahead);
     const errc outcome = is_open_ ? success : errc::not_running;
     room_wait::complete_all(me, *this, std::move(held), released, outcome);
+}
+
+/// Those whom another actor still passes it on to wait again at their next send.
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::release_passed_on(worker* me) noexcept {
+    room_wait::line released;
+    lock::hold held = hold(me);
+    if (!box.has_line) return;
+    const auto sift = [&released](const room_wait::line& line) {
+        line.for_each([&released](room_wait& each) {
+            if (!each.is_passed_on) return;
+            room_wait::line::remove(each);
+            released.push_back(each);
+        });
+    };
+    sift(extras()->line);
+    for (message_index type = 0; type < vtable.message_count; ++type) {
+        if (sorting() != nullptr) sift(sorting()->line_for(type));
+    }
+    if (strained() != nullptr) sift(strained()->line);
+    room_wait::complete_all(me, *this, std::move(held), released, success);
 }
 
 COPPICE_INLINE void actor_cell::reviewed(worker* me) noexcept {

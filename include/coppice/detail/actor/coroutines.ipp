@@ -57,8 +57,11 @@ COPPICE_INLINE void actor_cell::run_frames() {
         return refuse_wait(wait);
     if (wait == nullptr || wait->done()) return false;
     // The one send that a handler on leave is waiting to make is what the leave is for.
-    if (wait->needs == need::room && std::exchange(mine.skips_wait_for_room, false)) [[unlikely]]
-        return wait->complete(this_worker(), success), false;
+    if (wait->needs == need::room) [[unlikely]] {
+        if (std::exchange(mine.skips_wait_for_room, false))
+            return wait->complete(this_worker(), success), false;
+        if (wait->is_kept_by(*this)) static_cast<room_wait*>(wait)->resume_looking(this_worker());
+    }
     mine.awaited = mine.resumer = wait;
     if (!wait->is_kept_by(*this)) {
         worker* const me = this_worker();

@@ -26,10 +26,14 @@ COPPICE_INLINE bool actor_cell::is_deferring_mail() const noexcept {
     return order != nullptr && order->is_deferring() && box.load() > 0;
 }
 
+COPPICE_INLINE bool actor_cell::has_waiting_work() const noexcept {
+    return strained() != nullptr && strained()->tasks.work > 0;
+}
+
 /// An echo that is deferred by an actor with no timer is waiting for another's housekeeping, and so
 /// must not hold that back.
 COPPICE_INLINE effort actor_cell::effort_under_way() const noexcept {
-    effort most = box.load() > 0 || waiting_tasks() > 0 ? effort::work : effort::none;
+    effort most = box.load() > 0 || has_waiting_work() ? effort::work : effort::none;
     actor_waits* const mine = waits();
     if (mine == nullptr) return most;
     for (const effort each : {effort::errand, effort::work, effort::echo}) {
@@ -84,7 +88,7 @@ COPPICE_INLINE std::uint8_t actor_cell::standing_now() const noexcept {
     };
     if (!has_any(working)) return false;
     if (!has_any(echoing) || !waits()->has_made_work.load(std::memory_order_relaxed)) return true;
-    return waits()->has_under_way(effort::work) || is_deferring_mail() || waiting_tasks() > 0;
+    return waits()->has_under_way(effort::work) || is_deferring_mail() || has_waiting_work();
 }
 
 /// The seal has come, or a new limit. What it is running is taken for work until its turn says.
@@ -123,7 +127,16 @@ COPPICE_INLINE void actor_cell::call_drain_hook(todo& after) noexcept {
 [[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::note_unfinished_work(
     worker* me) const noexcept {
     const lock::hold held = hold(me);
-    note_cut_short({"a timer, task or wait was left unfinished"});
+    note_cut_short({work_unfinished});
+}
+
+/// A refusal leaves the message with the hook, and a wait that is ended is counted as unfinished.
+[[COPPICE_COLD, COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::note_if_failed(
+    const operation& wait) const noexcept {
+    const errc outcome = wait.status();
+    if (outcome == success || outcome == errc::not_running || outcome == errc::stopping) return;
+    note_loss({"a hook's wait failed: ", to_string(outcome), wait.cause().empty() ? "" : ": ",
+               wait.cause()});
 }
 
 COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
@@ -141,12 +154,12 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
 /// data is short even with no limit, as nobody expects to wait for an idle timer here.
 [[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::begin_own_drain(todo& after, watch& done,
                                                                  duration limit) {
-    const duration longest_rest = child_spec{}.stop_timeout;
+    constexpr duration rest_with_no_limit = std::chrono::seconds{30};
     const time_point now = home.now();
     const lock::hold held = hold(after.me);
     if (!is_open_) return done.plan(errc::not_found, {}, {}), false;
     need_books(after.me);
-    open_books({later(now, limit), later(now, limit < longest_rest ? limit : longest_rest)});
+    open_books({later(now, limit), later(now, limit != forever ? limit : rest_with_no_limit)});
     inherit(after, true, false, true);
     wake(after);
     return add_watch(done);

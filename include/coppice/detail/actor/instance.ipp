@@ -64,7 +64,7 @@ namespace coppice::detail {
     if (is_crashing_ && waits() != nullptr && waits()->debts > 0)
         keep_exit_text(after.me, verdict.text);
     if (has_heard_of_drain_ && is_crashing_ && has_failed_ && lineage() >= effort::work &&
-        activity() >= vtable.message_count)
+        (activity() >= vtable.message_count || box.slot.is_own()))
         note_loss({label(activity()), " failed: ", verdict.text});
     if (phase_ != phase::stopping) {
         ends_for_good_ =
@@ -87,6 +87,7 @@ namespace coppice::detail {
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_instance(todo& after) noexcept {
     check_deadline(after);
     stage_ = stage::absent;
+    if (waits() != nullptr) waits()->was_cut_short = has_heard_of_drain_ && !quits_;
     has_failed_ = quits_ = false;
     ++generation_;
     if (box.has_first || !box.batch.empty()) box.put_back(after.me);

@@ -55,6 +55,16 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
     return each;
 }
 
+/// They start too many tasks. Or they feed a cycle from outside, which is not waiting for them.
+[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::holds_back_own(message_index type) const noexcept {
+    const task_backlog& tasks = strained()->tasks;
+    if (tasks.size >= spec.mailbox_limit && type != vtable.message_count && tasks.causes.has(type))
+        return true;
+    const spell_of_pauses& spell = strained()->spell;
+    return spell.holds_all && spell.pressing.has(type) && spell.ahead == standstill::none &&
+           waits()->debts == 0;
+}
+
 /// It is not scheduled.
 [[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_letter(const type_set& not_of,
                                                             bool not_own) const noexcept {
@@ -183,8 +193,10 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
     if (!spell.is_doubted || !is_held || phase_ != phase::running) return next_look();
 
     if (is_awaited) note_pressing(me);
-    if (const duration left = until_leave(seen, ahead); left > duration::zero())
+    if (const duration left = until_leave(seen, ahead + spell.awaited_leaves);
+        left > duration::zero())
         return next_look(left);
+    spell.awaited_leaves += is_awaited ? 1 : 0;
     const duration next = next_look();
     held.release();
     take_leave(me, wait, false);
@@ -218,13 +230,15 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
     return {taken, strained() != nullptr ? strained()->spell.ahead : standstill::none};
 }
 
-COPPICE_INLINE void actor_cell::end_pauses_on(worker* me, const node& full) noexcept {
+COPPICE_INLINE void actor_cell::end_pauses_on(worker* me, node& full) noexcept {
     const auto pick = [&](node& /*it*/) {
         room_wait* each = has_pauses() ? waits()->pauses.front() : nullptr;
         while (each != nullptr && &each->subject() != &full) each = waits()->pauses.after(*each);
         return each;
     };
+    const bool has_passed_it_on = passes_pressure_on();
     while (const ref<room_wait> pause = pick_kept(me, *this, pick)) pause->complete(me, success);
+    if (has_passed_it_on) full.release_passed_on(me);
 }
 
 }  // namespace coppice::detail

@@ -110,6 +110,8 @@ COPPICE_INLINE void actor_cell::status_changed(todo& after, bool of_openness) no
 /// If it is still paused, the next of its pauses has become its edge.
 COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcept {
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
+    if (wait.must_succeed) [[unlikely]]
+        note_if_failed(wait);
     if (wait.needs == need::room && !has_pauses()) end_spell_of_pauses();
     if (!is_scheduled() && is_suspended_ && waits()->resumer == &wait)
         return schedule(after, phase_ == phase::running ? track::ordinary : track::fast),

@@ -53,6 +53,7 @@ COPPICE_INLINE void actor_cell::deliver(todo& after, const letter& mail) {
     letter mail = letter::pointing_to(due, mail::notice, type);
     mail.mark_as_own(generation_);
     if (!attempt([&] { deliver(after, mail); })) return crash(after, "out of memory"), false;
+    if (is_doubted() && !is_scheduled()) review_soon(after);
     if (due == nullptr) return true;
     std::atomic<std::uint32_t>& posted = waits()->notices_posted;
     posted.store(posted.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
@@ -98,8 +99,9 @@ COPPICE_INLINE void actor_cell::deliver(todo& after, const letter& mail) {
 [[COPPICE_COLD]] COPPICE_INLINE errc actor_cell::start_failure(worker* me,
                                                                std::string& why) const noexcept {
     const lock::hold held = hold(me);
-    if (extras() == nullptr || extras()->start_failure == success) return success;
-    assign(why, exit_text());
+    if (extras() == nullptr) return success;
+    if (extras()->start_failure != success || kept_exit_ == exit_kind::crashed)
+        assign(why, exit_text());
     return extras()->start_failure;
 }
 
@@ -197,8 +199,10 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
 }
 
 /// An instance that was started for its mail, and has stopped before it came to any, would do so
-/// again. But one that has been deferring it for a while has only waited in vain.
-[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::is_wanted_again(worker* me) noexcept {
+/// again. But one that has been deferring it for a while, and has not crashed, has only waited in
+/// vain.
+[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::is_wanted_again(worker* me,
+                                                                 bool has_crashed) noexcept {
     if (box.load() == 0) return false;
     const auto is_from_another = [](const letter& it, void* actor) {
         return !it.is_own() && holds_message(it) &&
@@ -218,7 +222,7 @@ COPPICE_INLINE void actor_cell::discard_mail(todo& after, loss why) noexcept {
     const bool has_waited =
         now - std::exchange(mine.returned_at, now) >= std::chrono::milliseconds{10};
     return taken_before < 0 || box.taken() - taken_before > early ||
-           (has_waited && order != nullptr && order->is_deferring());
+           (has_waited && !has_crashed && order != nullptr && order->is_deferring());
 }
 
 }  // namespace coppice::detail

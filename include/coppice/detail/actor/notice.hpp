@@ -4,8 +4,11 @@
 #include <coppice/detail/actor/actor_cell.hpp>
 
 #include <atomic>
+#include <string_view>
 
 namespace coppice::detail {
+
+inline constexpr std::string_view work_unfinished = "a timer, task or wait was left unfinished";
 
 /// When it is due it puts a letter in its actor's mailbox, outside the limit. The message itself is
 /// made when that letter comes up, in the actor's own turn, since making it runs users' code.
@@ -59,7 +62,7 @@ private:
     void follow(worker* me, operation* source);
     void count_taken() const noexcept;
     [[nodiscard]] bool is_stale() const noexcept;
-    [[nodiscard]] bool is_held_by_drain() const noexcept;
+    [[nodiscard]] bool must_wait() const noexcept;
     void post(todo& after) noexcept;
     void note_if_missed() const noexcept;
     void arm_next_tick(todo& after) noexcept;
@@ -70,8 +73,8 @@ private:
     const std::uint32_t generation_;
     const message_index type_;
     effort lineage_ = effort::none;
-    bool is_held_ = false;      // It is done, and a drain holds back its letter.
-    bool brings_news_ = false;  // If its source succeeds, a drain never holds it back.
+    bool is_held_ = false;      // It is done, and its letter is held back.
+    bool brings_news_ = false;  // If its source succeeds, it is never held back.
     std::atomic<bool> is_cancelled_{
         false};  // Relaxed: it matters only to the canceller's own turn.
 };

@@ -46,6 +46,10 @@ COPPICE_INLINE void notice::excuse_if_late(drain_limits limits, time_point now) 
                                                             purpose given) {
     lineage_ = owner_.effort_for(given);
     brings_news_ = source != nullptr && source->needs != need::time && source->needs != need::room;
+    // A loop of asks would keep a drain going, so the answer to one that begins in it may be held.
+    if (owner_.is_sealed() && lineage_ == effort::none && source != nullptr &&
+        source->needs == need::reply)
+        brings_news_ = false;
     if (given == purpose::housekeeping && source != nullptr)
         source->count_as(me, owner_, effort::none);
     follow(me, source);
@@ -78,18 +82,23 @@ COPPICE_INLINE bool notice::is_stale() const noexcept {
     return generation_ != owner_.generation() || !owner_.is_active();
 }
 
-COPPICE_INLINE bool notice::is_held_by_drain() const noexcept {
-    if (!owner_.is_sealed() || lineage_ != effort::none) [[likely]]
-        return false;
-    return !(brings_news_ && status() == success) && !owner_.may_keep_house();
+COPPICE_INLINE bool notice::must_wait() const noexcept {
+    if ((brings_news_ && status() == success) || is_missed) return false;
+    if (owner_.strained() != nullptr && owner_.holds_back_own(type_)) [[unlikely]]
+        return true;
+    return owner_.is_sealed() && lineage_ == effort::none && !owner_.may_keep_house();
 }
 
-/// Housekeeping that a drain holds back is tried again, as more work may come to need it.
+/// One that a drain or a pause holds back is tried again at intervals.
 [[COPPICE_NOINLINE]] COPPICE_INLINE void notice::came(todo& after) noexcept {
     constexpr duration interval = std::chrono::milliseconds{10};
-    if (period_ != duration::zero() || is_cancelled_.load(std::memory_order_relaxed) || is_stale())
+    if (period_ != duration::zero() || is_cancelled_.load(std::memory_order_relaxed)) return;
+    if (is_stale()) {
+        if (status() == success && (is_missed || counts_as >= effort::work))
+            owner_.note_cut_short({work_unfinished});
         return;
-    is_held_ = is_held_by_drain();
+    }
+    is_held_ = must_wait();
     is_held_ ? keep_until(after, later(owner_.home.now(), interval)) : post(after);
 }
 
@@ -116,7 +125,7 @@ COPPICE_INLINE void notice::expire(worker* me) noexcept {
         return finish(held, errc::stopping, {});
     }
     last_due_ = due;
-    if (is_held_by_drain()) return arm_next_tick(held.after);
+    if (must_wait()) return arm_next_tick(held.after);
     keep_until(held.after, end_of_time);
     post(held.after);
 }
@@ -134,8 +143,9 @@ COPPICE_INLINE void notice::count_taken() const noexcept {
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void notice::note_if_missed() const noexcept {
-    if (is_missed && !is_cancelled_.load(std::memory_order_relaxed))
-        owner_.note_loss({"the ", owner_.label(type_), " of a timer will never be handled"});
+    const bool is_loss = is_missed || (lineage_ >= effort::work && owner_.waits()->was_cut_short);
+    if (is_loss && !is_cancelled_.load(std::memory_order_relaxed))
+        owner_.note_loss({work_unfinished});
 }
 
 COPPICE_INLINE void notice::drop_letter(worker* me) noexcept {

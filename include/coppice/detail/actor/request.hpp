@@ -49,7 +49,10 @@ public:
 
     // Its subject's lock guards these.
 
-    void note_queued(const mailbox& in) noexcept { queued_in_ = in.disposals; }
+    void note_queued(const mailbox& in) noexcept {
+        queued_in_ = in.disposals;
+        taken_at_last_look_ = static_cast<std::uint32_t>(in.taken());
+    }
     [[nodiscard]] bool is_withdrawn() const noexcept { return is_withdrawn_; }
 
     /// A flush waits for deferred mail of this type only, or with the count of types for all.
@@ -98,6 +101,7 @@ private:
     [[nodiscard]] COPPICE_INLINE edge_kind as_edge() const noexcept final;
 
     void owe(worker* me) noexcept;
+    [[nodiscard]] bool wait_longer(worker* me) noexcept;
     void end_debt(hold& held) noexcept;
     void count_debt(actor_waits& debtor, int change) const noexcept;
     void review_overload(worker& me, actor_cell& actor) noexcept;
@@ -114,6 +118,7 @@ private:
     std::uint8_t queued_in_ = 0;   // The `disposals` of its subject's mailbox, when it came there.
     bool is_withdrawn_ = false;
     message_index flushed_type_ = 0;
+    std::uint32_t taken_at_last_look_ = 0;
 };
 
 template <class Reply>

@@ -21,6 +21,11 @@ namespace coppice::detail {
     // Housekeeping's ask would be withdrawn if its asker stopped, and its message may matter.
     if (counts_as == effort::none && needs == need::reply) counts_as = effort::errand;
     if (is_open_ended) counts_as = effort::none;
+    if (asker != nullptr && asker->is_sealed()) [[unlikely]] {
+        const actor_cell& actor = actor_cell::of(*asker);
+        must_succeed = actor.reached() == stage::stopping ||
+                       (actor.waits() != nullptr && actor.waits()->is_in_drain_hook);
+    }
     is_missed = needs == need::reply && counts_as >= effort::work;
     rollback undo([this] { drop_unshared(); });
     retain_unshared();
@@ -150,7 +155,7 @@ COPPICE_INLINE void request::count_debt(actor_waits& debtor, int change) const n
 [[COPPICE_NOINLINE, COPPICE_COLD]] COPPICE_INLINE void request::go_through_triage(
     worker& me, actor_cell& actor) noexcept {
     hold held(*this, &me);
-    if (done()) return;
+    if (done() || must_succeed) return;
     const time_point now = actor.home.now();
     const time_point deadline = later(now, time_left(&me));
     lock::hold its = actor.hold(&me);
@@ -185,7 +190,24 @@ COPPICE_INLINE void request::end_overload(actor_cell& actor) noexcept {
 
 // When it ends early.
 
+/// Many hooks may ask one store at once, and each has until the drain's limit. So the time of its
+/// ask begins again for as long as the receiver gets on with its mail.
+[[COPPICE_COLD]] COPPICE_INLINE bool request::wait_longer(worker* me) noexcept {
+    hold held(*this, me);
+    if (done() || subject_ == nullptr) return false;
+    const time_point now = keeper_->home.now();
+    if (timeout_ == duration::zero() || now >= keeper_->limits_of_drain({now, now}).rest)
+        return false;
+    lock::hold its = subject_->hold(me);
+    const auto taken = static_cast<std::uint32_t>(actor_cell::of(*subject_).box.taken());
+    if (std::exchange(taken_at_last_look_, taken) == taken) return false;
+    its.release();
+    expire_again(held, timeout_);
+    return true;
+}
+
 [[COPPICE_COLD]] COPPICE_INLINE void request::expire(worker* me) noexcept {
+    if (must_succeed && wait_longer(me)) return;
     std::string why;
     const ref<node> asked = find_subject(me);
     if (asked && actor_cell::of(*asked).start_failure(me, why) != success)

@@ -51,7 +51,8 @@ COPPICE_INLINE actor_status status_of(actor_cell& actor,
     const bool may_be_full = waiting >= limit || actor.passes_pressure_on();
     return {
         .state = actor.state(),
-        .is_ending = !actor.is_open() || actor.ends_for_good(),
+        .is_ending = !actor.is_open() || actor.ends_for_good() ||
+                     (actor.is_sealed() && actor.own_drain() != nullptr),
         .is_full = may_be_full && fullest_of(actor, running_actor(me), types),
         .load = static_cast<std::size_t>(waiting) + (actor.activity() != hook::resting ? 1 : 0)};
 }

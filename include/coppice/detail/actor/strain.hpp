@@ -37,11 +37,16 @@ struct spell_of_pauses {
     /// *News* is mail of a type that has not pressed, and so is likely what the receiver waits for.
     leave_pace for_news;
     leave_pace for_other_mail;
+
+    /// A handler that has leave and waits for room again has gained nothing, so each such leave
+    /// counts as depth.
+    std::int64_t awaited_leaves = 0;
 };
 
 /// Tasks that wait for others to end count against the limit, as their messages did.
 struct task_backlog {
     std::int64_t size = 0;
+    std::int64_t work = 0;    ///< So many of them are no housekeeping.
     std::uint64_t begun = 0;  ///< So many have left it.
     type_set causes;          ///< It counts for these types only.
     bool is_for_all = false;  ///< A message of the actor's own has added to it, so any may have.

@@ -3,7 +3,7 @@
 // Served in order, each ask of a queue that is too long begins just before its deadline, and the
 // work on it is wasted. So once that has happened, the actor times its handlers, and passes over
 // the asks that have too little time left. That ends after a second in which it has caught up, has
-// wasted nothing, and could have served all that came.
+// wasted nothing, and has had time to spare.
 #pragma once
 
 #include <coppice/detail/mailbox/letter.hpp>
@@ -18,17 +18,13 @@ class triage {
 public:
     explicit triage(time_point now) noexcept : period_began_(now) {}
 
-    /// A mailbox that shedding has emptied proves nothing, so what was shed counts as demand too.
     [[nodiscard]] bool is_over(time_point now) noexcept {
         const duration length = now - period_began_;
         if (length < std::chrono::seconds{1}) return false;
-        const duration demand = served_ > 0 ? time_served_ / served_ * offered_ : duration{};
-        const bool is_calm = has_caught_up_ && !has_wasted_ && demand < length - length / 10;
         period_began_ = now;
-        offered_ = 0;
-        has_caught_up_ = has_wasted_ = false;
-        if (served_ > 1) time_served_ = time_served_ / served_ * (served_ / 2), served_ /= 2;
-        return is_calm;
+        const bool has_had_time = std::exchange(time_served_, {}) < length - length / 10;
+        const bool has_wasted = std::exchange(has_wasted_, false);
+        return std::exchange(has_caught_up_, false) && has_had_time && !has_wasted;
     }
 
     void note_arrival(time_point deadline) noexcept {
@@ -38,7 +34,6 @@ public:
     /// Whether to begin an ask that was given `allowed` until `deadline`.
     [[nodiscard]] bool admit(time_point now, message_index index, time_point deadline,
                              duration allowed) noexcept {
-        ++offered_;
         const duration usual = usual_[index];
         const duration almost_all = allowed - allowed / 10;
         duration needed = usual;
@@ -62,7 +57,6 @@ public:
         if (began_ == end_of_time) return;
         const duration took = now - std::exchange(began_, end_of_time);
         time_served_ += took;
-        ++served_;
         duration& usual = usual_[index];
         usual = usual == duration::zero() ? took : usual + (took - usual) / 8;
         duration& longest = longest_[index];
@@ -80,13 +74,9 @@ private:
     time_point latest_deadline_{};
 
     time_point period_began_;
-    duration::rep offered_ = 0;
+    duration time_served_{};
     bool has_caught_up_ = false;
     bool has_wasted_ = false;
-
-    // These two give the mean cost of an ask, and are halved after each period.
-    duration time_served_{};
-    duration::rep served_ = 0;
 };
 
 }  // namespace coppice::detail

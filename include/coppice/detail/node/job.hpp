@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <utility>
 
 namespace coppice::detail {
 
@@ -28,7 +29,8 @@ struct job {
 };
 
 /// First in, first out on each track. The fast track gives way at intervals, so a child that fails
-/// every start cannot starve the rest.
+/// every start cannot starve the rest. With a backlog it does so seldom, so that whoever adds
+/// children cannot outrun their starts.
 class run_queue {
 public:
     /// Relaxed: a thread that does not hold the queue's lock takes it as a hint.
@@ -39,11 +41,13 @@ public:
 
     void push(job& ready, track which) noexcept {
         (which == track::fast ? fast_ : ordinary_).push_back(ready);
+        if (which == track::fast) ++fast_size_;
         resize(size() + 1);
     }
 
     [[nodiscard]] track next_track() const noexcept {
-        const bool is_fast = !fast_.empty() && (fast_in_a_row_ < 16 || ordinary_.empty());
+        const bool is_fast = !fast_.empty() && (fast_in_a_row_ < (fast_size_ < 1024 ? 16 : 4096) ||
+                                                ordinary_.empty());
         return is_fast ? track::fast : track::ordinary;
     }
 
@@ -52,7 +56,7 @@ public:
         if (!fast_.empty()) [[unlikely]] {
             const bool is_fast = next_track() == track::fast;
             fast_in_a_row_ = is_fast ? fast_in_a_row_ + 1 : 0;
-            if (is_fast) return resize(size() - 1), fast_.pop_front();
+            if (is_fast) return resize(size() - 1), --fast_size_, fast_.pop_front();
         }
         if (ordinary_.empty()) return nullptr;
         resize(size() - 1);
@@ -73,6 +77,7 @@ public:
             passed_over.push_back(*from.pop_front());
         job* const picked = from.pop_front();
         from.prepend(passed_over);
+        fast_size_ -= is_fast ? 1 : 0;
         resize(size() - 1);
         return picked;
     }
@@ -85,7 +90,7 @@ public:
         for (; reach > 0 && !ordinary_.empty() && ordinary_.front() != wanted; --reach)
             ahead.push_back(*ordinary_.pop_front());
         const bool is_found = ordinary_.front() == wanted;
-        if (is_found) fast_.push_back(*ordinary_.pop_front());
+        if (is_found) fast_.push_back(*ordinary_.pop_front()), ++fast_size_;
         ordinary_.prepend(ahead);
         return is_found;
     }
@@ -101,6 +106,7 @@ public:
         }
         other.ordinary_.append(ordinary_.take_all());
         other.fast_.append(fast_.take_all());
+        other.fast_size_ += std::exchange(fast_size_, 0);
         other.resize(other.size() + size());
         resize(0);
     }
@@ -117,6 +123,7 @@ private:
     chain<job> ordinary_;
     chain<job> fast_;
     std::atomic<std::uint32_t> size_{0};
+    std::uint32_t fast_size_ = 0;
     std::uint32_t fast_in_a_row_ = 0;
 };
 

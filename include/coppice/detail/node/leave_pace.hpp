@@ -41,9 +41,10 @@ public:
             patience_ = patience_ > 2 * least ? patience_ / 2 : least;
         } else if (now == given_at_) {
             return;
-        } else if (patience_ < forever / 4) {
-            patience_ = least + 2 * patience_ + patience_ / 16 * static_cast<int>(chance % 16);
+        } else if (patience_ < forever / 8) {
+            patience_ = least + 2 * patience_;
         }
+        patience_ += patience_ / 1024 * static_cast<int>(chance % 512);
         is_on_trial_ = false;
     }
 

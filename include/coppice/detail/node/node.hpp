@@ -265,8 +265,10 @@ public:
     /// Counts all of an actor's mail as undelivered. It is down.
     virtual void discard_mail(todo& /*after*/, loss /*why*/) noexcept {}
 
-    /// Whether a keyed actor that has stopped itself has mail that another instance would handle.
-    [[nodiscard]] virtual bool is_wanted_again(worker* /*me*/) noexcept { return false; }
+    /// Whether a keyed actor that has ended has mail that another instance would handle.
+    [[nodiscard]] virtual bool is_wanted_again(worker* /*me*/, bool /*has_crashed*/) noexcept {
+        return false;
+    }
 
     /// Keeps how it ended, for a monitor that is set too late.
     void keep_exit(worker* me, const exit_reason& exit) noexcept;
@@ -373,6 +375,9 @@ public:
 
     /// `wait` holds it back, and closes a cycle in which `before` waits for it.
     virtual void go_on_in_cycle(worker* /*me*/, room_wait& /*wait*/, node& /*before*/) noexcept {}
+
+    /// A sender has stopped waiting for it, and so passes its pressure on no longer.
+    virtual void release_passed_on(worker* /*me*/) noexcept {}
 
     /// Someone in its line goes on all the same.
     virtual void note_leave(worker* /*me*/, const room_wait& /*of*/, std::int64_t /*brought*/,

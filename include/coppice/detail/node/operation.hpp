@@ -185,6 +185,8 @@ public:
     effort counts_as = effort::none;  ///< That is what it is for its keeper, until it completes.
     bool is_missed =
         false;  ///< A drain fails if it ends with its keeper, even by that one's choice.
+    bool must_succeed =
+        false;  ///< A stop hook or `on_drain` has begun it, so a drain fails if it does.
     bool is_pause = false;  ///< It is a `room_wait` that holds back its keeper.
 
 protected:

@@ -118,10 +118,11 @@ namespace coppice::detail {
 [[COPPICE_COLD]] COPPICE_INLINE bool operation::pass_to(worker* me, node& heir) noexcept {
     hold held(*this, me);
     if (done()) return true;
-    duration left = forever;
+    duration left = visit_interval;  // Its new keeper may have more cause for doubt.
     {
         const lock::hold keeper = keeper_->hold(me);
-        if (due != end_of_time) left = due - keeper_->home.now();
+        if (due != end_of_time && due - keeper_->home.now() < left)
+            left = due - keeper_->home.now();
         if (is_listed()) unlist(), held.drop();
         --keeper_->waits()->begun(counts_as);
         list<room_wait, pause_tag>::remove(static_cast<room_wait&>(*this));

@@ -66,6 +66,12 @@ public:
     [[nodiscard]] bool was_let_in() const noexcept { return was_let_in_; }
     void let_in(worker* me) noexcept;
 
+    /// Its chain leads to a fork, which may well be waiting for its keeper.
+    void look_soon(worker* me) noexcept;
+
+    /// A handler has come to await it, so it looks again if it had ceased to.
+    void resume_looking(worker* me) noexcept;
+
     COPPICE_INLINE void expire(worker* me) noexcept final;
     COPPICE_INLINE void break_off(worker* me, std::string_view chain, node& waiter,
                                   node& before_waiter) noexcept final;
@@ -95,9 +101,12 @@ private:
     [[nodiscard]] duration look_ahead(worker* me) noexcept;
 
     // Its own lock guards these. The times are of its keeper's clock.
-    time_point began_ = end_of_time;
+    time_point began_{};
     time_point still_since_{};
     std::uint64_t last_progress_ = 0;
+    std::uint32_t looks_ = 0;
+    bool has_looked_ = false;
+    bool is_hastened_ = false;
     bool was_let_in_ = false;
 };
 

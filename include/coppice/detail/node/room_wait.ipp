@@ -9,10 +9,12 @@
 
 namespace coppice::detail {
 
+/// Most waits end before the first look, and a timer that expires would end a solo.
 [[COPPICE_NOINLINE]] COPPICE_INLINE bool room_wait::begin(worker* me, node& keeper) noexcept {
     hold held(*this, me);
     if (done()) return true;
-    const duration first = first_look() < shortest_interval ? first_look() : shortest_interval;
+    const duration first = first_look() < visit_interval ? first_look() : visit_interval;
+    began_ = keeper.home.rough_now(me);
     bool is_kept = false;
     const bool has_memory = attempt([&] { is_kept = keep_by(held.after, keeper, first); });
     if (!is_kept) finish(held, has_memory && !is_pause ? errc::stopping : success, {});
@@ -45,6 +47,17 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
     finish(held, success, {});
 }
 
+[[COPPICE_COLD]] COPPICE_INLINE void room_wait::look_soon(worker* me) noexcept {
+    hold held(*this, me);
+    if (done() || keeper_ == nullptr || std::exchange(is_hastened_, true)) return;
+    if (time_left(me) > shortest_interval) expire_again(held, shortest_interval);
+}
+
+[[COPPICE_NOINLINE]] COPPICE_INLINE void room_wait::resume_looking(worker* me) noexcept {
+    hold held(*this, me);
+    if (!done() && has_looked_) expire_again(held, shortest_interval);
+}
+
 [[COPPICE_COLD]] COPPICE_INLINE void room_wait::break_off(worker* me, std::string_view chain,
                                                           node& waiter,
                                                           node& before_waiter) noexcept {
@@ -53,10 +66,15 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void room_wait::expire(worker* me) noexcept {
+    lock::hold before = hold_plainly(me);
+    const std::uint32_t looks_before = looks_;
+    before.release();
     duration next = look(me);
     if (const duration ahead = look_ahead(me); ahead < next) next = ahead;
     hold held(*this, me);
     if (done() || keeper_ == nullptr) return;
+    // A look that has ended meanwhile may have seen more.
+    if (looks_++ != looks_before && time_left(me) < next) next = time_left(me);
     const kernel& home = keeper_->home;
     const bool visits =
         subject_->home.needs_visits && &subject_->home != &home && home.keeps_real_time;
@@ -77,8 +95,7 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
     const time_point now = waiter->home.now();
 
     lock::hold held = hold_plainly(me);
-    if (began_ == end_of_time) {
-        began_ = now - shortest_interval;
+    if (!std::exchange(has_looked_, true)) {
         still_since_ = seen.cause == standstill::deferring ? now : began_;
     } else if (seen.progress != last_progress_) {
         still_since_ = now;
@@ -91,7 +108,8 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
     duration patience = patience_with(seen.cause);
     if (blocks() && let_in_after > patience) patience = let_in_after;
     duration next = interval < longest_interval ? interval : longest_interval;
-    if (still < patience && (patience - still < next || blocks())) next = patience - still;
+    if (still < patience && (patience - still < next || (blocks() && patience != forever)))
+        next = patience - still;
     if (!blocks()) return waiter->bear_doubt(me, *this, {seen.cause, seen.progress, still, next});
     if (still >= patience) let_in(me);
     return still < std::chrono::seconds{1} && interval < next ? interval : next;

@@ -134,6 +134,8 @@ private:
 [[COPPICE_COLD]] COPPICE_INLINE void cycle_search::reach_fork(node& origin,
                                                               node& fork) const noexcept {
     if (is_review_ && &origin == &fork) return fork.search_as_fork(me_);
+    if (const ref<operation> pause = edge_of_pause(me_, origin).via)
+        static_cast<room_wait&>(*pause).look_soon(me_);
     todo after(me_);
     const lock::hold held = fork.hold(me_);
     if (fork.waits()->suspected == wait_state::suspicion::none) fork.suspect(after);

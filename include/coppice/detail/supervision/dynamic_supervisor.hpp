@@ -109,6 +109,8 @@ private:
         time_point tick{};
     };
 
+    class marker;
+
     /// The locks that guard a child's record.
     struct holds {
         lock::hold whole;  ///< It is empty if the supervisor is steady, and the stripe's will do.
@@ -167,7 +169,7 @@ private:
 
     [[nodiscard]] errc check_adoption(worker* me, bool refuses_if_paused) const noexcept;
     [[nodiscard]] bool is_behind(worker* me) const noexcept;
-    [[nodiscard]] bool keep_pace(worker* me, node& added) noexcept;
+    [[nodiscard]] bool keep_pace(todo& after, node& added) noexcept;
     [[nodiscard]] bool stop_in_turn(todo& after, node& child) noexcept;
     [[nodiscard]] bool has_place_in_wave(todo& after, const drain_state& drain) noexcept;
     [[nodiscard]] bool visit(todo& after, node& child) noexcept;
@@ -184,6 +186,7 @@ private:
     node* first_held_ = nullptr;  // This child and those after it wait for the pauses to end.
     node* pacesetter_ = nullptr;  // See `keep_pace`.
     std::uint32_t added_since_pacesetter_ = 0;
+    std::atomic<bool> is_marker_queued_{false};  // Relaxed: whoever waits for it polls.
     std::unique_ptr<leave_pace> doubt_;  // It lasts from the first doubt until its pauses end.
     std::unique_ptr<stop_waves> waves_;
     std::size_t count_ = 0;  // Of the children in stripe 0 that are neither doomed nor removed.

@@ -57,7 +57,7 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
     if (phase_ == phase::running && first_held_ == nullptr) start_child(after, child);
     const bool is_from_outside =
         parent != nullptr && (after.me == nullptr || after.me->serves != &home);
-    return {.is_held = (is_from_outside && !keep_pace(after.me, child)) || first_held_ != nullptr};
+    return {.is_held = (is_from_outside && !keep_pace(after, child)) || first_held_ != nullptr};
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after, node& child,
@@ -133,7 +133,7 @@ COPPICE_INLINE void dynamic_supervisor_node::child_ended(todo& after, node& chil
     // Mail for a keyed child that has ended is for the next, until the moment that it closes.
     if (keys && child.has_started()) [[unlikely]] {
         const lock::hold its = child.hold(after.me);
-        if (child.is_wanted_again(after.me)) {
+        if (child.is_wanted_again(after.me, exit == exit_kind::crashed)) {
             child.record.known = phase::starting;
             return child.start(after);
         }
@@ -174,9 +174,32 @@ COPPICE_INLINE void dynamic_supervisor_node::rested() noexcept {
 
 inline constexpr std::uint32_t children_per_pacesetter = 1024;
 
+/// It goes through the ordinary track once, behind the turns that children are waiting for.
+class dynamic_supervisor_node::marker : public operation {
+public:
+    /// The supervisor's lock is held.
+    explicit marker(dynamic_supervisor_node& of) noexcept
+        : operation(of.home.shared, need::nothing), of_(of) {
+        of.retain_held();
+        of.is_marker_queued_.store(true, std::memory_order_relaxed);
+    }
+
+    void run(worker* me) noexcept final {
+        dynamic_supervisor_node& supervisor = of_;
+        erase(me);
+        supervisor.is_marker_queued_.store(false, std::memory_order_relaxed);
+        supervisor.release(me);
+    }
+
+private:
+    dynamic_supervisor_node& of_;
+};
+
 [[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::is_behind(
     worker* me) const noexcept {
-    if (added_since_pacesetter_ < children_per_pacesetter || pacesetter_ == nullptr) return false;
+    if (added_since_pacesetter_ < children_per_pacesetter) return false;
+    if (is_marker_queued_.load(std::memory_order_relaxed)) return true;
+    if (pacesetter_ == nullptr) return false;
     const lock::hold held = pacesetter_->hold(me);
     return pacesetter_->now() == phase::starting && pacesetter_->record.restarts == 0 &&
            (pacesetter_->is_scheduled() || pacesetter_->spec.is_supervisor);
@@ -184,10 +207,13 @@ inline constexpr std::uint32_t children_per_pacesetter = 1024;
 
 /// First turns come about in order. So if one child in so many has had its own by the time that the
 /// next such is added, few are waiting. A worker needs no such check, as it runs what it adds.
-[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::keep_pace(worker* me,
+[[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::keep_pace(todo& after,
                                                                             node& added) noexcept {
     if (added_since_pacesetter_ < children_per_pacesetter) return ++added_since_pacesetter_, true;
-    if (is_behind(me)) return false;
+    if (is_behind(after.me)) return false;
+    attempt([&] {
+        after.schedule(home, *make_operation<marker>(after.me, *this).detach(), track::ordinary);
+    });
     pacesetter_ = &added;
     added_since_pacesetter_ = 0;
     return true;
