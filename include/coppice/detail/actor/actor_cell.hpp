@@ -397,6 +397,7 @@ private:
     strain& need_strain(worker* me);
     void note_pressing(worker* me) noexcept;
     void use_leave() const noexcept;
+    void review_strain(todo& after) noexcept;
     void end_spell_of_pauses() const noexcept;
     [[nodiscard]] bool has_letter(const type_set& not_of, bool not_own = false) const noexcept;
     [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t ahead) noexcept;

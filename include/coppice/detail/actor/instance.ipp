@@ -384,10 +384,7 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     }
     if (me.overflow > 0) hurry_receiver(me);
     rest(after, next);
-    if (strained() != nullptr && next > step::yield && !has_left_) {
-        if (is_doubted()) review_soon(after);
-        if (box.has_line && waiting_tasks() > 0) suspect(after);
-    }
+    if (strained() != nullptr && next > step::yield && !has_left_) review_strain(after);
     review_standing();
     if (next < step::search) return false;
     const bool is_last = count_held(next == step::search ? 1 : -1);

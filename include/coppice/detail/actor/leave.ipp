@@ -92,6 +92,12 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
     return spell.for_other_mail.ask(seen, ahead, home.now(), patience);
 }
 
+/// It has come to rest.
+[[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::review_strain(todo& after) noexcept {
+    if (is_doubted()) review_soon(after);
+    if (box.has_line && waiting_tasks() > 0) suspect(after);
+}
+
 // These take its lock themselves.
 
 /// It looks only at the last few, which are those of the running handler.

@@ -14,7 +14,7 @@ namespace coppice::detail {
 /// the first, its actor is paused.
 class callback_chain final : public counted {
 public:
-    callback_chain() = default;
+    callback_chain() noexcept : origins_type(0) {}
     explicit callback_chain(node& of) noexcept : origin(of), origins_type(of.type_in_hand()) {}
 
     /// Relaxed: a callback that misses it adds only its own sends.
@@ -50,7 +50,7 @@ public:
     }
 
     const ref<node> origin;
-    const std::uint8_t origins_type = 0;
+    const std::uint8_t origins_type;
 
 private:
     lock guard_;
