@@ -163,7 +163,7 @@ public:
     void pause_for(worker* me, node& full, const room_request& wanted) noexcept;
 
     /// A callback that one of its handlers set has sent past the limit of `full`. No lock is held.
-    void pause_for_callback(worker* me, actor_cell& full, message_index type,
+    void pause_for_callback(worker* me, node& full, message_index type,
                             message_index of_handler) noexcept;
 
     /// The line in which a sender of this type waits.

@@ -5,7 +5,6 @@
 #include <coppice/detail/actor/sending.hpp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/actor/triage.hpp>
-#include <coppice/detail/node/callback.hpp>
 
 #include <utility>
 
@@ -231,14 +230,7 @@ private:
     /// The caller can neither wait nor be paused, but it may be a callback.
     send_result hold_callbacks() noexcept {
         held_.release();
-        attempt([&] {
-            const ref<callback_chain> chain = callback::nested::its_chain();
-            if (!chain) return;
-            chain->hold_for(ref<node>(to_), type_);
-            if (chain->origin && chain->origin.get() != &to_)
-                actor_cell::of(*chain->origin)
-                    .pause_for_callback(after_.me, to_, type_, chain->origins_type);
-        });
+        hold_back_callbacks(after_.me, to_, type_);
         return {success, true};
     }
 

@@ -95,6 +95,9 @@ inline bool is_blocked(const worker* me, const kernel& called, std::int64_t exce
 /// or `stop` is requested. `called` is the node that the thread has called on.
 errc block_on(worker* me, const node& called, room_wait& wait, const std::stop_token* stop);
 
+/// If a callback is running, those that follow it wait for room in `full`.
+void hold_back_callbacks(worker* me, node& full, message_index type) noexcept;
+
 /// Has `sender` keep `wait`, which is in line.
 void begin_wait_of(worker* me, actor_cell& sender, room_wait& wait) noexcept;
 

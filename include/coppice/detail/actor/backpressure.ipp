@@ -4,6 +4,7 @@
 #include <coppice/detail/actor/backpressure.hpp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/base/text.hpp>
+#include <coppice/detail/node/callback.hpp>
 #include <coppice/detail/node/path.hpp>
 #include <coppice/detail/node/wait_graph.hpp>
 
@@ -178,12 +179,23 @@ inline void press_supervisors(worker* me, actor_cell& full, const node& sender,
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::pause_for_callback(
-    worker* me, actor_cell& full, message_index type, message_index of_handler) noexcept {
+    worker* me, node& full, message_index type, message_index of_handler) noexcept {
     if (!has_pause_on(me, &full)) pause_for(me, full, {type, this, this});
     const lock::hold held = hold(me);
     if (!has_pauses() || !attempt([&] { need_strain(me); })) return;
     strained()->spell.pressing.add(of_handler);
     strained()->spell.holds_urgent_mail |= vtable.messages[of_handler].is_urgent;
+}
+
+/// Short of memory, they go on.
+[[COPPICE_COLD]] COPPICE_INLINE void hold_back_callbacks(worker* me, node& full,
+                                                         message_index type) noexcept {
+    ref<callback_chain> chain;
+    attempt([&] { chain = callback::nested::its_chain(); });
+    if (!chain) return;
+    chain->hold_for(ref<node>(full), type);
+    if (chain->origin && chain->origin.get() != &full)
+        actor_cell::of(*chain->origin).pause_for_callback(me, full, type, chain->origins_type);
 }
 
 // The receiver's side.

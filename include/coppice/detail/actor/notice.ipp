@@ -99,7 +99,9 @@ COPPICE_INLINE bool notice::must_wait() const noexcept {
         return;
     }
     is_held_ = must_wait();
-    is_held_ ? keep_until(after, later(owner_.home.now(), interval)) : post(after);
+    if (!is_held_) return post(after);
+    ++owner_.waits()->begun(counts_as = lineage_);
+    keep_until(after, later(owner_.home.now(), interval));
 }
 
 /// Its own lock and its actor's are held.
@@ -117,8 +119,10 @@ COPPICE_INLINE void notice::expire(worker* me) noexcept {
     hold held(*this, me);
     lock::hold actor = owner_.hold(me);
     if (done()) {
-        if (std::exchange(is_held_, false)) came(held.after);
-        return;
+        if (!std::exchange(is_held_, false)) return;
+        --owner_.waits()->begun(counts_as);
+        came(held.after);
+        return owner_.review_standing();
     }
     if (is_stale()) {
         actor.release();

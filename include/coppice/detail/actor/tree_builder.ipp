@@ -68,7 +68,7 @@ COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
     attempt([&] {
         actor_cell* const starter = running_actor(me_);
         const bool blocks = is_blocked(me_, parent_.home, 0);
-        if (!blocks && starter == nullptr) return;
+        if (!blocks && starter == nullptr) return hold_back_callbacks(me_, parent_, 0);
         const ref<room_wait> wait = parent_.join_line(me_, {.sender = starter, .paused = starter});
         if (!wait) return;
         if (starter != nullptr) starter->note_press();

@@ -168,7 +168,9 @@ COPPICE_INLINE bool node::review(worker* me) noexcept {
         const bool is_pause = wait.is_pause;
         if (is_pause) pauses.push_front(wait);
         const bool is_work = is_all_work_missed && wait.counts_as >= effort::work;
-        missed += !wait.done() && (wait.is_missed || is_work) ? 1 : 0;
+        missed += wait.is_missed || is_work ? 1 : 0;
+        // Only a notice whose letter is held back is listed when it is done.
+        if (wait.done()) --mine.begun(wait.counts_as);
         held.release();
         if (!is_pause) wait.complete(me, outcome, {}, 1);
     }
