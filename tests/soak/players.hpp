@@ -215,9 +215,9 @@ private:
         ++books_.outcomes;
     }
 
-    cp::task<> heartbeat(cp::context& context) const {
+    cp::task<> heartbeat(cp::context& context) {
         while (co_await context.sleep(std::chrono::milliseconds{10}))
-            stage_.seats[number_].send(Ping{});
+            context.self(this).send(Ping{});
     }
 
     /// Returns how many were refused.
