@@ -271,19 +271,20 @@ double storms(std::size_t threads) {
                               cp::args<"own/fragile">(cp::address_of<"own/driver">))
                           .value();
     const auto drivers = tree.template find<"own/driver">();
-    const double figure = ns_per_op(clients * fragile_each * rounds, [&] {
-        std::vector<std::jthread> feeders;
-        for (std::size_t first = 0; first < (IsOutside ? 2 : 1); ++first) {
-            feeders.emplace_back([&drivers, first] {
-                std::vector<cp::pending<void>> under_way;
-                for (long left = IsOutside ? rounds : 1; left > 0; --left, under_way.clear()) {
-                    for (std::size_t at = first; at < clients; at += IsOutside ? 2 : 1)
-                        under_way.push_back(
-                            drivers[at].ask(Rounds{IsOutside ? 1 : rounds}, cp::forever));
-                    for (auto& each : under_way) each.get().value();
-                }
-            });
+    constexpr std::size_t feeders = IsOutside ? 2 : 1;
+    constexpr long rounds_per_ask = IsOutside ? 1 : rounds;
+    const auto feed = [&drivers](std::size_t first) {
+        std::vector<cp::pending<void>> under_way;
+        for (long left = rounds; left > 0; left -= rounds_per_ask, under_way.clear()) {
+            for (std::size_t at = first; at < clients; at += feeders)
+                under_way.push_back(drivers[at].ask(Rounds{rounds_per_ask}, cp::forever));
+            for (auto& each : under_way) each.get().value();
         }
+    };
+    const double figure = ns_per_op(clients * fragile_each * rounds, [&] {
+        std::vector<std::jthread> threads_outside;
+        while (threads_outside.size() < feeders)
+            threads_outside.emplace_back(feed, threads_outside.size());
     });
     expect_count("restarts", runtime.stats().restarts, clients * fragile_each * rounds);
     return figure;

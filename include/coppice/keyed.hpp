@@ -54,8 +54,8 @@ concept has_keyed_children =
 
 template <class Key>
 struct key_entry final : key_table::entry {
-    key_entry(key_table& in, std::size_t its_hash, actor_cell& its_child, const Key& its_key)
-        : entry(in, its_hash, its_child), key(its_key) {}
+    key_entry(key_table& in, std::size_t its_hash, actor_cell& its_child, Key its_key)
+        : entry(in, its_hash, its_child), key(std::move(its_key)) {}
 
     static const Key& of(const actor_cell& child) noexcept {
         return static_cast<const key_entry*>(child.extras()->key)->key;

@@ -244,7 +244,7 @@ struct Service {
         co_await context.sleep(2500ms);
         --running, ++queued;
     }
-    cp::task<> on_drain(cp::context& context) {
+    cp::task<> on_drain(cp::context& context) const {
         do {
             co_await context.sleep(10ms);
         } while (running + queued > 0);

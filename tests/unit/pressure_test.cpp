@@ -338,6 +338,34 @@ TEST_CASE("a chain of callbacks keeps to the pace of the actor that it sends to"
     }
 }
 
+struct Errand {
+    using messages = cp::messages<>;
+    void on_start(cp::context& context) const {
+        sink.send(Await{world::sleep(1ms)});
+        context.stop();
+    }
+    puppet sink;
+};
+using Errands = cp::dynamic_supervisor<cp::child<"errand", Errand, cp::temporary>>;
+
+void hire(const puppet& pacer, const puppet& sink, const cp::handle<Errands>& errands, int& left) {
+    pacer.ask(Echo{}).then([=, &left](const cp::result<int>& paced) {
+        errands.start_child(sink);
+        if (paced && --left > 0) hire(pacer, sink, errands, left);
+    });
+}
+
+TEST_CASE("a chain of callbacks that adds children keeps to the pace of their receiver") {
+    int left = 1000;
+    simulated<cp::supervisor<kid<"pacer">, kid<"sink", cp::mailbox<8>>, cp::child<"all", Errands>>>
+        test;
+    hire(test.at<"pacer">(), test.at<"sink">(), test.at<"all">(), left);
+    test.sim.advance(100ms);
+    CHECK(left > 800);
+    test.sim.advance(1s);
+    CHECK(test.info("sink").handled == 1000);
+}
+
 TEST_CASE("an actor whose callbacks overfill a mailbox is paused") {
     simulated<cp::supervisor<kid<"source">, kid<"sink", cp::mailbox<8>>, kid<"a">>> test;
     test.at<"sink">().send(Await{world::sleep(1s)});

@@ -304,8 +304,7 @@ private:
         std::vector<pending<void>> drains;
         for (std::size_t at = rota_.members().size(); source_.is_dynamic() && at < all.size(); ++at)
             drains.push_back(source_.dismiss(all[at]));
-        context
-            .start_task(this, answer_after(std::move(drains), std::move(memory_->resizer), context))
+        context.start_task(this, answer_after(std::move(drains), std::move(memory_->resizer)))
             .value();
         memory_->is_resizing = is_reviewing_ = false;
         context.accept<resize>(this);
@@ -324,12 +323,11 @@ private:
     }
 
     /// A member may take long to finish its work, and that holds up no later change.
-    task<> answer_after(std::vector<pending<void>> drains, reply_to<void> resizer,
-                        context& context) const {
-        auto draining = context.when_all(std::move(drains));
-        const std::vector<result<void>> outcomes = co_await draining;
-        for (const result<void>& each : outcomes) {
-            if (each == errc::undelivered) resizer.fail(each.error());
+    task<> answer_after(std::vector<pending<void>> drains, reply_to<void> resizer) const {
+        for (pending<void>& each : drains) {
+            const result<void> drained = co_await each;
+            if (drained == errc::undelivered) resizer.fail(drained.error());
+            if (drained == errc::stopping) co_return;
         }
         resizer.send();
     }

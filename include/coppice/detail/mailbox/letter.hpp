@@ -135,7 +135,7 @@ struct layout {
             return made;
         } else {
             lock::assert_none_held();
-            Message& boxed = make_in_block<Message>(me, std::forward<Source>(message));
+            auto& boxed = make_in_block<Message>(me, std::forward<Source>(message));
             return letter::pointing_to(std::addressof(boxed), mail::boxed, type);
         }
     }
