@@ -94,7 +94,7 @@ public:
     }
 
 private:
-    /// No limit is above 32, and the rest is slack: forks, and mail that leave has moved.
+    /// No limit is above 32, and the rest is slack for mail that leave has moved.
     static constexpr std::uint64_t usual_bound = 300;
     static constexpr std::uint64_t ceiling = 1'100'000;
 
@@ -139,7 +139,7 @@ private:
                                                      : "mailboxes and children are bounded";
             const std::uint64_t put_aside =
                 stage_.most_put_aside * static_cast<unsigned>(script_.hops);
-            if (!expect(deepest() <= bound + put_aside, law)) return false;
+            if (!expect(deepest() <= bound + put_aside + of_forks(), law)) return false;
             if (!expect(runtimes_.now() - moved_at < Runtimes::patience, "work goes on"))
                 return false;
         }
@@ -162,6 +162,12 @@ private:
         expect(books.taken_up == books.put_aside,
                "a drain that succeeds has waited for each timer");
         expect(books.refused_flushes == 0, "a stop hook reaches the actors declared before it");
+    }
+
+    /// A full mailbox of tokens that fork at each hop makes so many.
+    [[nodiscard]] std::uint64_t of_forks() const {
+        const bool has_fork = std::ranges::count(script_.parts, role::forks, &part::does) > 0;
+        return has_fork ? std::uint64_t{32} << static_cast<unsigned>(script_.hops) : 0;
     }
 
     [[nodiscard]] std::uint64_t work_done() const {
