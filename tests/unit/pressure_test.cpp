@@ -317,6 +317,31 @@ TEST_CASE("a thread that adds children faster than they can start is held back")
     CHECK(test.at<"all">().children().size() == 5000);
 }
 
+struct Brief {
+    using messages = cp::messages<>;
+    void on_start(cp::context& context) const { --*waiting, context.stop(); }
+    int* waiting;
+};
+
+TEST_CASE("so is an actor that does") {
+    using Briefs = cp::dynamic_supervisor<cp::child<"b", Brief, cp::temporary>>;
+    const world home;
+    cp::event_loop loop;
+    const auto tree = loop.start<cp::supervisor<kid<"a">, cp::child<"all", Briefs>>>().value();
+    int waiting = 0;
+    int most = 0;
+    for (int sent = 0; sent < 1000; ++sent) {
+        tree.find<"a">().send(Do{[&](Puppet&, cp::context&) {
+            for (int added = 0; added < 20; ++added, ++waiting)
+                tree.find<"all">().start_child(&waiting);
+            most = std::max(most, waiting);
+        }});
+    }
+    CHECK(tree.drain(1min));
+    CHECK(waiting == 0);
+    CHECK(most < 4000);
+}
+
 void pump(const puppet& source, const puppet& sink, bool sends_first, int& left) {
     source.ask(Echo{}).then([=, &left](const cp::result<int>& page) {
         if (!page || left-- == 0) return;

@@ -69,6 +69,7 @@ COPPICE_INLINE std::size_t replica_number_of(const node& actor) noexcept {
         actor_cell* const starter = running_actor(me_);
         const bool blocks = is_blocked(me_, parent_.home, 0);
         if (!blocks && starter == nullptr) return hold_back_callbacks(me_, parent_, 0);
+        if (!blocks && starter->has_pause_on(me_, &parent_)) return starter->note_press();
         const ref<room_wait> wait = parent_.join_line(me_, {.sender = starter, .paused = starter});
         if (!wait) return;
         if (starter != nullptr) starter->note_press();
@@ -132,8 +133,13 @@ COPPICE_INLINE node& tree_builder::build(const outline& declared) {
 }
 
 COPPICE_INLINE errc tree_builder::hand_over(todo& after, bool refuses_if_paused) noexcept {
+    // A worker can see for itself whether starts pile up. A pause would not hold back a start hook.
+    const bool keeps_pace =
+        me_ == nullptr || me_->serves != &parent_.home ||
+        (me_->jobs.fast_size() >= 1024 &&
+         (me_->actor == nullptr || running_actor(me_)->reached() == stage::serving));
     const auto [refusal, is_held] =
-        dynamic_supervisor_node::of(parent_).adopt(after, *top_, refuses_if_paused);
+        dynamic_supervisor_node::of(parent_).adopt(after, *top_, refuses_if_paused, keeps_pace);
     if (refusal == success) top_ = nullptr;
     is_held_back_ = is_held;
     return refusal;

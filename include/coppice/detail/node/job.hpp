@@ -6,7 +6,6 @@
 
 #include <atomic>
 #include <cstdint>
-#include <utility>
 
 namespace coppice::detail {
 
@@ -29,25 +28,26 @@ struct job {
 };
 
 /// First in, first out on each track. The fast track gives way at intervals, so a child that fails
-/// every start cannot starve the rest. With a backlog it does so seldom, so that whoever adds
-/// children cannot outrun their starts.
+/// every start cannot starve the rest.
 class run_queue {
 public:
     /// Relaxed: a thread that does not hold the queue's lock takes it as a hint.
     [[nodiscard]] std::uint32_t size() const noexcept {
         return size_.load(std::memory_order_relaxed);
     }
+    [[nodiscard]] std::int32_t fast_size() const noexcept {
+        return fast_size_.load(std::memory_order_relaxed);
+    }
     [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
     void push(job& ready, track which) noexcept {
         (which == track::fast ? fast_ : ordinary_).push_back(ready);
-        if (which == track::fast) ++fast_size_;
+        if (which == track::fast) count_fast(1);
         resize(size() + 1);
     }
 
     [[nodiscard]] track next_track() const noexcept {
-        const bool is_fast = !fast_.empty() && (fast_in_a_row_ < (fast_size_ < 1024 ? 16 : 4096) ||
-                                                ordinary_.empty());
+        const bool is_fast = !fast_.empty() && (fast_in_a_row_ < 16 || ordinary_.empty());
         return is_fast ? track::fast : track::ordinary;
     }
 
@@ -56,7 +56,7 @@ public:
         if (!fast_.empty()) [[unlikely]] {
             const bool is_fast = next_track() == track::fast;
             fast_in_a_row_ = is_fast ? fast_in_a_row_ + 1 : 0;
-            if (is_fast) return resize(size() - 1), --fast_size_, fast_.pop_front();
+            if (is_fast) return resize(size() - 1), count_fast(-1), fast_.pop_front();
         }
         if (ordinary_.empty()) return nullptr;
         resize(size() - 1);
@@ -77,7 +77,7 @@ public:
             passed_over.push_back(*from.pop_front());
         job* const picked = from.pop_front();
         from.prepend(passed_over);
-        fast_size_ -= is_fast ? 1 : 0;
+        if (is_fast) count_fast(-1);
         resize(size() - 1);
         return picked;
     }
@@ -90,7 +90,7 @@ public:
         for (; reach > 0 && !ordinary_.empty() && ordinary_.front() != wanted; --reach)
             ahead.push_back(*ordinary_.pop_front());
         const bool is_found = ordinary_.front() == wanted;
-        if (is_found) fast_.push_back(*ordinary_.pop_front()), ++fast_size_;
+        if (is_found) fast_.push_back(*ordinary_.pop_front()), count_fast(1);
         ordinary_.prepend(ahead);
         return is_found;
     }
@@ -106,7 +106,8 @@ public:
         }
         other.ordinary_.append(ordinary_.take_all());
         other.fast_.append(fast_.take_all());
-        other.fast_size_ += std::exchange(fast_size_, 0);
+        other.count_fast(fast_size());
+        count_fast(-fast_size());
         other.resize(other.size() + size());
         resize(0);
     }
@@ -119,11 +120,14 @@ public:
 
 private:
     void resize(std::uint32_t to) noexcept { size_.store(to, std::memory_order_relaxed); }
+    void count_fast(std::int32_t change) noexcept {
+        fast_size_.store(fast_size() + change, std::memory_order_relaxed);
+    }
 
     chain<job> ordinary_;
     chain<job> fast_;
     std::atomic<std::uint32_t> size_{0};
-    std::uint32_t fast_size_ = 0;
+    std::atomic<std::int32_t> fast_size_{0};
     std::uint32_t fast_in_a_row_ = 0;
 };
 

@@ -17,7 +17,7 @@ namespace coppice::detail {
 /// sweep then gets round to each.
 ///
 /// It is paused in place of children that have overfilled a mailbox. Meanwhile new children wait to
-/// start, and whoever adds them is held back in turn. So is a caller from outside the runtime that
+/// start, and whoever adds them is held back in turn. So is a caller that
 /// adds them faster than they can take their first turns.
 ///
 /// Once several workers use it, it has a *stripe* for each, with a lock of its own. That lists the
@@ -43,8 +43,9 @@ public:
     // These take its lock themselves.
 
     /// Takes over the tree's references to `child`, which starts as soon as this supervisor runs,
-    /// and adds one for the caller. A refusal changes nothing.
-    [[nodiscard]] adoption adopt(todo& after, node& child, bool refuses_if_paused) noexcept;
+    /// and adds one for the caller. A refusal changes nothing. See `keep_pace` for `keeps_pace`.
+    [[nodiscard]] adoption adopt(todo& after, node& child, bool refuses_if_paused,
+                                 bool keeps_pace) noexcept;
 
     /// The wait completes when it has room for more children.
     [[nodiscard]] COPPICE_INLINE ref<room_wait> join_line(worker* me,

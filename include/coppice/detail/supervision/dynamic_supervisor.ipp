@@ -26,10 +26,11 @@ namespace coppice::detail {
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE dynamic_supervisor_node::adoption
-dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused) noexcept {
+dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused,
+                               bool keeps_pace) noexcept {
     // A limit, or a significant child, needs a count of all the children.
     const bool is_counted = rules.max_children != SIZE_MAX || child.spec.significant;
-    const std::uint8_t index = is_counted ? 0 : stripe_of(after.me);
+    const std::uint8_t index = is_counted || keeps_pace ? 0 : stripe_of(after.me);
     const holds held = hold_for(after, index, false);
     if (!held.whole) {
         workers_stripe& mine = workers_stripes()[index - 1];
@@ -55,9 +56,8 @@ dynamic_supervisor_node::adopt(todo& after, node& child, bool refuses_if_paused)
         if (doubt_ != nullptr) review_soon(after);
     }
     if (phase_ == phase::running && first_held_ == nullptr) start_child(after, child);
-    const bool is_from_outside =
-        parent != nullptr && (after.me == nullptr || after.me->serves != &home);
-    return {.is_held = (is_from_outside && !keep_pace(after, child)) || first_held_ != nullptr};
+    const bool is_ahead = keeps_pace && parent != nullptr && !keep_pace(after, child);
+    return {.is_held = is_ahead || first_held_ != nullptr};
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE bool dynamic_supervisor_node::terminate(todo& after, node& child,
@@ -206,7 +206,7 @@ private:
 }
 
 /// First turns come about in order. So if one child in so many has had its own by the time that the
-/// next such is added, few are waiting. A worker needs no such check, as it runs what it adds.
+/// next such is added, few are waiting.
 [[COPPICE_NOINLINE]] COPPICE_INLINE bool dynamic_supervisor_node::keep_pace(todo& after,
                                                                             node& added) noexcept {
     if (added_since_pacesetter_ < children_per_pacesetter) return ++added_since_pacesetter_, true;
