@@ -23,15 +23,15 @@ enum class effort : std::uint8_t {
 };
 inline constexpr std::size_t efforts = 4;
 
-/// How a sealed node stands, as a set of these bits. Its supervisor counts the children with each.
+/// How a sealed node stands, as a set of these bits. Every supervisor above it counts each.
 enum standing : std::uint8_t { busy = 1, working = 2, echoing = 4 };
 
 constexpr std::uint8_t standing_with(effort most) noexcept {
     return static_cast<std::uint8_t>((1U << static_cast<unsigned>(most)) - 1);
 }
 
-/// How many children of one supervisor have each bit of a standing, or have one below them that
-/// has. A send marks its receiver before the sender can go idle, so no count is 0 too early.
+/// How many nodes below one supervisor, at any depth, have each bit of a standing. A send counts
+/// its receiver at every level before the sender can go idle, so no count is 0 too early.
 class standing_counts {
 public:
     [[nodiscard]] bool has_any(standing wanted) const noexcept {
@@ -39,17 +39,13 @@ public:
                                  : (busy_and_working_ & spread(wanted) * UINT32_MAX) != 0;
     }
 
-    /// One child has gained `bits`, or lost them. Returns those that its supervisor has with it.
-    [[nodiscard]] unsigned change(unsigned bits, bool is_gained) noexcept {
-        unsigned passed = 0;
-        if (const std::uint64_t by = spread(bits); by != 0) {
-            const std::uint64_t without =
-                is_gained ? busy_and_working_.fetch_add(by) : busy_and_working_ -= by;
-            if ((without & UINT32_MAX) == 0) passed |= busy;
-            if (without >> 32U == 0) passed |= working;
-        }
-        if ((bits & echoing) != 0 && (is_gained ? echoing_++ : --echoing_) == 0) passed |= echoing;
-        return passed & bits;
+    void add(unsigned bits) noexcept {
+        if (const std::uint64_t by = spread(bits); by != 0) busy_and_working_ += by;
+        if ((bits & echoing) != 0) ++echoing_;
+    }
+    void remove(unsigned bits) noexcept {
+        if (const std::uint64_t by = spread(bits); by != 0) busy_and_working_ -= by;
+        if ((bits & echoing) != 0) --echoing_;
     }
 
 private:

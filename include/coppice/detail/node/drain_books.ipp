@@ -102,10 +102,10 @@ node::limits_of_drain(drain_limits in_none) const noexcept {
 [[COPPICE_NOINLINE]] COPPICE_INLINE void node::report_standing(std::uint8_t next) noexcept {
     const unsigned before = standing_;
     standing_ = next & 7U;
-    for (const bool is_gained : {true, false}) {
-        unsigned bits = is_gained ? next & ~before : before & ~unsigned{next};
-        for (parent_node* at = parent; bits != 0 && at != nullptr; at = at->parent)
-            bits = at->below.change(bits, is_gained);
+    if (next == before) return;
+    for (parent_node* at = parent; at != nullptr; at = at->parent) {
+        at->below.add(next & ~before);
+        at->below.remove(before & ~unsigned{next});
     }
 }
 

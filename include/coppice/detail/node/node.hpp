@@ -529,7 +529,7 @@ protected:
     bool has_left_ : 1 = false;    // It is retired, and has taken its last turn.
     errc first_outcome_ = success;
     exit_kind kept_exit_ : 4 = exit_kind::not_running;
-    std::uint8_t standing_ : 3 = 0;  // Its supervisor counts it so.
+    std::uint8_t standing_ : 3 = 0;  // Those above count it so.
     std::optional<loss> discards_;   // An actor's batch is to be thrown away, for this cause.
 
 public:
