@@ -9,6 +9,7 @@
 #include <asio/use_awaitable.hpp>
 
 #include <iostream>
+#include <stop_token>
 
 #include "../asio/coppice_asio.hpp"
 #include "../options.hpp"
@@ -35,13 +36,15 @@ std::optional<std::int64_t> count_of(const example::command_line& given, const c
     return number ? std::optional(static_cast<std::int64_t>(*number)) : std::nullopt;
 }
 
+/// It ends before the drain, which would rightly fail for a job that a crash had cut short.
 asio::awaitable<void> crash_workers(cp::runtime& runtime, cp::handle<Service> tree,
-                                    milliseconds period) {
+                                    milliseconds period, std::stop_token ending) {
     const auto workers = tree.find<"workers">();
     asio::steady_timer timer(co_await asio::this_coro::executor);
     for (std::size_t turn = 0;; ++turn) {
         timer.expires_after(period);
         co_await timer.async_wait(asio::use_awaitable);
+        if (ending.stop_requested()) co_return;
         runtime.crash(workers[turn % workers.size()]);
     }
 }
@@ -70,11 +73,14 @@ asio::awaitable<void> serve(cp::runtime& runtime, Site& site, const example::com
             .value();
     site.metrics = [tree] { return to_prometheus(tree.snapshot(), "http"); };
     std::cout << "listening on 127.0.0.1:" << port << std::endl;
+    std::stop_source ending;
     if (const auto period = given.number("--crash-every-ms", 1, INT32_MAX))
-        asio::co_spawn(site.executor, crash_workers(runtime, tree, milliseconds(*period)),
+        asio::co_spawn(site.executor,
+                       crash_workers(runtime, tree, milliseconds(*period), ending.get_token()),
                        [](const std::exception_ptr&) {});
 
     co_await endings.async_wait(asio::use_awaitable);
+    ending.request_stop();
     auto draining = coppice_asio::async_get(
         site.executor, tree.request_drain(2 * site.idle_limit + 10s), asio::use_awaitable);
     const cp::result<void> drained = co_await std::move(draining);
