@@ -31,7 +31,7 @@ sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
   'alignment', 'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
-  'dispatch', 'drain', 'drain_loss', 'drain_work', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'notice', 'overload', 'overrides',
+  'dispatch', 'drain', 'drain_loss', 'drain_work', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'long_pause', 'notice', 'overload', 'overrides',
   'pool', 'pressure', 'scale', 'sharing', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
@@ -106,7 +106,7 @@ if has_asio
   test('asio', executable('asio_tests', 'embed/asio_test.cpp', dependencies: [suite_dep, asio_dep]), suite: 'asio')
 endif
 
-foreach model : ['park', 'run_queue', 'solo']
+foreach model : ['park', 'run_queue', 'solo', 'standing']
   test(model, python, args: files('models/check_model.py', 'models' / model + '.pml'), suite: 'models', kwargs: long)
 endforeach
 

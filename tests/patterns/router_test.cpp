@@ -121,6 +121,40 @@ TEST_CASE("shrinking lets each member finish its tasks, however long, but not it
     for (auto& each : asks) CHECK(each.get());
 }
 
+/// Its first job begins a task that never ends.
+struct Follower {
+    using messages = cp::messages<Job>;
+
+    cp::task<std::string> on(Job job, cp::context& context) {
+        if (!std::exchange(is_following, true)) context.start_task(this, follow(context)).value();
+        co_await context.sleep(job.effort);
+        co_return "done";
+    }
+    cp::task<> follow(cp::context& context) const {
+        while (co_await context.sleep(1s)) {
+        }
+    }
+
+    bool is_following = false;
+};
+
+TEST_CASE("a member with endless work finishes its mail, however long, and is then retired") {
+    using Followers = cp::dynamic_supervisor<cp::child<"w", Follower>>;
+    cp::simulation sim;
+    const auto tree =
+        sim.start<cp::supervisor<cp::child<"pool", Followers>, Front<cp::by_turn>>>(pool_of(2))
+            .value();
+    std::vector<cp::pending<std::string>> asks;
+    while (asks.size() < 8) asks.push_back(tree.find<"front">().ask(Job{.effort = 8min}, 1h));
+    const auto began = sim.now();
+    const cp::result<void> resized = tree.find<"front">().ask(cp::resize{1}, 1h).get();
+    REQUIRE(resized == cp::errc::timeout);
+    CHECK(resized.error().message().find("pool/w") != std::string::npos);
+    CHECK(sim.now() - began < 35min);
+    CHECK(tree.find<"pool">().children().size() == 1);
+    for (auto& each : asks) CHECK(each.get());
+}
+
 /// Each job makes three more, down to a depth.
 struct Crawler {
     using messages = cp::messages<Job>;

@@ -326,7 +326,8 @@ private:
     task<> answer_after(std::vector<pending<void>> drains, reply_to<void> resizer) const {
         for (pending<void>& each : drains) {
             const result<void> drained = co_await each;
-            if (drained == errc::undelivered) resizer.fail(drained.error());
+            if (drained == errc::undelivered || drained == errc::timeout)
+                resizer.fail(drained.error());
             if (drained == errc::stopping) co_return;
         }
         resizer.send();

@@ -214,10 +214,7 @@ public:
     /// These take its lock themselves.
     [[nodiscard]] bool has_pause_on(worker* me, const node* full) const noexcept;
     void end_pauses_on(worker* me, node& full) noexcept;
-    [[nodiscard]] std::int64_t depth(worker* me) noexcept override {
-        const lock::hold held = hold(me);
-        return box.depth();
-    }
+    [[nodiscard]] COPPICE_INLINE std::int64_t depth(worker* me) noexcept override;
     [[nodiscard]] COPPICE_INLINE outlook look_at(worker* me) noexcept override;
     COPPICE_INLINE void go_on_in_cycle(worker* me, room_wait& wait, node& before) noexcept override;
     [[nodiscard]] COPPICE_INLINE duration bear_doubt(worker* me, room_wait& wait,
@@ -249,7 +246,7 @@ public:
     [[nodiscard]] bool may_keep_house() const noexcept;
 
     /// These take its lock themselves. The first is a command, and may throw.
-    [[nodiscard]] bool begin_own_drain(todo& after, watch& done, duration limit);
+    [[nodiscard]] bool begin_own_drain(todo& after, watch& done, std::optional<duration> limit);
     void note_unfinished_work(worker* me) const noexcept;
 
     [[nodiscard]] bool has_stop_hook() const noexcept override {
@@ -398,7 +395,10 @@ private:
     void note_pressing(worker* me) noexcept;
     void use_leave() const noexcept;
     void review_strain(todo& after) noexcept;
-    void end_spell_of_pauses() const noexcept;
+    void end_spell_of_pauses(todo& after) noexcept;
+    [[nodiscard]] bool is_on_leave_in_doubt() const noexcept;
+    void review_kept_pauses(todo& after) noexcept;
+    [[nodiscard]] bool keep_pauses(room_wait::line& released) const noexcept;
     [[nodiscard]] bool has_letter(const type_set& not_of, bool not_own = false) const noexcept;
     [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t ahead) noexcept;
     [[nodiscard]] bool is_doubted() const noexcept {

@@ -192,7 +192,7 @@ private:
         const node* const beyond = cause != nullptr ? &cause->subject() : nullptr;
         if (too_many <= 0) return pass_pressure_on(beyond);
         if (sender_ != nullptr) {
-            sender_->has_pressed_ = true;
+            sender_->note_press();
             if (sender_ == &to_) {
                 to_.has_overfilled_itself_ = true;
                 to_.alert();
@@ -218,7 +218,7 @@ private:
         if (sender_ == nullptr)
             return is_blocked(after_.me, to_.home, 0) ? send_result() : hold_callbacks();
         if (held_) held_.release();
-        sender_->has_pressed_ = true;
+        sender_->note_press();
         if (sender_->has_pause_on(after_.me, beyond)) return {};
         attempt([&] {
             if (const ref<room_wait> pause = to_.join_line_beyond(after_.me, as_request()))

@@ -290,6 +290,24 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
     release_senders(me);
 }
 
+/// Moves pauses between `released` and those that it keeps. Returns whether it keeps any.
+COPPICE_INLINE bool actor_cell::keep_pauses(room_wait::line& released) const noexcept {
+    if (strained() == nullptr) return false;
+    room_wait::line& kept = strained()->kept_pauses;
+    if (!is_open_ || !is_on_leave_in_doubt()) {
+        released.splice_back(kept);
+        return false;
+    }
+    released.for_each([&](room_wait& each) {
+        auto& wait = static_cast<mailbox_wait&>(each);
+        if (!wait.is_pause || pause_to_pass_on(wait.sender, wait.type) == nullptr) return;
+        wait.is_sorted = true;
+        room_wait::line::remove(wait);
+        kept.push_back(wait);
+    });
+    return !kept.empty();
+}
+
 [[COPPICE_NOINLINE]] COPPICE_INLINE void actor_cell::release_senders(worker* me) noexcept {
     room_wait::line released;
     lock::hold held = hold(me);
@@ -311,7 +329,7 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
             released.push_back(*mine->line.pop_front());
         }
         if (has_sorted) ahead = 1;
-        box.has_line = has_sorted || !mine->line.empty();
+        box.has_line = keep_pauses(released) || has_sorted || !mine->line.empty();
     }
     box.release_at(box.taken() + ahead);
     const errc outcome = is_open_ ? success : errc::not_running;
@@ -334,7 +352,10 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
     for (message_index type = 0; type < vtable.message_count; ++type) {
         if (sorting() != nullptr) sift(sorting()->line_for(type));
     }
-    if (strained() != nullptr) sift(strained()->line);
+    if (strained() != nullptr) {
+        sift(strained()->line);
+        sift(strained()->kept_pauses);
+    }
     room_wait::complete_all(me, *this, std::move(held), released, success);
 }
 

@@ -70,9 +70,8 @@ COPPICE_INLINE std::uint8_t actor_cell::standing_between_steps(bool goes_on) con
 /// Only its own turn knows what it has in hand, so while it is scheduled others can only add. An
 /// actor that a drain is stopping holds up nothing, but its hook may need others' housekeeping.
 COPPICE_INLINE std::uint8_t actor_cell::standing_now() const noexcept {
-    if (!is_scheduled()) return standing_between_steps(false);
-    if (is_finished_) return standing_ & working;
-    if (phase_ == phase::down) return is_open_ ? standing_with(effort::work) : 0;
+    if (is_scheduled() && is_finished_) return standing_ & working;
+    if (!is_scheduled() || phase_ == phase::down) return standing_between_steps(false);
     const effort least = phase_ == phase::running ? effort::errand : effort::work;
     return standing_ | standing_with(greater(effort_under_way(), least));
 }
@@ -104,10 +103,7 @@ COPPICE_INLINE std::uint8_t actor_cell::standing_now() const noexcept {
             auto& kept = static_cast<operation&>(each);
             if (kept.needs == need::notice) static_cast<notice&>(kept).excuse_if_late(limits, now);
         };
-        for (deadline_entry* each = mine->young.front(); each != nullptr;
-             each = deadline_list::after(*each))
-            excuse(*each);
-        mine->timed.for_each(excuse);
+        mine->for_each_timed_and(mine->young, excuse);
     }
     call_drain_hook(after);
 }
@@ -153,13 +149,15 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
 /// Its other senders are not refused, as its work may need them. A wait for a timer that carries no
 /// data is short even with no limit, as nobody expects to wait for an idle timer here.
 [[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::begin_own_drain(todo& after, watch& done,
-                                                                 duration limit) {
+                                                                 std::optional<duration> limit) {
     constexpr duration rest_with_no_limit = std::chrono::seconds{30};
     const time_point now = home.now();
     const lock::hold held = hold(after.me);
     if (!is_open_) return done.plan(errc::not_found, {}, {}), false;
-    need_books(after.me);
-    open_books({later(now, limit), later(now, limit != forever ? limit : rest_with_no_limit)});
+    drain_books& books = need_books(after.me);
+    if (!limit && !books.is_open()) books.backlog.emplace(box.taken() + box.depth(), now);
+    open_books(
+        {later(now, limit.value_or(forever)), later(now, limit.value_or(rest_with_no_limit))});
     inherit(after, true, false, true);
     wake(after);
     return add_watch(done);
@@ -170,6 +168,8 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
     todo& after, bool goes_on) noexcept {
     if (is_finished_ || ends_for_good_ || !is_open_) return false;
     const time_point now = home.now();
+    if (auto& backlog = own_drain()->backlog; backlog && backlog->is_stale(box.taken(), now))
+        open_books({now, end_of_time});
     const time_point limit = own_drain()->limits().work;
     if (now >= limit || (standing_between_steps(goes_on) & busy) == 0) return is_finished_ = true;
     const time_point next = later(now, std::chrono::milliseconds{100});
@@ -184,7 +184,8 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
     close_books(home.now() >= own_drain()->limits().work ? errc::timeout : success);
 }
 
-[[COPPICE_COLD]] COPPICE_INLINE ref<operation> drain_actor(actor_cell& actor, duration limit) {
+[[COPPICE_COLD]] COPPICE_INLINE ref<operation> drain_actor(actor_cell& actor,
+                                                           std::optional<duration> limit) {
     worker* const me = actor.this_worker();
     ref<watch> done = make_operation<watch>(me, actor, need::drain);
     done->is_open_ended = me != nullptr && me->actor == &actor;

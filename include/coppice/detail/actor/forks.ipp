@@ -27,10 +27,7 @@ namespace coppice::detail {
             is_whole = is_whole && sources.back();
         };
         const lock::hold held = actor.hold(me);
-        for (deadline_entry* each = actor.waits()->untimed.front(); each != nullptr;
-             each = deadline_list::after(*each))
-            add(*each);
-        actor.waits()->timed.for_each(add);
+        actor.waits()->for_each_timed_and(actor.waits()->untimed, add);
         if (is_whole) return sources;
     }
 }

@@ -28,6 +28,11 @@ namespace coppice::detail {
         attempt([&] { need_strain(me).spell.pressing.add(type_in_hand()); });
 }
 
+/// Whether it has had leave in this spell, and never because of a cycle.
+COPPICE_INLINE bool actor_cell::is_on_leave_in_doubt() const noexcept {
+    return passes_pressure_on() && !strained()->spell.holds_all;
+}
+
 /// It is going to take a letter.
 COPPICE_INLINE void actor_cell::use_leave() const noexcept {
     actor_waits& mine = *waits();
@@ -35,11 +40,18 @@ COPPICE_INLINE void actor_cell::use_leave() const noexcept {
     if (mine.leave > 0) --mine.leave;
 }
 
-COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
+COPPICE_INLINE void actor_cell::review_kept_pauses(todo& after) noexcept {
+    if (strained()->kept_pauses.empty()) return;
+    box.release_at(box.taken());
+    review_soon(after);
+}
+
+COPPICE_INLINE void actor_cell::end_spell_of_pauses(todo& after) noexcept {
     waits()->leave = 0;
     if (strained() == nullptr) return;
     strained()->passes_pressure_on.store(false, std::memory_order_relaxed);
     strained()->spell = {};
+    review_kept_pauses(after);
 }
 
 [[COPPICE_NOINLINE]] COPPICE_INLINE room_wait* actor_cell::pause_to_pass_on(
@@ -100,7 +112,14 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses() const noexcept {
 
 // These take its lock themselves.
 
-/// It looks only at the last few, which are those of the running handler.
+/// Mail that leave in doubt has only moved on still counts, as that has made no room in the chain.
+[[COPPICE_COLD]] COPPICE_INLINE std::int64_t actor_cell::depth(worker* me) noexcept {
+    const lock::hold held = hold(me);
+    if (!is_on_leave_in_doubt()) return box.depth();
+    return box.depth() + box.taken() - strained()->spell.taken_before_leave;
+}
+
+/// It looks only at the last few. One that it misses costs a second pause, which ends as that does.
 COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const noexcept {
     const lock::hold held = hold(me);
     const room_wait* each = has_pauses() ? waits()->pauses.back() : nullptr;
@@ -110,7 +129,8 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
     return false;
 }
 
-/// That of the subject of `wait`, and of those of its latest pauses.
+/// That of the subject of `wait`, and of those of its latest pauses. A leave that overfills a
+/// mailbox makes a new pause, so these show what the last leave has cost.
 [[COPPICE_COLD]] COPPICE_INLINE std::int64_t actor_cell::depth_ahead(worker* me,
                                                                      room_wait& wait) noexcept {
     std::int64_t sum = 0;
@@ -154,8 +174,10 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
         } else if (!passes_pressure_on()) {
             brought = letters < spec.mailbox_limit ? letters : spec.mailbox_limit;
         }
+        if (!passes_pressure_on()) strained()->spell.taken_before_leave = box.taken();
         strained()->passes_pressure_on.store(true, std::memory_order_relaxed);
         strained()->spell.holds_all |= is_in_cycle;
+        if (is_in_cycle) review_kept_pauses(after);
         box.check_each();
         reconsider(after);
     }
@@ -188,6 +210,7 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
         return review_soon(after), forever;
     }
     spell.ahead = seen.is_due() ? seen.cause : standstill::none;
+    spell.progress_ahead = seen.progress;
     for (leave_pace* const each : {&spell.for_news, &spell.for_other_mail})
         each->judge(seen, home.now(), spell.is_doubted ? home.random(me) : 0);
     const auto next_look = [&](duration wanted = forever) {
@@ -226,6 +249,7 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
     if (is_deferring_mail())
         return {sorting()->deferred_types_taken(), standstill::deferring, true};
     if (waiting_tasks() > 0) return {strained()->tasks.begun, standstill::unknown, true};
+    if (is_scheduled() && is_on_leave_in_doubt()) return strained()->spell.hearsay();
     if (is_scheduled()) return {taken, standstill::unknown, !has_pauses()};
     const bool is_asleep = phase_ == phase::down
                                ? waits() != nullptr && waits()->deadline != end_of_time
@@ -233,7 +257,8 @@ COPPICE_INLINE void actor_cell::go_on_in_cycle(worker* me, room_wait& wait,
                                      !waits()->awaited->is_open_ended;
     if (is_asleep) return {taken, standstill::asleep, true};
     if (is_suspended_ || !is_paused() || phase_ != phase::running) return {taken};
-    return {taken, strained() != nullptr ? strained()->spell.ahead : standstill::none};
+    if (strained() == nullptr) return {taken, standstill::none};
+    return strained()->spell.hearsay();
 }
 
 COPPICE_INLINE void actor_cell::end_pauses_on(worker* me, node& full) noexcept {

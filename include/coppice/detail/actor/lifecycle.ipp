@@ -112,7 +112,7 @@ COPPICE_INLINE void actor_cell::wait_ended(todo& after, operation& wait) noexcep
     if (wait.needs == need::notice) static_cast<notice&>(wait).came(after);
     if (wait.must_succeed) [[unlikely]]
         note_if_failed(wait);
-    if (wait.needs == need::room && !has_pauses()) end_spell_of_pauses();
+    if (wait.needs == need::room && !has_pauses()) end_spell_of_pauses(after);
     if (!is_scheduled() && is_suspended_ && waits()->resumer == &wait)
         return schedule(after, phase_ == phase::running ? track::ordinary : track::fast),
                review_standing();

@@ -48,7 +48,7 @@ inline bool actor_cell::extend_last_pause(worker* me, terms how) noexcept {
         return false;
     auto* const last = static_cast<mailbox_wait*>(extras()->line.back());
     if (last == nullptr || !last->extend_for(me->actor, box.put() + 1)) return false;
-    of(*me->actor).has_pressed_ = true;
+    of(*me->actor).note_press();
     ++me->overflow;
     return true;
 }

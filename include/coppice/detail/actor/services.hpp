@@ -16,7 +16,7 @@ void report_stuck(actor_cell& actor, std::string_view why) noexcept;
 
 /// Completes when `actor`, which is a dynamic child, has finished its work and been removed. The
 /// body is in draining.ipp.
-ref<operation> drain_actor(actor_cell& actor, duration limit);
+ref<operation> drain_actor(actor_cell& actor, std::optional<duration> limit);
 
 /// Completes with success after `delay`.
 ref<operation> begin_sleep(actor_cell& actor, duration delay);

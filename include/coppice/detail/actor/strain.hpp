@@ -32,7 +32,11 @@ struct spell_of_pauses {
     bool holds_urgent_mail = false;  ///< The callback of an urgent handler has pressed.
     bool is_doubted = false;
     bool is_all_news = false;
-    standstill ahead = standstill::none;  ///< This is what its pauses last saw.
+
+    // This is what its pauses last saw at the end of their chain.
+    standstill ahead = standstill::none;
+    std::uint64_t progress_ahead = 0;
+    [[nodiscard]] outlook hearsay() const noexcept { return {progress_ahead, ahead, false, true}; }
 
     /// *News* is mail of a type that has not pressed, and so is likely what the receiver waits for.
     leave_pace for_news;
@@ -41,6 +45,8 @@ struct spell_of_pauses {
     /// A handler that has leave and waits for room again has gained nothing, so each such leave
     /// counts as depth.
     std::int64_t awaited_leaves = 0;
+
+    std::int64_t taken_before_leave = 0;
 };
 
 /// Tasks that wait for others to end count against the limit, as their messages did.
@@ -70,6 +76,10 @@ struct strain {
     task_backlog tasks;
     own_overflow overflow;
     room_wait::line line;  ///< Senders that either of those two counts against wait here.
+
+    /// These pauses would have ended only because leave in doubt has moved the mail on. They last
+    /// as long as the spell, or else each actor of a chain would fill up anew after each leave.
+    room_wait::line kept_pauses;
 };
 
 }  // namespace coppice::detail

@@ -8,8 +8,10 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace coppice::detail {
 
@@ -66,6 +68,25 @@ struct drain_limits {
     time_point rest = end_of_time;
 };
 
+/// The mail that an actor had when a drain with no limit began. Work that outlasts that mail for
+/// long may never end, and only a limit tells the two apart.
+class drain_backlog {
+public:
+    drain_backlog(std::int64_t last_letter, time_point now) noexcept
+        : last_letter_(last_letter), got_on_at_(now) {}
+
+    /// Whether it is long since the actor took a letter of that mail. It has taken `taken` in all.
+    [[nodiscard]] bool is_stale(std::int64_t taken, time_point now) noexcept {
+        if (taken_ < last_letter_ && std::exchange(taken_, taken) != taken) got_on_at_ = now;
+        return now - got_on_at_ >= std::chrono::minutes{10};
+    }
+
+private:
+    std::int64_t last_letter_;
+    std::int64_t taken_ = -1;
+    time_point got_on_at_;
+};
+
 /// The top of a drain has these, from its first drain for as long as it exists. So any node below
 /// may use them with no lock but their own, which is taken after all others.
 class drain_books {
@@ -90,6 +111,8 @@ public:
 
     /// It keeps the words for the first few, and counts the rest.
     void note_loss(std::string_view what) noexcept;
+
+    std::optional<drain_backlog> backlog;  ///< The lock of the top guards it.
 
 private:
     std::atomic<bool> is_open_{false};

@@ -24,6 +24,7 @@ namespace coppice::detail {
 [[COPPICE_COLD]] COPPICE_INLINE errc drain_books::close(errc failure, std::string& why) noexcept {
     const lock::hold held = guard_.take();
     is_open_.store(false, std::memory_order_relaxed);
+    backlog.reset();
     const bool has_losses = std::exchange(named_count_, 0) > 0 || others_ > 0;
     why = std::exchange(named_, {});
     if (const std::uint64_t others = std::exchange(others_, 0); others > 0)
@@ -36,7 +37,11 @@ namespace coppice::detail {
     const lock::hold held = guard_.take();
     if (!is_open() || (!what.empty() && named_.ends_with(what))) return;
     const auto name_it = [&] { append(named_, {named_.empty() ? "" : "; ", what}); };
-    named_count_ < most_named&& attempt(name_it) ? void(++named_count_) : void(++others_);
+    if (named_count_ < most_named && attempt(name_it)) {
+        ++named_count_;
+    } else {
+        ++others_;
+    }
 }
 
 // The drains that a node is in.

@@ -42,7 +42,8 @@ constexpr duration patience_with(standstill cause) noexcept {
 struct outlook {
     std::uint64_t progress = 0;  ///< It changes whenever the node gets on.
     standstill cause = standstill::unknown;
-    bool is_final = false;  ///< What it waits for in turn would tell no more.
+    bool is_final = false;    ///< What it waits for in turn would tell no more.
+    bool is_hearsay = false;  ///< The node is paused, and this is what it last saw further on.
 };
 
 /// What a wait for room has seen ahead.
