@@ -155,6 +155,34 @@ TEST_CASE("a member with endless work finishes its mail, however long, and is th
     for (auto& each : asks) CHECK(each.get());
 }
 
+/// It defers further jobs until a timer says that the last is done, which a negative one never is.
+struct Sequential {
+    using messages = cp::messages<Job, Quit>;
+
+    std::string on(Job job, cp::context& context) {
+        context.defer<Job>(this);
+        if (job.number >= 0) context.after(this, 25s, Quit{});
+        return "taken";
+    }
+    void on(Quit, cp::context& context) { context.accept<Job>(this); }
+};
+
+TEST_CASE_TEMPLATE("a member that defers is retired when it has finished, or has long been stuck",
+                   Policy, cp::by_turn, cp::by_key<&Job::key>) {
+    using Members = cp::dynamic_supervisor<cp::child<"w", Sequential>>;
+    for (const bool is_stuck : {false, true}) {
+        cp::simulation sim{{.observer = nullptr}};
+        const auto tree =
+            sim.start<cp::supervisor<cp::child<"pool", Members>, Front<Policy>>>(pool_of(2))
+                .value();
+        const auto leaving = tree.template find<"pool">().children().back();
+        for (int job = 0; job < 100; ++job) leaving.send(Job{.number = is_stuck ? -1 : 0});
+        const auto resized = tree.template find<"front">().ask(cp::resize{1}, 2h).get();
+        CHECK(resized.has_value() != is_stuck);
+        CHECK(tree.template find<"pool">().children().size() == 1);
+    }
+}
+
 /// Each job makes three more, down to a depth.
 struct Crawler {
     using messages = cp::messages<Job>;

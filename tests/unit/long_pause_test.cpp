@@ -111,6 +111,17 @@ TEST_CASE("a long chain whose tail never goes on stays bounded") {
     }
 }
 
+TEST_CASE("after a long stall the head of a ticking chain hears its tail at once") {
+    network net;
+    const stage tail = net.add({.rows_per_schema = 1});
+    const stage head =
+        net.add({{net.add({{net.add({{tail}, false, true})}, false, true})}, false, true});
+    net.run(head, 1'000'000, 2h);
+    head.send(NeedSchema{});
+    net.sim.advance(1s);
+    CHECK(net.parts.front().written == 2);
+}
+
 TEST_CASE("a sender to many is released whichever of them needs it") {
     for (const std::size_t needy : {0U, 30U, many - 1U}) {
         network net;

@@ -289,6 +289,9 @@ private:
         const result<void> grown = co_await growing;
         const std::vector<member> all = source_.list();
         std::vector<member> next = wanted_of(all);
+        std::vector<pending<void>> drains;
+        for (std::size_t at = next.size(); source_.is_dynamic() && at < all.size(); ++at)
+            drains.push_back(source_.dismiss(all[at]));
         if (is_keyed && next != rota_.members()) {
             is_moving_keys_ = true;
             auto finishing = finish(rota_.members(), context);
@@ -301,9 +304,6 @@ private:
         if (!grown && all.empty() && grown != errc::not_running && grown != errc::stopping)
             context.fail("no member can be started: " + grown.error().message());
         if (!grown) memory_->resizer.fail(grown.error());
-        std::vector<pending<void>> drains;
-        for (std::size_t at = rota_.members().size(); source_.is_dynamic() && at < all.size(); ++at)
-            drains.push_back(source_.dismiss(all[at]));
         context.start_task(this, answer_after(std::move(drains), std::move(memory_->resizer)))
             .value();
         memory_->is_resizing = is_reviewing_ = false;

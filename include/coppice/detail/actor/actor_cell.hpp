@@ -123,6 +123,9 @@ public:
     /// What handlers of this type have left for the actor to do, beside its own type's mail.
     [[nodiscard]] std::int64_t backlog_for(message_index type) const noexcept;
 
+    /// See `strain::kept_pauses`.
+    [[nodiscard]] bool keeps_pauses() const noexcept;
+
     /// Puts a letter where it belongs, and schedules the actor if it can run. It may throw, and
     /// then has done nothing.
     void deliver(todo& after, const letter& mail);
@@ -214,6 +217,8 @@ public:
     /// These take its lock themselves.
     [[nodiscard]] bool has_pause_on(worker* me, const node* full) const noexcept;
     void end_pauses_on(worker* me, node& full) noexcept;
+    [[nodiscard]] COPPICE_INLINE std::uint64_t progress_past_fork(
+        worker* me, int& forks_left) noexcept override;
     [[nodiscard]] COPPICE_INLINE std::int64_t depth(worker* me) noexcept override;
     [[nodiscard]] COPPICE_INLINE outlook look_at(worker* me) noexcept override;
     COPPICE_INLINE void go_on_in_cycle(worker* me, room_wait& wait, node& before) noexcept override;
@@ -397,9 +402,11 @@ private:
     void review_strain(todo& after) noexcept;
     void end_spell_of_pauses(todo& after) noexcept;
     [[nodiscard]] bool is_on_leave_in_doubt() const noexcept;
+    [[nodiscard]] double claim_to_leave() const noexcept;
     void review_kept_pauses(todo& after) noexcept;
-    [[nodiscard]] bool keep_pauses(room_wait::line& released) const noexcept;
-    [[nodiscard]] bool has_letter(const type_set& not_of, bool not_own = false) const noexcept;
+    [[nodiscard]] bool sift_kept_pauses(room_wait::line& released) const noexcept;
+    [[nodiscard]] std::optional<message_index> find_letter(const type_set& not_of,
+                                                           bool not_own = false) const noexcept;
     [[nodiscard]] duration until_leave(const doubt& seen, std::int64_t ahead) noexcept;
     [[nodiscard]] bool is_doubted() const noexcept {
         return strained() != nullptr && strained()->spell.is_doubted;

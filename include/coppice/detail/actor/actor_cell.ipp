@@ -118,11 +118,7 @@ COPPICE_INLINE std::string_view actor_cell::exit_text() const noexcept {
         return {parent->start_blocker(me, *this)};
     }
     if (waits() == nullptr) return {};
-    // A burst is a finite job, and only breaks a tie. What a cycle itself has added must go first.
-    const auto depth = static_cast<double>(box.depth());
-    const double limit = spec.mailbox_limit;
-    const double pressure =
-        depth <= limit ? depth / limit : 1 + (static_cast<double>(growth()) + 1e-9 * depth) / limit;
+    const double pressure = claim_to_leave();
     const bool is_fork = box.has_line && (is_deferring_mail() || waiting_tasks() > 0);
     held.release();
 

@@ -32,7 +32,10 @@ COPPICE_INLINE mailbox_wait::mailbox_wait(actor_cell& full, const room_request& 
     ref<mailbox_wait> made = make_operation<mailbox_wait>(after.me, full, wanted);
     made->retain_unshared();
     made->take_last_place(wanted.give_up_at);
-    if (full.backlog_for(wanted.type) > 0) {
+    if (wanted.is_passed_on && full.keeps_pauses()) {
+        made->is_sorted = true;
+        full.strained()->kept_pauses.push_back(*made);
+    } else if (full.backlog_for(wanted.type) > 0) {
         made->is_sorted = true;
         full.strained()->line.push_back(*made);
         full.box.release_at(full.box.taken() + 1);
@@ -209,9 +212,8 @@ COPPICE_INLINE bool actor_cell::has_own_limit(message_index type) const noexcept
     return vtable.messages[type].is_urgent || (sorting() != nullptr && sorting()->is_deferring());
 }
 
-/// Of two waits the one beyond is the longer, so that comes first. It lasts as long as the pause
-/// that it comes from: a line of the sorter is let go below the limit, and any other at half of
-/// that.
+/// Of two waits the one beyond is the longer, so that comes first. It lasts at least as long as
+/// the pause that it comes from, as the actor that has that pause is full until then.
 COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_request& wanted) {
     const bool has_had_leave = wanted.sender != nullptr &&
                                static_cast<const actor_cell*>(wanted.sender)->passes_pressure_on();
@@ -221,11 +223,18 @@ COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_reque
     todo after(me);
     const lock::hold held = hold(me);
     const bool is_sorted = has_own_limit(wanted.type) && backlog_for(wanted.type) == 0;
-    const bool waits = wanted.is_passed_on && !is_sorted
+    const bool waits = wanted.cause != nullptr ? room_wait::line::is_linked(*wanted.cause)
+                       : wanted.is_passed_on && !is_sorted
                            ? load_for(wanted.type) > spec.mailbox_limit / 2
                            : is_at_limit(wanted.sender, wanted.type);
     if (!waits || !is_open_) return {};
-    return mailbox_wait::join_line(after, *this, wanted);
+    ref<room_wait> joined = mailbox_wait::join_line(after, *this, wanted);
+    if (wanted.cause != nullptr) {
+        // The pause may be just leaving the line, and then nothing else would look at that.
+        box.release_at(box.taken());
+        review_soon(after);
+    }
+    return joined;
 }
 
 [[COPPICE_COLD]] COPPICE_INLINE ref<room_wait> actor_cell::join_line_beyond(
@@ -238,7 +247,8 @@ COPPICE_INLINE ref<room_wait> actor_cell::join_line(worker* me, const room_reque
     const time_point give_up_at = wanted.give_up_at == end_of_time
                                       ? end_of_time
                                       : later(full->home.now(), wanted.give_up_at - home.now());
-    return full->join_line(me, {cause->type, wanted.sender, wanted.paused, give_up_at, true});
+    return full->join_line(
+        me, {cause->type, wanted.sender, wanted.paused, give_up_at, true, cause.get()});
 }
 
 COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const noexcept {
@@ -290,8 +300,12 @@ COPPICE_INLINE std::int64_t actor_cell::backlog_for(message_index type) const no
     release_senders(me);
 }
 
+COPPICE_INLINE bool actor_cell::keeps_pauses() const noexcept {
+    return strained() != nullptr && !strained()->kept_pauses.empty();
+}
+
 /// Moves pauses between `released` and those that it keeps. Returns whether it keeps any.
-COPPICE_INLINE bool actor_cell::keep_pauses(room_wait::line& released) const noexcept {
+COPPICE_INLINE bool actor_cell::sift_kept_pauses(room_wait::line& released) const noexcept {
     if (strained() == nullptr) return false;
     room_wait::line& kept = strained()->kept_pauses;
     if (!is_open_ || !is_on_leave_in_doubt()) {
@@ -329,7 +343,7 @@ COPPICE_INLINE bool actor_cell::keep_pauses(room_wait::line& released) const noe
             released.push_back(*mine->line.pop_front());
         }
         if (has_sorted) ahead = 1;
-        box.has_line = keep_pauses(released) || has_sorted || !mine->line.empty();
+        box.has_line = sift_kept_pauses(released) || has_sorted || !mine->line.empty();
     }
     box.release_at(box.taken() + ahead);
     const errc outcome = is_open_ ? success : errc::not_running;

@@ -155,7 +155,7 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
     const lock::hold held = hold(after.me);
     if (!is_open_) return done.plan(errc::not_found, {}, {}), false;
     drain_books& books = need_books(after.me);
-    if (!limit && !books.is_open()) books.backlog.emplace(box.taken() + box.depth(), now);
+    if (!limit && !books.is_open()) books.backlog.emplace(box.taken(), box.depth(), now);
     open_books(
         {later(now, limit.value_or(forever)), later(now, limit.value_or(rest_with_no_limit))});
     inherit(after, true, false, true);
@@ -168,7 +168,8 @@ COPPICE_INLINE time_point actor_cell::grace_until() const noexcept {
     todo& after, bool goes_on) noexcept {
     if (is_finished_ || ends_for_good_ || !is_open_) return false;
     const time_point now = home.now();
-    if (auto& backlog = own_drain()->backlog; backlog && backlog->is_stale(box.taken(), now))
+    if (auto& backlog = own_drain()->backlog;
+        backlog && backlog->is_stale(box.taken(), box.depth(), now))
         open_books({now, end_of_time});
     const time_point limit = own_drain()->limits().work;
     if (now >= limit || (standing_between_steps(goes_on) & busy) == 0) return is_finished_ = true;

@@ -10,16 +10,20 @@
 
 namespace coppice::detail {
 
+/// What `entry` is waiting for, if it is a pipe or a task's wait.
+inline operation* source_of(deadline_entry& entry) noexcept {
+    auto& kept = static_cast<operation&>(entry);
+    return kept.needs == need::notice && !kept.done() ? static_cast<proxy&>(kept).source()
+                                                      : nullptr;
+}
+
 /// The operations that `actor` has piped or that its tasks await, if they need another's turn.
 [[COPPICE_COLD]] inline std::vector<ref<operation>> sources_of(worker* me, actor_cell& actor) {
     for (spinner patience;; patience.wait()) {
         std::vector<ref<operation>> sources;
         bool is_whole = true;
         const auto add = [&](deadline_entry& each) {
-            auto& kept = static_cast<operation&>(each);
-            operation* const source = kept.needs == need::notice && !kept.done()
-                                          ? static_cast<proxy&>(kept).source()
-                                          : nullptr;
+            operation* const source = source_of(each);
             if (source == nullptr || source->needs > need::end) return;
             // Short of memory it finds fewer, and the rest are left to doubt.
             if (!attempt([&] { sources.emplace_back(); })) return;
@@ -86,6 +90,29 @@ private:
     std::uint64_t mark_;
     std::vector<arrival> reached_;
 };
+
+/// A router gets on only once a member has room, which may take many leaves that each help a
+/// little.
+[[COPPICE_COLD]] COPPICE_INLINE std::uint64_t actor_cell::progress_past_fork(
+    worker* me, int& forks_left) noexcept {
+    std::uint64_t sum = 0;
+    for (int passed = 0; forks_left > 0; ++passed) {
+        const ref<operation> source = pick_kept(me, *this, [&](node& /*it*/) -> operation* {
+            deadline_entry* each = waits() != nullptr ? waits()->untimed.front() : nullptr;
+            for (int left = passed; left > 0 && each != nullptr; --left)
+                each = deadline_list::after(*each);
+            if (each == nullptr) return nullptr;
+            return source_of(*each) != nullptr ? source_of(*each) : static_cast<operation*>(each);
+        });
+        if (!source) break;
+        --forks_left;
+        const ref<node> full = source->needs == need::room ? source->edge(me).to : ref<node>();
+        if (!full) continue;
+        const outlook seen = outlook_beyond(me, *full, forks_left);
+        if (seen.cause == standstill::deferring && seen.is_final) sum += seen.progress;
+    }
+    return sum;
+}
 
 COPPICE_INLINE void actor_cell::search_as_fork(worker* me) noexcept {
     attempt([&] { fork_search(me, *this).run(); });

@@ -318,6 +318,7 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
         if (!is_suspended_ && waits() != nullptr) waits()->skips_wait_for_room = false;
         if (has_pressed_) [[unlikely]] {
             if (has_pauses()) note_pressing(&me);
+            if (passes_pressure_on()) ++strained()->spell.moved_on;
             has_pressed_ = sorting() != nullptr;
         }
         if (box.has_line && box.is_release_due()) return step::release;

@@ -10,6 +10,8 @@
 #include <coppice/detail/actor/strain.hpp>
 
 #include <memory>
+#include <optional>
+#include <tuple>
 #include <utility>
 
 namespace coppice::detail {
@@ -41,7 +43,7 @@ COPPICE_INLINE void actor_cell::use_leave() const noexcept {
 }
 
 COPPICE_INLINE void actor_cell::review_kept_pauses(todo& after) noexcept {
-    if (strained()->kept_pauses.empty()) return;
+    if (!keeps_pauses()) return;
     box.release_at(box.taken());
     review_soon(after);
 }
@@ -77,29 +79,46 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses(todo& after) noexcept {
            waits()->debts == 0;
 }
 
-/// It is not scheduled.
-[[COPPICE_COLD]] COPPICE_INLINE bool actor_cell::has_letter(const type_set& not_of,
-                                                            bool not_own) const noexcept {
-    std::pair wanted(not_of, not_own);
+/// The type of a letter that it has, if it has any but those. It is not scheduled.
+[[COPPICE_COLD]] COPPICE_INLINE std::optional<message_index> actor_cell::find_letter(
+    const type_set& not_of, bool not_own) const noexcept {
+    std::tuple search(not_of, not_own, std::optional<message_index>());
     const auto is_such = [](const letter& it, void* given) {
-        const auto& [types, skips_own] = *static_cast<decltype(wanted)*>(given);
-        return !types.has(it.type) && !(skips_own && it.is_own());
+        auto& [types, skips_own, found] = *static_cast<decltype(search)*>(given);
+        if (!types.has(it.type) && !(skips_own && it.is_own())) found = it.type;
+        return found.has_value();
     };
     const sorter* const order = sorting();
-    return (box.has_first && is_such(box.slot, &wanted)) || box.batch.any(is_such, &wanted) ||
-           box.queue.any(is_such, &wanted) || (order != nullptr && order->any(is_such, &wanted));
+    const bool has_one = (box.has_first && is_such(box.slot, &search)) ||
+                         box.batch.any(is_such, &search) || box.queue.any(is_such, &search) ||
+                         (order != nullptr && order->any(is_such, &search));
+    return has_one ? std::get<2>(search) : std::nullopt;
+}
+
+/// In a cycle the greatest claim wins. It is how much the actor has to do, where 1 is a full
+/// mailbox. A burst is a finite job and only breaks a tie: what a cycle itself has added goes
+/// first.
+COPPICE_INLINE double actor_cell::claim_to_leave() const noexcept {
+    // Only its own leave can end the pauses that it keeps.
+    if (keeps_pauses()) return no_limit;
+    const auto depth = static_cast<double>(box.depth());
+    const double limit = spec.mailbox_limit;
+    if (depth <= limit) return depth / limit;
+    return 1 + (static_cast<double>(growth()) + 1e-9 * depth) / limit;
 }
 
 /// Returns zero if it is to have leave now, and has then paid for that. It is not scheduled.
 [[COPPICE_COLD]] COPPICE_INLINE duration actor_cell::until_leave(const doubt& seen,
                                                                  std::int64_t ahead) noexcept {
-    if (!has_letter({})) return forever;
+    if (!find_letter({})) return forever;
     spell_of_pauses& spell = strained()->spell;
-    if (spell.is_all_news || has_letter(spell.pressing))
+    if (const auto unheard = find_letter(spell.pressing | spell.heard))
+        return spell.heard.add(*unheard), duration::zero();
+    if (spell.is_all_news || find_letter(spell.pressing))
         return spell.for_news.ask(seen, ahead, home.now());
     if (seen.cause <= standstill::asleep) return forever;
     // A few letters from others may be news all the same, and cost little if they are not.
-    const bool is_cheap = box.depth() <= 16 && has_letter({}, true);
+    const bool is_cheap = box.depth() <= 16 && find_letter({}, true);
     const duration patience = std::chrono::milliseconds{is_cheap ? 10 : 1000};
     return spell.for_other_mail.ask(seen, ahead, home.now(), patience);
 }
@@ -115,8 +134,7 @@ COPPICE_INLINE void actor_cell::end_spell_of_pauses(todo& after) noexcept {
 /// Mail that leave in doubt has only moved on still counts, as that has made no room in the chain.
 [[COPPICE_COLD]] COPPICE_INLINE std::int64_t actor_cell::depth(worker* me) noexcept {
     const lock::hold held = hold(me);
-    if (!is_on_leave_in_doubt()) return box.depth();
-    return box.depth() + box.taken() - strained()->spell.taken_before_leave;
+    return box.depth() + (is_on_leave_in_doubt() ? strained()->spell.moved_on : 0);
 }
 
 /// It looks only at the last few. One that it misses costs a second pause, which ends as that does.
@@ -174,7 +192,6 @@ COPPICE_INLINE bool actor_cell::has_pause_on(worker* me, const node* full) const
         } else if (!passes_pressure_on()) {
             brought = letters < spec.mailbox_limit ? letters : spec.mailbox_limit;
         }
-        if (!passes_pressure_on()) strained()->spell.taken_before_leave = box.taken();
         strained()->passes_pressure_on.store(true, std::memory_order_relaxed);
         strained()->spell.holds_all |= is_in_cycle;
         if (is_in_cycle) review_kept_pauses(after);

@@ -16,6 +16,10 @@ public:
     [[nodiscard]] bool has(message_index type) const noexcept {
         return (words_[type / 64U] >> type % 64U & 1U) != 0;
     }
+    [[nodiscard]] friend type_set operator|(type_set one, const type_set& other) noexcept {
+        for (std::size_t at = 0; at < one.words_.size(); ++at) one.words_[at] |= other.words_[at];
+        return one;
+    }
 
 private:
     std::array<std::uint64_t, 4> words_{};
@@ -40,13 +44,14 @@ struct spell_of_pauses {
 
     /// *News* is mail of a type that has not pressed, and so is likely what the receiver waits for.
     leave_pace for_news;
+    type_set heard;  ///< The first news of each type has leave at once, whatever that pace is.
     leave_pace for_other_mail;
 
     /// A handler that has leave and waits for room again has gained nothing, so each such leave
     /// counts as depth.
     std::int64_t awaited_leaves = 0;
 
-    std::int64_t taken_before_leave = 0;
+    std::int64_t moved_on = 0;  ///< So many handlers have pressed since its first leave.
 };
 
 /// Tasks that wait for others to end count against the limit, as their messages did.

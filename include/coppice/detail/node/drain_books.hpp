@@ -72,18 +72,24 @@ struct drain_limits {
 /// long may never end, and only a limit tells the two apart.
 class drain_backlog {
 public:
-    drain_backlog(std::int64_t last_letter, time_point now) noexcept
-        : last_letter_(last_letter), got_on_at_(now) {}
+    drain_backlog(std::int64_t taken, std::int64_t depth, time_point now) noexcept
+        : last_letter_(taken + depth), taken_(taken), least_depth_(depth), got_on_at_(now) {}
 
-    /// Whether it is long since the actor took a letter of that mail. It has taken `taken` in all.
-    [[nodiscard]] bool is_stale(std::int64_t taken, time_point now) noexcept {
+    /// Whether it is long since the actor took a letter of that mail. Later letters may pass
+    /// deferred ones, so a depth that is lower than ever counts too.
+    [[nodiscard]] bool is_stale(std::int64_t taken, std::int64_t depth, time_point now) noexcept {
         if (taken_ < last_letter_ && std::exchange(taken_, taken) != taken) got_on_at_ = now;
+        if (depth < least_depth_) {
+            least_depth_ = depth;
+            got_on_at_ = now;
+        }
         return now - got_on_at_ >= std::chrono::minutes{10};
     }
 
 private:
     std::int64_t last_letter_;
-    std::int64_t taken_ = -1;
+    std::int64_t taken_;
+    std::int64_t least_depth_;
     time_point got_on_at_;
 };
 

@@ -26,6 +26,7 @@ namespace coppice::detail {
 
 class parent_node;
 class restart_window;
+class room_wait;
 class watch;
 struct doubt;
 struct drain_state;
@@ -68,6 +69,7 @@ struct room_request {
 
     /// Its message is for an actor that has overfilled this node, and runs all the same.
     bool is_passed_on = false;
+    const room_wait* cause = nullptr;  ///< That actor's pause, unless it is the sender itself.
 };
 
 /// What a supervisor knows of one child. The supervisor's lock guards it.
@@ -329,6 +331,12 @@ public:
 
     /// What it has done so far, and what it is waiting for.
     [[nodiscard]] virtual outlook look_at(worker* me) noexcept = 0;
+
+    /// It defers mail. This is the progress of other such actors, at which its pipes wait for room.
+    [[nodiscard]] virtual std::uint64_t progress_past_fork(worker* /*me*/,
+                                                           int& /*forks_left*/) noexcept {
+        return 0;
+    }
 
     /// `wait` holds it back, and closes a cycle in which `before` waits for it.
     virtual void go_on_in_cycle(worker* /*me*/, room_wait& /*wait*/, node& /*before*/) noexcept {}

@@ -91,7 +91,8 @@ COPPICE_INLINE void room_wait::leave_subject(hold& held, errc /*outcome*/) noexc
     const ref<node> full = find_subject(me);
     const ref<node> waiter = find_keeper(me);
     if (!full || !waiter) return forever;
-    const outlook seen = outlook_beyond(me, *full);
+    int forks_left = 16;
+    const outlook seen = outlook_beyond(me, *full, forks_left);
     const time_point now = waiter->home.now();
 
     lock::hold held = hold_plainly(me);

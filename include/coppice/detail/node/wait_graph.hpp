@@ -19,7 +19,7 @@ struct wait_edge {
     ref<node> to{};
     ref<operation> via{};
     edge_kind kind = edge_kind::none;
-    double pressure = 0;  ///< How much the node that waits has to do, where 1 is a full mailbox.
+    double pressure = 0;        ///< See `actor_cell::claim_to_leave`.
     bool is_from_fork = false;  ///< It leads nowhere, as the node has many.
 };
 
@@ -56,8 +56,8 @@ struct doubt {
     [[nodiscard]] bool is_due() const noexcept { return lasted >= patience_with(cause); }
 };
 
-/// That of whoever has to get on before `first` can.
-outlook outlook_beyond(worker* me, node& first) noexcept;
+/// That of whoever has to get on before `first` can. It follows so many edges of forks.
+outlook outlook_beyond(worker* me, node& first, int& forks_left) noexcept;
 
 /// The operation that `pick` chooses under the lock of `keeper`, which lists it. An operation's
 /// lock comes before a node's, so this only tries it.

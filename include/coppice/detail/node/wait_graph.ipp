@@ -27,11 +27,14 @@ edge_of_kept(worker* me, node& keeper, operation* (*pick)(node&)) noexcept {
 
 /// Each waiter of a long chain looks, so each goes only a few steps. That hides no standstill: a
 /// paused actor says what it has seen further on, and any other that waits is cause for doubt.
-[[COPPICE_COLD]] COPPICE_INLINE outlook outlook_beyond(worker* me, node& first) noexcept {
+[[COPPICE_COLD]] COPPICE_INLINE outlook outlook_beyond(worker* me, node& first,
+                                                       int& forks_left) noexcept {
     ref<node> at(first);
     for (int left = 16;; --left) {
         outlook seen = at->look_at(me);
         if (!seen.is_hearsay) seen.progress += scramble(reinterpret_cast<std::uintptr_t>(at.get()));
+        if (seen.cause == standstill::deferring && seen.is_final)
+            seen.progress += at->progress_past_fork(me, forks_left);
         if (seen.is_final || left == 0) return seen;
         wait_edge edge = at->blocker(me);
         if (!edge.to || edge.kind == edge_kind::doubtful) return seen;
