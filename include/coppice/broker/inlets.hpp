@@ -71,6 +71,13 @@ public:
         }
     }
 
+    /// Tells each publisher that is owed an outcome that it will come, so that none gives up.
+    void reassure() const {
+        for (const auto& [link, from] : all_) {
+            if (from.owed > 0) from.who.send(flow{link, all_blocked_ || from.blocked});
+        }
+    }
+
 private:
     struct inlet {
         publisher who;

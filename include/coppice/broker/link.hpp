@@ -90,6 +90,9 @@ struct ready {
 
     bool keeps_acks = false;  ///< No fault brings back a message that it has been told to ack.
     bool marks_redelivery = false;  ///< It sets `delivery::redelivered`.
+
+    /// It lets no returns use up a message's delivery limit, and it heeds `settlement::park`.
+    bool never_drops = false;
 };
 
 template <class Body>
@@ -99,6 +102,7 @@ struct delivery {
     message<Body> content;
     bool redelivered = false;  ///< It may have been delivered before.
     std::uint64_t id = 0;      ///< From 1, in the source's order, and the same each time; or 0.
+    bool was_parked = false;   ///< It has been parked on this link, and gets another chance.
 };
 
 /// From a source that can run dry for good, once it has and nothing is on loan.
@@ -143,6 +147,7 @@ enum class settlement : std::uint8_t {
     requeue,  ///< It goes back to its place, and is charged with a failed delivery.
     reject,   ///< The source dead-letters it.
     defer,    ///< It is set aside, with no charge, until a rewind or the end of the link.
+    park,     ///< The source keeps it out of the others' way, and may lend it again much later.
 };
 
 struct settle {
@@ -161,13 +166,21 @@ using source = address<subscribe<Body>, credit, settle, close>;
 
 // From a destination to its mover.
 
-/// The answer to `open`, and then one for each change. Advice only: publishes are still taken.
+/// The answer to `open`, and then one for each change. Advice only: publishes are still taken. A
+/// repeat says that the destination is alive, and that its outcomes will come.
 struct flow {
     link_id link;
     bool blocked;
 };
 
 enum class verdict : std::uint8_t { accepted, rejected, unroutable };
+
+/// What a refusal says of other messages.
+enum class extent : std::uint8_t {
+    unknown,
+    all,       ///< Any other would be refused too, as by a queue that is full.
+    this_one,  ///< The cause lies in this message, and an early retry will not help.
+};
 
 /// Exactly one for each publish on a link, in any order.
 struct outcome {
@@ -176,6 +189,7 @@ struct outcome {
     verdict what;
     bool was_cut_off =
         false;  ///< With `rejected`: what it was passed on to exited before answering.
+    extent holds_for = extent::unknown;
 };
 
 using publisher = address<flow, outcome>;

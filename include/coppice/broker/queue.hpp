@@ -262,7 +262,10 @@ private:
     }
 
     void apply(publish<Body>& incoming, context& self) {
-        inlets_.answer({incoming.link, incoming.sequence, add(std::move(incoming.content), self)});
+        inlets_.answer({.link = incoming.link,
+                        .sequence = incoming.sequence,
+                        .what = add(std::move(incoming.content), self),
+                        .holds_for = extent::all});
     }
 
     verdict add(message<Body> content, context& self) {

@@ -53,7 +53,7 @@ public:
         : memory_(std::move(memory)),
           options_(options),
           from_(std::move(from), *memory_, options_),
-          to_(std::move(to)),
+          to_(std::move(to), options.ordered),
           backlog_({Window, options.max_bytes}) {
         options_.slice = std::clamp<std::uint64_t>(options_.slice, 1, Window);
         options_.max_bytes = std::max<std::uint64_t>(options_.max_bytes, 1);
@@ -174,10 +174,13 @@ public:
 
     void on(retry, context& self) {
         is_round_due_ = false;
-        if (drain_.is_draining() || !backlog_.needs_round()) return;
-        if (probe_ != 0 && self.now() >= probe_ends_) forget_loans(false, self);
-        if (backlog_.begin_round(self.now())) from_.rewind();
-        plan_round(self);
+        if (drain_.is_draining()) return;
+        if (backlog_.needs_round()) {
+            if (probe_ != 0 && self.now() >= probe_ends_) forget_loans(false, self);
+            if (backlog_.begin_round(self.now())) from_.rewind();
+            plan_round(self);
+        }
+        if (!options_.ordered || backlog_.resting.empty()) to_.pacing.resume();
         proceed(self);
     }
 
@@ -200,6 +203,7 @@ private:
     using loan = detail::loan<Body>;
     using reading = detail::standstill::reading;
     using retry_backoff = backoff<milliseconds<100>, seconds<5>>;
+    using full_backoff = backoff<milliseconds<5>, seconds<1>>;
     using suspect_backoff = backoff<milliseconds<100>, seconds<20>>;
     static constexpr duration longest_interval = std::chrono::seconds{5};
     static constexpr duration stuck_after = std::chrono::seconds{10};
@@ -212,7 +216,7 @@ private:
 
     void subscribe_anew(link_id id, bool is_measuring, context& self) {
         if (id == no_link) id = new_link(self);
-        forget_loans(is_refusing_ && !from_.defers(), self);
+        forget_loans(is_refusing_ && !from_.defers() && !from_.never_drops(), self);
         source_watch_.cancel();
         source_watch_ = self.monitor(this, from_.where(), link_source{});
         has_lost_source_ |= from_.delivered() > 0 && !is_measuring;
@@ -261,6 +265,7 @@ private:
 
     void note_progress(const loan& it, context& self) {
         memory_->judge.note_accept();
+        to_.pacing.note_accept();
         if (to_.in_flight.size() <= 1) memory_->judge.note_time_of_accept(self.now());
         link_failures_ = probes_ = 0;
         if (it.id == probe_) probe_ = 0;
@@ -273,17 +278,21 @@ private:
 
     void keep(loan&& it, const outcome& refusal, context& self) {
         if (refusal.was_cut_off) return note_failure(std::move(it), true, self);
+        if (refusal.holds_for == extent::this_one && from_.never_drops())
+            return from_.settle_as(it, settlement::park);
         cause_ = refusal.what == verdict::unroutable ? "some messages have no route"
                                                      : "the destination rejects some messages";
         it.was_refused = true;
-        rest(std::move(it), self);
+        rest(std::move(it), refusal.holds_for == extent::all, self);
         if (!std::exchange(is_refusing_, true)) show();
     }
 
-    /// A poison message is put back, so that the source's own limit decides its fate.
+    /// A poison message is parked, or else put back so that the source's own limit decides its
+    /// fate.
     void note_failure(loan&& it, bool by_crash, context& self) {
         const bool was_on_trial = it.is_alone && it.record.is_suspect();
         if (memory_->judge.note_failure(it.record, it.is_alone, by_crash, self.now())) {
+            if (from_.never_drops()) return from_.settle_as(it, settlement::park);
             memory_->judge.remember(it.source_id, it.record, self.now());
             from_.settle_as(it, settlement::requeue);
         } else if (was_on_trial) {
@@ -296,11 +305,17 @@ private:
     void rest_after_failure(loan&& it, context& self) {
         cause_ = "the destination fails on some messages";
         it.retry_at = self.now() + suspect_backoff::delay(it.record.failures, self.random());
-        rest(std::move(it), self);
+        rest(std::move(it), false, self);
     }
 
-    void rest(loan&& it, context& self) {
+    /// If `halts_all`, nothing is sent until the next round, which begins with the oldest.
+    void rest(loan&& it, bool halts_all, context& self) {
         if (it.link != from_.link() && it.id != probe_) return;
+        if (halts_all || options_.ordered) {
+            backlog_.resting.add(std::move(it));
+            if (!to_.pacing.is_halted()) plan_round_after(full_backoff::delay(rounds_++, 0), self);
+            return to_.pacing.halt();
+        }
         if (from_.defers() && backlog_.is_resting_full()) {
             memory_->judge.remember(it.source_id, it.record, self.now());
             from_.settle_as(it, settlement::defer);
@@ -312,8 +327,13 @@ private:
     }
 
     void plan_round(context& self) {
-        if (std::exchange(is_round_due_, true)) return;
-        self.after(this, delay_of(++rounds_, self), retry{}, purpose::housekeeping);
+        if (!is_round_due_) plan_round_after(delay_of(++rounds_, self), self);
+    }
+
+    void plan_round_after(duration delay, context& self) {
+        is_round_due_ = true;
+        next_round_.cancel();
+        next_round_ = self.after(this, delay, retry{}, purpose::housekeeping);
     }
 
     // Flow.
@@ -324,7 +344,7 @@ private:
 
     [[nodiscard]] bool is_taking() const noexcept {
         return is_open() && from_.has_answered() && !drain_.is_draining() && probe_ == 0 &&
-               backlog_.waiting.empty() && !backlog_.is_round_full();
+               backlog_.waiting.empty() && !backlog_.is_round_full() && !to_.pacing.is_halted();
     }
 
     /// A cause for holding back may have come or gone.
@@ -342,7 +362,8 @@ private:
         }
         memory_->in_flight.set(to_.in_flight.size());
         memory_->held.set(backlog_.size());
-        const bool is_busy = !to_.in_flight.empty() || !waiting.empty();
+        const bool is_busy =
+            !to_.in_flight.empty() || (!waiting.empty() && !to_.pacing.is_halted());
         if (!is_busy && from_.has_answered() && from_.is_over()) return finish(self);
         is_taking() ? from_.grant(free_room(), is_busy) : from_.withdraw_credit();
         drain_.set(is_busy, this, self);
@@ -359,7 +380,9 @@ private:
     [[nodiscard]] detail::room free_room() const noexcept {
         const bool shares = !from_.defers();
         const auto& resting = backlog_.resting;
-        return {detail::less_or_zero(Window, to_.in_flight.size() + (shares ? resting.size() : 0)),
+        const std::uint64_t most = std::min(
+            to_.pacing.allowance(), detail::less_or_zero(Window, shares ? resting.size() : 0));
+        return {detail::less_or_zero(most, to_.in_flight.size()),
                 detail::less_or_zero(options_.max_bytes,
                                      to_.in_flight.bytes() + (shares ? resting.bytes() : 0))};
     }
@@ -431,6 +454,7 @@ private:
     detail::backlog<Body> backlog_;
     bool is_refusing_ = false;
     bool is_round_due_ = false;
+    subscription next_round_;
     std::uint32_t rounds_ = 0;
     std::uint64_t recoveries_ = 0;  // So many were accepted in a retry.
     std::string_view cause_;

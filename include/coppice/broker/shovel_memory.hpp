@@ -46,6 +46,7 @@ struct shovel_status {
     std::uint64_t in_flight = 0;  ///< Published on the present link, with no outcome yet.
     std::uint64_t held = 0;       ///< On loan, and waiting to be published or retried.
     std::optional<std::uint64_t> remaining{};
+    std::uint64_t parked = 0;  ///< They cannot be moved, and the source keeps them aside.
 };
 
 /// Give each shovel its own. `status()` is for any thread, also while the shovel is down or done;
@@ -64,6 +65,7 @@ public:
         now.let_go = let_go;
         now.in_flight = in_flight;
         now.held = held;
+        now.parked = parked;
         if (now.remaining) *now.remaining -= std::min(*now.remaining, now.let_go);
         return now;
     }
@@ -89,7 +91,7 @@ public:
         apply(shown_);
     }
 
-    counter links, published, accepted, refused, let_go, in_flight, held;
+    counter links, published, accepted, refused, let_go, in_flight, held, parked;
     detail::blame judge;
     detail::ack_history acks;
     std::uint64_t horizon = unlimited;  ///< For `queue_length`: the first id that came too late.

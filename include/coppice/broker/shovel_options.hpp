@@ -33,6 +33,8 @@ struct shovel_options {
     duration patience = std::chrono::seconds{60};
     /// The window in bytes, by `bytes_of`. One message may be larger.
     std::uint64_t max_bytes = std::uint64_t{32} << 20U;
+    /// One message is in flight at a time, and none passes one that is to be retried.
+    bool ordered = false;
 };
 
 /// Raises or clears a named alarm. While any is raised, the shovel grants no credit.

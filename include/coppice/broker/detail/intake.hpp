@@ -33,6 +33,10 @@ public:
     /// Whether the source can set a message aside with no charge.
     [[nodiscard]] bool defers() const noexcept { return link_.answer && link_.answer->next_id; }
 
+    [[nodiscard]] bool never_drops() const noexcept {
+        return link_.answer && link_.answer->never_drops;
+    }
+
     /// Whether only a fresh look at the source's length can tell that `queue_length` is over.
     [[nodiscard]] bool must_be_measured() const noexcept { return wants_length() && !defers(); }
 
@@ -43,8 +47,9 @@ public:
     send_result subscribe_as(link_id id, consumer<Body> me, bool is_measuring) {
         id_base_ = last_id_;
         link_ = {.id = id, .is_measuring = is_measuring};
-        return from_.try_send(subscribe<Body>{id, std::move(me), Mode == ack_mode::no_ack, Window,
-                                              options_.max_bytes});
+        memory_.parked.set(0);
+        return from_.try_send(subscribe<Body>{id, std::move(me), Mode == ack_mode::no_ack,
+                                              options_.ordered ? 1 : Window, options_.max_bytes});
     }
 
     /// Returns false if `delete_after` needs a length, and the source has none.
@@ -77,6 +82,7 @@ public:
         if constexpr (Mode == ack_mode::no_ack) ++memory_.let_go;
         if (lent.link != link_.id) return it;
         ++link_.delivered;
+        if (lent.was_parked) memory_.parked.set(memory_.parked - 1);
         link_.delivered_bytes += it.bytes;
         if constexpr (Mode != ack_mode::no_ack) ++link_.unsettled;
         if (link_.doubts_acks) uncount_if_repeat(it);
@@ -87,6 +93,7 @@ public:
     void settle_as(const loan<Body>& it, settlement how) {
         if (it.link != link_.id) return;
         --link_.unsettled;
+        if (how == settlement::park) ++memory_.parked;
         if (!from_.send(settle{link_.id, it.sequence, how}) || how != settlement::ack) return;
         ++memory_.let_go;
         if (link_.doubts_acks) memory_.acks.note_ack(it.fingerprint, Window);
@@ -151,9 +158,11 @@ private:
         return std::holds_alternative<queue_length>(options_.delete_after);
     }
 
+    /// Parked messages were part of the queue's length, so no later ones are to take their place.
     [[nodiscard]] std::uint64_t remaining() const noexcept {
         const auto& goal = memory_.flags().remaining;
-        return goal ? less_or_zero(*goal, memory_.let_go) : unlimited;
+        const std::uint64_t parked = wants_length() ? std::uint64_t{memory_.parked} : 0;
+        return goal ? less_or_zero(*goal, memory_.let_go + parked) : unlimited;
     }
 
     void set_goal(std::uint64_t count) {

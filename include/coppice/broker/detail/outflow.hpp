@@ -2,6 +2,7 @@
 #pragma once
 
 #include <coppice/broker/detail/loans.hpp>
+#include <coppice/broker/detail/pace.hpp>
 #include <coppice/broker/detail/standstill.hpp>
 #include <coppice/broker/shovel_options.hpp>
 
@@ -15,7 +16,8 @@ namespace coppice::broker::detail {
 template <class Body, ack_mode Mode, std::size_t Window>
 class outflow {
 public:
-    explicit outflow(destination<Body> to) noexcept : to_(std::move(to)) {}
+    outflow(destination<Body> to, bool is_ordered) noexcept
+        : pacing(is_ordered ? 1 : Window), to_(std::move(to)) {}
 
     [[nodiscard]] const destination<Body>& where() const noexcept { return to_; }
     [[nodiscard]] link_id link() const noexcept { return link_; }
@@ -39,12 +41,13 @@ public:
 
     void note(flow signal) noexcept {
         has_answered_ = true;
-        if (std::exchange(is_blocked_, signal.blocked)) ++unblocks_;
+        is_blocked_ = signal.blocked;
+        ++signals_;
     }
 
     [[nodiscard]] bool may_send(const loan<Body>& it) const noexcept {
-        return has_answered_ && in_flight.size() < Window && !in_flight.is_trying_suspect() &&
-               (in_flight.empty() || !it.record.is_suspect());
+        return has_answered_ && in_flight.size() < pacing.allowance() &&
+               !in_flight.is_trying_suspect() && (in_flight.empty() || !it.record.is_suspect());
     }
 
     /// A send that is refused needs no answer here, as the destination's exit follows.
@@ -58,10 +61,11 @@ public:
     /// The answer that the destination has owed longest. One that is blocked owes none.
     [[nodiscard]] standstill::reading debt() const noexcept {
         if (link_ == no_link || is_blocked_ || (has_answered_ && in_flight.empty())) return {};
-        return {{link_, unblocks_, has_answered_ ? in_flight.oldest_sequence() : unlimited}};
+        return {{link_, signals_, has_answered_ ? in_flight.oldest_sequence() : unlimited}};
     }
 
     loans_in_flight<Body> in_flight;
+    pace pacing;
 
 private:
     /// It keeps a copy if that may be needed, and can be had.
@@ -78,7 +82,7 @@ private:
     destination<Body> to_;
     link_id link_ = no_link;
     link_id last_opened_ = no_link;
-    std::uint64_t unblocks_ = 0;
+    std::uint64_t signals_ = 0;
     bool has_answered_ = false;
     bool is_blocked_ = false;
 };
