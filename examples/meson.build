@@ -27,7 +27,7 @@ endforeach
 
 amqp_deps = [
   dependency('librabbitmq', version: '>=0.11', required: false, include_type: 'system'),
-  dependency('libssl', required: false),
+  dependency('openssl', required: false),
 ]
 has_amqp = has_exceptions and host_machine.system() == 'linux' and amqp_deps[0].found() and amqp_deps[1].found()
 if has_amqp

@@ -1,4 +1,4 @@
-// The command line of an example: operands, and options that each take a value.
+// The command line of an example: operands, switches, and options that take a value.
 #pragma once
 
 #include <charconv>
@@ -18,6 +18,7 @@ struct usage_error : std::invalid_argument {
     using std::invalid_argument::invalid_argument;
 };
 
+/// Among the `known`, "--name!" is a switch, and "--name*" may be given more than once.
 class command_line {
 public:
     command_line(int argc, char** argv, const std::set<std::string>& known) {
@@ -29,22 +30,31 @@ public:
                 wants_help = true;
             } else if (!word.starts_with("--")) {
                 operands.push_back(word);
-            } else if (!known.contains(name)) {
+            } else if (known.contains(word + '!')) {
+                values_[word].emplace_back();
+            } else if (known.contains(name + '!')) {
+                throw usage_error(name + " takes no value");
+            } else if (!known.contains(name) && !known.contains(name + '*')) {
                 throw usage_error("unknown option " + name);
             } else if (equals == std::string::npos && ++at == argc) {
                 throw usage_error(name + " needs a value");
-            } else if (!values_
-                            .emplace(name, equals == std::string::npos ? argv[at]
-                                                                       : word.substr(equals + 1))
-                            .second) {
+            } else if (values_.contains(name) && known.contains(name)) {
                 throw usage_error(name + " is given twice");
+            } else {
+                values_[name].push_back(equals == std::string::npos ? argv[at]
+                                                                    : word.substr(equals + 1));
             }
         }
     }
 
     [[nodiscard]] std::optional<std::string> text(const std::string& name) const {
         const auto found = values_.find(name);
-        return found == values_.end() ? std::nullopt : std::optional(found->second);
+        return found == values_.end() ? std::nullopt : std::optional(found->second.front());
+    }
+
+    [[nodiscard]] std::vector<std::string> texts(const std::string& name) const {
+        const auto found = values_.find(name);
+        return found == values_.end() ? std::vector<std::string>() : found->second;
     }
 
     [[nodiscard]] std::optional<std::uint64_t> number(const std::string& name,
@@ -65,7 +75,7 @@ public:
     bool wants_help = false;
 
 private:
-    std::map<std::string, std::string> values_;
+    std::map<std::string, std::vector<std::string>> values_;
 };
 
 /// A complaint may quote a misplaced word, which may be a URI with a password.
@@ -74,6 +84,8 @@ inline std::string without_password(std::string text) {
     const std::size_t host = text.rfind('@');
     if (scheme < host && host != std::string::npos)
         text.replace(scheme + 3, host - scheme - 3, "...");
+    if (const std::size_t key = text.find("password=", scheme); key != std::string::npos)
+        text.replace(key, std::string::npos, "...");
     return text;
 }
 

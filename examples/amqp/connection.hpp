@@ -2,85 +2,96 @@
 #pragma once
 
 #include <amqp.h>
-#include <amqp_ssl_socket.h>
 #include <amqp_tcp_socket.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <stdexcept>
 #include <string>
 
-#include "content.hpp"
-#include "endpoint.hpp"
+#include "fault.hpp"
+#include "sasl.hpp"
+#include "tls.hpp"
 
 namespace amqp {
-
-/// The broker answered, and trying again will not help unless something is changed.
-struct refusal : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
-struct missing_queue : refusal {
-    using refusal::refusal;
-};
 
 template <class Method>
 const Method& fields_of(const amqp_method_t& method) {
     return *static_cast<const Method*>(method.decoded);
 }
 
+/// Every failure is an exception. After a `channel_closed` the connection can go on.
 class Connection {
 public:
     static constexpr amqp_channel_t channel = 1;
 
-    /// Every failure, here and later, is an exception that names the broker and the cause.
-    explicit Connection(const Endpoint& to) : to_(to) {
+    /// The broker shows its operators `purpose`.
+    Connection(const Uri& to, std::string_view purpose) : to_(to) {
         open_socket();
-        log_in();
-        amqp_channel_open(state(), channel);
-        check_reply(amqp_get_rpc_reply(state()), "opening a channel");
+        greet(purpose);
+        tune();
+        call(AMQP_CONNECTION_OPEN_METHOD, amqp_connection_open_t{bytes_in(to.vhost), {}, 1});
+        call(AMQP_CHANNEL_OPEN_METHOD, amqp_channel_open_t{});
     }
 
-    [[nodiscard]] amqp_connection_state_t state() const noexcept { return state_.get(); }
+    [[nodiscard]] const Uri& uri() const noexcept { return to_; }
     [[nodiscard]] int socket() const noexcept { return amqp_get_sockfd(state()); }
 
-    /// Throws if the queue is not there. Returns false if this user may not ask.
-    bool find_queue() {
-        amqp_queue_declare(state(), channel, bytes_in(to_.queue), 1, 0, 0, 0, amqp_empty_table);
-        const amqp_rpc_reply_t reply = amqp_get_rpc_reply(state());
-        if (code_of(reply.reply) != AMQP_ACCESS_REFUSED) {
-            check_reply(reply, "looking for the queue");
-            return true;
-        }
-        send(AMQP_CHANNEL_CLOSE_OK_METHOD, amqp_channel_close_ok_t{});
-        amqp_channel_open(state(), channel);
-        check_reply(amqp_get_rpc_reply(state()), "opening a channel");
-        return false;
+    /// The most that a frame which is sent may carry.
+    [[nodiscard]] std::size_t frame_room() const noexcept { return frame_room_; }
+
+    /// A broker adds to the headers of a message, and delivers them in one frame however large.
+    void accept_large_frames() {
+        check(amqp_tune_connection(state(), amqp_get_channel_max(state()), 256 << 20,
+                                   amqp_get_heartbeat(state())),
+              "making room for large frames");
     }
 
     template <class Method>
     void send(amqp_method_number_t id, Method fields) {
-        check(amqp_send_method(state(), channel, id, &fields), "sending");
+        check(amqp_send_method(state(), channel_for(id), id, &fields), "sending");
     }
 
-    /// The next frame that has arrived, which is valid until the next call. It also sends and
-    /// checks the heartbeats, so it must be called every second.
-    std::optional<amqp_frame_t> next_frame() {
+    void send(const amqp_frame_t& frame) { check(amqp_send_frame(state(), &frame), "publishing"); }
+
+    /// Sends a method, and waits for its answer while nothing else is due.
+    template <class Method>
+    void call(amqp_method_number_t id, Method fields) {
+        send(id, fields);
+        wait_for_method();
+    }
+
+    /// The same, but if the broker closes the channel, this opens it again and returns why.
+    template <class Method>
+    std::optional<channel_closed> try_call(amqp_method_number_t id, Method fields) {
+        try {
+            return call(id, fields), std::nullopt;
+        } catch (const channel_closed& why) {
+            send(AMQP_CHANNEL_CLOSE_OK_METHOD, amqp_channel_close_ok_t{});
+            call(AMQP_CHANNEL_OPEN_METHOD, amqp_channel_open_t{});
+            return why;
+        }
+    }
+
+    /// The next frame that arrives within `patience`, which is valid until the next call. It also
+    /// sends and checks the heartbeats, so it must be called twice a second.
+    std::optional<amqp_frame_t> next_frame(std::chrono::milliseconds patience = {},
+                                           const char* doing = "receiving") {
         amqp_maybe_release_buffers(state());
         amqp_frame_t frame{};
-        timeval no_wait{};
-        const int status = amqp_simple_wait_frame_noblock(state(), &frame, &no_wait);
+        const timeval limit = as_timeval(patience);
+        const int status = amqp_simple_wait_frame_noblock(state(), &frame, &limit);
         if (status == AMQP_STATUS_TIMEOUT) return {};
-        check(status, "receiving");
-        if (frame.frame_type == AMQP_FRAME_METHOD && code_of(frame.payload.method) != 0)
-            throw_closed(frame.payload.method);
+        check(status, doing);
+        if (frame.frame_type == AMQP_FRAME_METHOD) throw_if_closing(frame.payload.method);
         return frame;
     }
 
@@ -97,18 +108,42 @@ public:
     }
 
     /// The broker has seen to all that was sent once it answers.
-    void close() const noexcept { amqp_connection_close(state(), AMQP_REPLY_SUCCESS); }
+    void close() const noexcept {
+        timeval patience = as_timeval(std::chrono::seconds{5});
+        amqp_set_rpc_timeout(state(), &patience);
+        amqp_connection_close(state(), AMQP_REPLY_SUCCESS);
+    }
 
     /// What has been written and not yet sent never will be.
     void discard_unsent() const noexcept { set_option(SOL_SOCKET, SO_LINGER, linger{1, 0}); }
 
-    void check(int status, const char* doing) const {
-        if (status < 0) throw std::runtime_error(about(doing) + amqp_error_string2(status));
+private:
+    static constexpr int usual_frame_max = 128 * 1024;
+    static constexpr int framing = 8;
+
+    [[nodiscard]] amqp_connection_state_t state() const noexcept { return state_.get(); }
+
+    static amqp_channel_t channel_for(amqp_method_number_t id) noexcept {
+        return id >> 16U == AMQP_CONNECTION_CLASS ? 0 : channel;
     }
 
-private:
+    static timeval as_timeval(std::chrono::milliseconds span) noexcept {
+        return {.tv_sec = span.count() / 1000, .tv_usec = span.count() % 1000 * 1000};
+    }
+
     [[nodiscard]] std::string about(const char* doing) const {
         return to_.broker() + ": " + doing + ": ";
+    }
+
+    void check(int status, const char* doing) const {
+        if (status >= 0) return;
+        if (const std::string objection = tls_ ? tls_->objection() : ""; !objection.empty())
+            throw refusal(about("TLS") + objection);
+        if (status == AMQP_STATUS_SSL_CONNECTION_FAILED)
+            throw std::runtime_error(about("TLS") + "it hung up in the handshake");
+        if (status == AMQP_STATUS_BAD_AMQP_DATA && frame_room_ == 0)
+            throw refusal(about(doing) + "this port does not speak plain AMQP 0-9-1");
+        throw std::runtime_error(about(doing) + amqp_error_string2(status));
     }
 
     template <class Value>
@@ -118,105 +153,97 @@ private:
 
     void open_socket() {
         if (!state_) throw std::bad_alloc();
-        amqp_socket_t* const made = to_.uses_tls ? make_tls_socket() : amqp_tcp_socket_new(state());
+        amqp_socket_t* const made =
+            to_.tls ? tls_.emplace(state(), *to_.tls).socket() : amqp_tcp_socket_new(state());
         if (made == nullptr) throw std::bad_alloc();
-        timeval patience{.tv_sec = 5, .tv_usec = 0};
+        const timeval patience = as_timeval(to_.connection_timeout);
         const int status = amqp_socket_open_noblock(made, to_.host.c_str(), to_.port, &patience);
-        if (status == AMQP_STATUS_SSL_PEER_VERIFY_FAILED)
-            throw refusal(about("TLS") + "no trusted authority vouches for its certificate");
-        if (status == AMQP_STATUS_SSL_HOSTNAME_VERIFY_FAILED)
-            throw refusal(about("TLS") + "its certificate is not for the name " + to_.host);
-        if (status == AMQP_STATUS_SSL_CONNECTION_FAILED) {
-            throw refusal(about("TLS") +
-                          "the handshake failed: its certificate is not trusted, it wants one of "
-                          "ours, or this is no TLS port");
-        }
         if (status == AMQP_STATUS_SOCKET_ERROR)
             throw std::runtime_error(about("connecting") +
                                      "it cannot be reached, or is not running");
         check(status, "connecting");
-        amqp_set_handshake_timeout(state(), &patience);
-        amqp_set_rpc_timeout(state(), &patience);
         // Linux reports a socket as writable when a third of this is free, after doubling it.
         set_option(SOL_SOCKET, SO_SNDBUF, 1 << 20);
+        // With no heartbeat, only the client's keep-alive finds a peer that has vanished.
+        set_option(IPPROTO_TCP, TCP_KEEPIDLE, 60);
+        set_option(IPPROTO_TCP, TCP_KEEPINTVL, 10);
     }
 
-    [[nodiscard]] amqp_socket_t* make_tls_socket() const {
-        amqp_socket_t* const made = amqp_ssl_socket_new(state());
-        if (made == nullptr) return nullptr;
-        amqp_ssl_socket_set_verify_peer(made, 1);
-        amqp_ssl_socket_set_verify_hostname(made, 1);
-        if (to_.cacertfile.empty()) {
-            SSL_CTX_set_default_verify_paths(
-                static_cast<SSL_CTX*>(amqp_ssl_socket_get_context(made)));
-        } else if (amqp_ssl_socket_set_cacert(made, to_.cacertfile.c_str()) != AMQP_STATUS_OK) {
-            throw refusal("cannot read a certificate from " + to_.cacertfile);
-        }
-        const std::string& key = to_.keyfile.empty() ? to_.certfile : to_.keyfile;
-        if (!to_.certfile.empty() &&
-            amqp_ssl_socket_set_key(made, to_.certfile.c_str(), key.c_str()) != AMQP_STATUS_OK) {
-            throw refusal("cannot read a certificate and its key from " + to_.certfile + " and " +
-                          key);
-        }
-        return made;
+    amqp_method_t wait_for_method() {
+        const auto patience =
+            std::max<std::chrono::milliseconds>(to_.connection_timeout, std::chrono::seconds{5});
+        const std::optional<amqp_frame_t> frame = next_frame(patience, "logging in");
+        if (!frame) throw std::runtime_error(about("logging in") + "it does not answer");
+        if (frame->frame_type != AMQP_FRAME_METHOD) check(AMQP_STATUS_BAD_AMQP_DATA, "logging in");
+        return frame->payload.method;
     }
 
-    void log_in() {
+    template <class Method>
+    const Method& wait_for(amqp_method_number_t id) {
+        const amqp_method_t method = wait_for_method();
+        if (method.id != id) check(AMQP_STATUS_BAD_AMQP_DATA, "logging in");
+        return fields_of<Method>(method);
+    }
+
+    void greet(std::string_view purpose) {
+        check(amqp_send_header(state()), "logging in");
+        const std::string offered(
+            view_of(wait_for<amqp_connection_start_t>(AMQP_CONNECTION_START_METHOD).mechanisms));
+        const std::optional<Credentials> chosen = credentials_for(to_, offered);
+        if (!chosen)
+            throw refusal(about("logging in") + "its only auth_mechanism values are " + offered);
         const auto yes = [](std::string_view name) {
             return amqp_table_entry_t{bytes_in(name), {AMQP_FIELD_KIND_BOOLEAN, {.boolean = 1}}};
         };
-        std::array abilities{yes("connection.blocked"), yes("consumer_cancel_notify")};
-        amqp_table_entry_t entry{bytes_in("capabilities"),
-                                 {AMQP_FIELD_KIND_TABLE, {.table = {2, abilities.data()}}}};
-        const amqp_table_t properties{1, &entry};
-        const amqp_rpc_reply_t reply = amqp_login_with_properties(
-            state(), to_.vhost.c_str(), 0, AMQP_DEFAULT_FRAME_SIZE, to_.heartbeat, &properties,
-            AMQP_SASL_METHOD_PLAIN, to_.user.c_str(), to_.password.c_str());
-        if (reply.library_error == AMQP_STATUS_BAD_AMQP_DATA)
-            throw refusal(about("logging in") + "this port does not speak plain AMQP 0-9-1");
-        check_reply(reply, "logging in");
+        std::array abilities{yes("authentication_failure_close"), yes("connection.blocked"),
+                             yes("consumer_cancel_notify")};
+        std::array about_us{
+            text_entry("product", "coppice"), text_entry("connection_name", purpose),
+            amqp_table_entry_t{bytes_in("capabilities"),
+                               {AMQP_FIELD_KIND_TABLE, {.table = table_of(abilities)}}}};
+        send(AMQP_CONNECTION_START_OK_METHOD,
+             amqp_connection_start_ok_t{table_of(about_us), bytes_in(chosen->mechanism),
+                                        bytes_in(chosen->response), bytes_in("en_US")});
     }
 
-    /// The broker's reply code if `method` closes the channel or the connection, and otherwise 0.
-    static int code_of(const amqp_method_t& method) {
-        if (method.id == AMQP_CHANNEL_CLOSE_METHOD)
-            return fields_of<amqp_channel_close_t>(method).reply_code;
-        if (method.id == AMQP_CONNECTION_CLOSE_METHOD)
-            return fields_of<amqp_connection_close_t>(method).reply_code;
-        return 0;
+    /// For either side, a limit of 0 is none.
+    void tune() {
+        const auto lower = [](int ours, int theirs) {
+            return ours == 0 || theirs == 0 ? std::max(ours, theirs) : std::min(ours, theirs);
+        };
+        const auto theirs = wait_for<amqp_connection_tune_t>(AMQP_CONNECTION_TUNE_METHOD);
+        const int channels = lower(to_.channel_max, theirs.channel_max);
+        int frame_max = lower(to_.frame_max, static_cast<int>(theirs.frame_max));
+        if (frame_max == 0) frame_max = usual_frame_max;
+        const int heartbeat = to_.heartbeat == 0 ? 0 : lower(to_.heartbeat, theirs.heartbeat);
+        check(amqp_tune_connection(state(), channels, frame_max, heartbeat), "logging in");
+        send(AMQP_CONNECTION_TUNE_OK_METHOD,
+             amqp_connection_tune_ok_t{static_cast<std::uint16_t>(channels),
+                                       static_cast<std::uint32_t>(frame_max),
+                                       static_cast<std::uint16_t>(heartbeat)});
+        frame_room_ = static_cast<std::size_t>(frame_max - framing);
     }
 
-    [[noreturn]] void throw_closed(const amqp_method_t& method) const {
-        std::string why = to_.broker() + ": ";
-        why += view_of(method.id == AMQP_CHANNEL_CLOSE_METHOD
-                           ? fields_of<amqp_channel_close_t>(method).reply_text
-                           : fields_of<amqp_connection_close_t>(method).reply_text);
-        const int code = code_of(method);
-        if (code == AMQP_NOT_FOUND) throw missing_queue(why);
-        if (code == AMQP_ACCESS_REFUSED || code == AMQP_NOT_ALLOWED) throw refusal(why);
-        throw std::runtime_error(why);
+    void throw_if_closing(const amqp_method_t& method) const {
+        const auto why = [this](const auto& close) {
+            return to_.broker() + ": " + std::string(view_of(close.reply_text));
+        };
+        if (method.id == AMQP_CHANNEL_CLOSE_METHOD) {
+            const auto& close = fields_of<amqp_channel_close_t>(method);
+            throw channel_closed(why(close), close.reply_code);
+        }
+        if (method.id != AMQP_CONNECTION_CLOSE_METHOD) return;
+        const auto& close = fields_of<amqp_connection_close_t>(method);
+        if (close.reply_code == AMQP_ACCESS_REFUSED || close.reply_code == AMQP_NOT_ALLOWED)
+            throw refusal(why(close));
+        throw std::runtime_error(why(close));
     }
 
-    void check_reply(const amqp_rpc_reply_t& reply, const char* doing) const {
-        if (reply.reply_type == AMQP_RESPONSE_SERVER_EXCEPTION) throw_closed(reply.reply);
-        if (reply.reply_type != AMQP_RESPONSE_NORMAL) check(reply.library_error, doing);
-    }
-
-    const Endpoint& to_;
+    const Uri& to_;
+    std::optional<Tls> tls_;  // The socket calls it until the state has gone.
     std::unique_ptr<amqp_connection_state_t_, int (*)(amqp_connection_state_t)> state_{
         amqp_new_connection(), &amqp_destroy_connection};
+    std::size_t frame_room_ = 0;  // It is 0 until the login is over.
 };
-
-/// Calls `connect`, and notes in `endpoint` how that went.
-template <class Connect>
-void note_outcome_of(Endpoint& endpoint, Connect connect) {
-    try {
-        connect();
-        endpoint.has_connected = true;
-    } catch (const refusal&) {
-        endpoint.is_misconfigured = !endpoint.has_connected;
-        throw;
-    }
-}
 
 }  // namespace amqp

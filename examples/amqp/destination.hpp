@@ -1,14 +1,19 @@
-// A queue of an AMQP 0-9-1 broker as a shovel's destination.
+// A queue or an exchange of an AMQP 0-9-1 broker as a shovel's destination.
 #pragma once
 
 #include <coppice/broker/inlets.hpp>
 
-#include <map>
+#include <chrono>
 #include <memory>
 #include <optional>
+#include <string>
+#include <unordered_set>
 
+#include "copies.hpp"
+#include "failover.hpp"
 #include "publisher.hpp"
 #include "socket_watch.hpp"
+#include "topology.hpp"
 
 namespace amqp {
 
@@ -29,23 +34,24 @@ public:
 
     explicit Destination(std::shared_ptr<Endpoint> to) : to_(std::move(to)) {}
 
-    void on_start(coppice::context& context) { context.self(this).send(Connect{}); }
+    void on_start(coppice::context& context) {
+        context_ = &context;
+        context.self(this).send(Connect{});
+    }
 
     /// What has no confirm stays at the source, so the less of it reaches the broker the better.
     void on_stop(const coppice::exit_reason& reason) {
         watch_.reset();
+        to_->is_connected = false;
         if (!publisher_) return;
-        const bool is_well = reason != coppice::exit_kind::crashed && !is_blocked_;
-        if (is_well && unconfirmed_.empty()) return wire_->close();
+        const bool is_well = reason != coppice::exit_kind::crashed && publisher_->is_ready();
+        if (is_well && publisher_->size() == 0) return wire_->close();
         wire_->discard_unsent();
     }
 
-    /// A queue that is missing may yet be declared, so that is no fault of the settings.
     void on(Connect, coppice::context& context) {
-        note_outcome_of(*to_, [this] { wire_.emplace(*to_); });
-        wire_->find_queue();
-        wire_->send(AMQP_CONFIRM_SELECT_METHOD, amqp_confirm_select_t{1});
-        publisher_.emplace(*wire_, to_->queue);
+        connect_to_any(*to_, context, [this](const Uri& uri) { connect(uri); });
+        inlets_.block_all(!publisher_->is_ready());
         watch_.emplace(wire_->socket(), context.self(this)).expect(false);
     }
 
@@ -56,81 +62,83 @@ public:
 
     void on(broker::publish<Content> incoming, coppice::context& context) {
         if (!inlets_.admit(incoming.link)) return;
-        publisher_->add(incoming.content.body);
-        unconfirmed_.emplace_hint(
-            unconfirmed_.end(), ++published_,
-            owed{{incoming.link, incoming.sequence, broker::verdict::accepted},
-                 std::move(incoming.content.body)});
+        const Ticket ticket{incoming.link, incoming.sequence};
+        Content& it = incoming.content.body;
+        if (is_marked_unmovable(it))
+            return answer({ticket, std::move(it), fate::refused, "it is marked as unmovable"});
+        publisher_->add(ticket, std::move(it));
         if (!std::exchange(is_flush_due_, true)) context.self(this).send(Flush{});
     }
 
     void on(Flush) {
         is_flush_due_ = false;
-        if (!is_blocked_ && publisher_->write()) watch_->expect(true);
+        if (publisher_->write()) watch_->expect(true);
     }
 
-    void on(SocketReady) {
-        while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) {
-            if (frame->frame_type == AMQP_FRAME_METHOD) {
-                receive(frame->payload.method);
-            } else if (const std::optional<Content> returned = assembler_.add(*frame)) {
-                note_return(*returned);
-            }
-        }
-        watch_->expect(!is_blocked_ && publisher_->write());
+    /// A connection that lives will bring its confirms, however slow it is. A new link would only
+    /// repeat the messages.
+    void on(SocketReady, coppice::context& context) {
+        publisher_->read();
+        inlets_.block_all(!publisher_->is_ready());
+        watch_->expect(publisher_->write());
+        if (context.now() < next_reassurance_) return;
+        next_reassurance_ = context.now() + std::chrono::seconds{1};
+        inlets_.reassure();
     }
 
 private:
-    struct owed {
-        broker::outcome result;
-        Content content;
+    struct Ticket {
+        broker::link_id link;
+        std::uint64_t sequence;
     };
 
-    void receive(const amqp_method_t& method) {
-        if (method.id == AMQP_BASIC_ACK_METHOD) {
-            const auto& ack = fields_of<amqp_basic_ack_t>(method);
-            confirm(ack.delivery_tag, ack.multiple != 0, false);
-        } else if (method.id == AMQP_BASIC_NACK_METHOD) {
-            const auto& nack = fields_of<amqp_basic_nack_t>(method);
-            confirm(nack.delivery_tag, nack.multiple != 0, true);
-        } else if (method.id == AMQP_CONNECTION_BLOCKED_METHOD ||
-                   method.id == AMQP_CONNECTION_UNBLOCKED_METHOD) {
-            is_blocked_ = method.id == AMQP_CONNECTION_BLOCKED_METHOD;
-            inlets_.block_all(is_blocked_);
-        }
+    [[nodiscard]] Route route() const {
+        if (!to_->exchange) return {"", to_->queue};
+        if (to_->routing_keys.empty()) return {*to_->exchange, {}};
+        return {*to_->exchange, to_->routing_keys.front()};
     }
 
-    void confirm(std::uint64_t tag, bool with_earlier, bool is_rejected) {
-        auto each = with_earlier ? unconfirmed_.begin() : unconfirmed_.find(tag);
-        for (; each != unconfirmed_.end() && each->first <= tag; each = unconfirmed_.erase(each)) {
-            if (is_rejected) each->second.result.what = broker::verdict::rejected;
-            inlets_.answer(each->second.result);
-        }
+    /// What is missing may yet be declared, so that is no fault of the settings.
+    void connect(const Uri& uri) {
+        publisher_.reset();
+        wire_.emplace(uri, "amqp_shovel destination");
+        const bool is_queue = route().exchange.empty();
+        std::optional<channel_closed> objection;
+        if (!is_queue) objection = find_exchange(*wire_, route().exchange);
+        if (is_queue && route().key) objection = find_queue(*wire_, *route().key);
+        if (objection && objection->code == AMQP_NOT_FOUND)
+            throw std::runtime_error(objection->what());
+        publisher_.emplace(*wire_, route(), [this](auto&& it) { answer(it); });
+        publisher_->read(std::chrono::seconds{1});
     }
 
-    /// A return has no number, and comes before the ack of the same message. Returns come in order.
-    void note_return(const Content& returned) {
-        for (auto each = unconfirmed_.upper_bound(last_returned_); each != unconfirmed_.end();
-             ++each) {
-            if (each->second.content.body() != returned.body()) continue;
-            each->second.result.what = broker::verdict::unroutable;
-            last_returned_ = each->first;
-            return;
-        }
+    void answer(const Publisher<Ticket>::Parcel& it) {
+        const bool is_unroutable = it.outcome == fate::unroutable;
+        const bool is_own = it.outcome == fate::refused || (is_unroutable && to_->exchange);
+        if (is_own) name_once(it.content, is_unroutable ? "it has no route" : it.why);
+        inlets_.answer({.link = it.ticket.link,
+                        .sequence = it.ticket.sequence,
+                        .what = it.outcome == fate::accepted ? broker::verdict::accepted
+                                : is_unroutable              ? broker::verdict::unroutable
+                                                             : broker::verdict::rejected,
+                        .holds_for = is_own ? broker::extent::this_one : broker::extent::all});
+    }
+
+    void name_once(const Content& it, const std::string& why) {
+        Properties properties(it);
+        if (named_.insert(Precedents::fingerprint_of(properties, it)).second)
+            context_->report_stuck(name_of(it) + " cannot be moved: " + why);
     }
 
     std::shared_ptr<Endpoint> to_;
+    coppice::context* context_ = nullptr;
     std::optional<Connection> wire_;
-    std::optional<Publisher> publisher_;
+    std::optional<Publisher<Ticket>> publisher_;
     std::optional<SocketWatch> watch_;
     bool is_flush_due_ = false;
-    bool is_blocked_ = false;
-
+    coppice::time_point next_reassurance_{};
     broker::inlets inlets_;
-    std::map<std::uint64_t, owed> unconfirmed_;  // The broker numbers publishes from 1.
-    std::uint64_t published_ = 0;
-    std::uint64_t last_returned_ = 0;
-    Assembler assembler_;
+    std::unordered_set<std::size_t> named_;
 };
 
 }  // namespace amqp

@@ -1,85 +1,88 @@
-// A queue on a broker, from an AMQP URI. No text that is made here holds the password.
+// What an end connects to, and what it shows of itself.
 #pragma once
 
-#include <amqp.h>
-
 #include <atomic>
-#include <map>
-#include <sstream>
+#include <chrono>
+#include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <vector>
+
+#include "uri.hpp"
 
 namespace amqp {
+
+/// What a declaration can tell of a queue that exists.
+struct QueueTraits {
+    bool may_end_with_consumer = false;
+    std::optional<std::uint64_t> delivery_limit{};
+};
 
 /// An end and whoever runs it share one. It outlives the end's restarts.
 class Endpoint {
 public:
-    /// Throws `std::invalid_argument`.
-    Endpoint(const std::string& uri, std::string queue_name) : queue(std::move(queue_name)) {
-        if (!uri.starts_with("amqp://") && !uri.starts_with("amqps://"))
-            throw std::invalid_argument("the URI must begin with amqp:// or amqps://");
-        const std::size_t query = uri.find('?');
-        std::string parsed = uri.substr(0, query);
-        amqp_connection_info parts{};
-        if (amqp_parse_url(parsed.data(), &parts) != AMQP_STATUS_OK || *parts.host == '\0') {
-            throw std::invalid_argument(
-                "the URI is malformed: check its host and port, and percent-encode any of "
-                ":/?#@% in its user, password and vhost");
+    /// `uri_list` has one URI, or several with white space or commas between them. The queue's name
+    /// is empty for a destination that is an exchange. Throws `std::invalid_argument`.
+    Endpoint(const std::string& uri_list, std::string queue_name) : queue(std::move(queue_name)) {
+        // A password may have a comma too, so only one that a scheme follows is a separator.
+        const std::string lower = Uri::in_lower_case(uri_list);
+        for (std::size_t first = lower.find_first_not_of(separators); first < lower.size();) {
+            std::size_t end = lower.find_first_of(separators, first);
+            std::size_t next = lower.find_first_not_of(separators, end);
+            while (next < lower.size() && !begins_uri(std::string_view(lower).substr(next))) {
+                end = lower.find_first_of(separators, next);
+                next = lower.find_first_not_of(separators, end);
+            }
+            uris.emplace_back(std::string_view(uri_list).substr(first, end - first));
+            first = next;
         }
-        uses_tls = parts.ssl != 0;
-        user = parts.user;
-        password = parts.password;
-        host = parts.host;
-        port = parts.port;
-        vhost = *parts.vhost != '\0' ? parts.vhost : "/";
-        if (query != std::string::npos) read_query(uri.substr(query + 1));
-        if (queue.empty() || queue.size() > 255)
-            throw std::invalid_argument("a queue's name must have 1 to 255 bytes");
+        if (uris.empty()) throw std::invalid_argument("the URI is empty");
     }
 
-    [[nodiscard]] std::string broker() const { return host + ":" + std::to_string(port); }
-
-    [[nodiscard]] bool is_same_queue_as(const Endpoint& other) const {
-        return broker() == other.broker() && vhost == other.vhost && queue == other.queue;
+    [[nodiscard]] bool shares_vhost_with(const Endpoint& other) const {
+        for (const Uri& mine : uris) {
+            for (const Uri& theirs : other.uris) {
+                if (mine.broker() == theirs.broker() && mine.vhost == theirs.vhost) return true;
+            }
+        }
+        return false;
     }
 
+    // Set these before the end starts.
+
+    std::vector<Uri> uris;  ///< They are tried in this order.
     std::string queue;
-    std::string host;
-    int port = 0;
-    std::string vhost;
-    std::string user;
-    std::string password;
-    bool uses_tls = false;
-    std::string cacertfile;  ///< If it is empty, the system's authorities are trusted.
-    std::string certfile;
-    std::string keyfile;
-    int heartbeat = 10;  ///< In seconds.
 
-    std::atomic<bool> has_connected{false};
+    /// A source declares its queue and binds it to this, with each of the keys. A destination
+    /// publishes to it, with the first key or else with each message's own.
+    std::optional<std::string> exchange;
+    std::vector<std::string> routing_keys;
 
-    /// The broker turned it away before it had ever connected, so the settings are at fault.
+    // These are for a source.
+    std::optional<std::uint64_t> prefetch;        ///< Without it, the prefetch adapts.
+    std::optional<std::uint64_t> delivery_limit;  ///< The queue's, if it is known.
+    std::chrono::milliseconds ack_timeout =
+        std::chrono::minutes{30};  ///< The broker's `consumer_timeout`.
+
+    // The end writes these, and any thread may read them.
+
+    std::atomic<std::uint64_t> connections{0};
+    std::atomic<bool> is_connected{false};
+    std::atomic<std::uint64_t> copies_put_back{0};
+    std::atomic<std::uint64_t> parked{0};
+
+    /// Each broker turned it away before it had ever connected, so the settings are at fault.
     std::atomic<bool> is_misconfigured{false};
 
+    std::optional<QueueTraits> traits;  ///< Only the end uses it.
+
 private:
-    void read_query(const std::string& query) {
-        std::string beat = std::to_string(heartbeat);
-        const std::map<std::string, std::string*> known{{"cacertfile", &cacertfile},
-                                                        {"certfile", &certfile},
-                                                        {"keyfile", &keyfile},
-                                                        {"heartbeat", &beat}};
-        std::istringstream pairs(query);
-        for (std::string pair; std::getline(pairs, pair, '&');) {
-            const auto found = known.find(pair.substr(0, pair.find('=')));
-            if (found == known.end() || pair.find('=') == std::string::npos) {
-                throw std::invalid_argument(
-                    "after a ? the URI may set only cacertfile, certfile, keyfile and heartbeat; "
-                    "in a password, write ? as %3F");
-            }
-            *found->second = pair.substr(pair.find('=') + 1);
-        }
-        std::istringstream number(beat);
-        if (!(number >> heartbeat) || !number.eof() || heartbeat < 2 || heartbeat > 3600)
-            throw std::invalid_argument("the URI's heartbeat must be from 2 to 3600 seconds");
+    static constexpr const char* separators = ", \t\r\n";
+
+    static bool begins_uri(std::string_view text) {
+        return text.starts_with("amqp://") || text.starts_with("amqps://");
     }
 };
 

@@ -1,7 +1,8 @@
-// The messages that a broker has sent ahead of the shovel's credit.
+// A line of messages that a broker has delivered, and that are not on loan.
 #pragma once
 
 #include <cerrno>
+#include <chrono>
 #include <cstdint>
 #include <cstdio>
 #include <deque>
@@ -13,9 +14,17 @@
 
 namespace amqp {
 
+/// One delivery of a message.
+struct Receipt {
+    std::uint64_t tag = 0;
+    bool redelivered = false;
+    std::uint64_t charges = 0;  ///< So many returns count against its delivery limit.
+    std::chrono::steady_clock::time_point time{};
+    bool has_no_exact_copy = false;  ///< The source's broker has refused one.
+};
+
 struct Delivered {
-    std::uint64_t tag;
-    bool redelivered;
+    Receipt receipt;
     Content content;
 };
 
@@ -27,7 +36,7 @@ public:
     [[nodiscard]] std::size_t size() const noexcept { return all_.size(); }
 
     void add(Delivered it, std::uint64_t max_bytes) {
-        entry& added = all_.emplace_back(entry{it.tag, it.redelivered});
+        entry& added = all_.emplace_back(entry{it.receipt});
         if (bytes_ > max_bytes) return spool(added, it.content);
         bytes_ += it.content.size();
         added.content = std::move(it.content);
@@ -35,25 +44,25 @@ public:
 
     void put_back(Delivered it) {
         bytes_ += it.content.size();
-        all_.push_front({it.tag, true, std::move(it.content)});
+        it.receipt.redelivered = true;
+        all_.push_front({it.receipt, std::move(it.content)});
     }
 
     Delivered take() {
-        entry first = std::move(all_.front());
+        entry& first = all_.front();
+        if (first.content) bytes_ -= first.content->size();
+        Delivered taken{first.receipt, first.content ? std::move(*first.content) : unspool(first)};
         all_.pop_front();
-        if (!first.content) return {first.tag, first.redelivered, unspool(first)};
-        bytes_ -= first.content->size();
-        return {first.tag, first.redelivered, std::move(*first.content)};
+        return taken;
     }
 
 private:
     struct entry {
-        std::uint64_t tag;
-        bool redelivered;
+        Receipt receipt;
         std::optional<Content> content{};
         long offset = 0;
         std::size_t size = 0;
-        std::size_t body_at = 0;
+        Content::Layout layout{};
     };
 
     static void check(bool has_worked) {
@@ -66,7 +75,7 @@ private:
         check(file_ && std::fseek(file_.get(), 0, SEEK_END) == 0);
         it.offset = std::ftell(file_.get());
         it.size = content.size();
-        it.body_at = content.properties().size();
+        it.layout = content.layout();
         check(std::fwrite(content.bytes().data(), 1, it.size, file_.get()) == it.size);
         ++spooled_;
     }
@@ -76,7 +85,7 @@ private:
         check(std::fseek(file_.get(), it.offset, SEEK_SET) == 0 &&
               std::fread(bytes.data(), 1, it.size, file_.get()) == it.size);
         if (--spooled_ == 0) file_.reset();
-        return {std::move(bytes), it.body_at};
+        return {std::move(bytes), it.layout};
     }
 
     struct closer {

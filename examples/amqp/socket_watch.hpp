@@ -1,4 +1,5 @@
-// A thread that tells an actor when its socket is ready, and in any case once a second.
+// A thread that tells an actor when its socket is ready, and in any case often enough for
+// heartbeats.
 #pragma once
 
 #include <coppice/actor.hpp>
@@ -50,7 +51,7 @@ private:
             const short events = events_;
             std::array<pollfd, 2> watched{
                 {{bell_.fd, POLLIN, 0}, {events != 0 ? socket : -1, events, 0}}};
-            const int ready = ::poll(watched.data(), watched.size(), events != 0 ? 1000 : -1);
+            const int ready = ::poll(watched.data(), watched.size(), events != 0 ? 250 : -1);
             if (eventfd_t rings = 0; watched[0].revents != 0) ::eventfd_read(bell_.fd, &rings);
             if (ready != 0 && watched[1].revents == 0) continue;
             events_ = 0;

@@ -8,9 +8,8 @@
 #include <memory>
 #include <optional>
 
-#include "consumer.hpp"
-#include "prefetched.hpp"
-#include "socket_watch.hpp"
+#include "failover.hpp"
+#include "stock.hpp"
 
 namespace amqp {
 
@@ -36,24 +35,33 @@ public:
 
     void on_stop(const coppice::exit_reason& reason) {
         watch_.reset();
-        if (!consumer_ || reason == coppice::exit_kind::crashed) return;
-        consumer_->finish();
+        from_->is_connected = false;
+        if (!stock_ || reason == coppice::exit_kind::crashed) return;
+        take_loans_back();
+        Fetcher& fetcher = stock_->consumer().fetcher();
+        fetcher.finish();
+        for (const auto limit = std::chrono::steady_clock::now() + patience;
+             !fetcher.is_quiet() && std::chrono::steady_clock::now() < limit;) {
+            if (const auto frame = wire_->next_frame(std::chrono::milliseconds{100}))
+                receive(*frame);
+        }
+        stock_->finish();
         wire_->close();
     }
 
     void on(Connect, coppice::context& context) {
-        note_outcome_of(*from_, [this] { may_measure_ = wire_.emplace(*from_).find_queue(); });
-        consumer_.emplace(*wire_, from_->queue);
+        connect_to_any(*from_, context, [this](const Uri& uri) { connect(uri); });
+        stock_.emplace(*wire_, *from_, context.self(this), context);
         watch_.emplace(wire_->socket(), context.self(this)).expect(false);
     }
 
     void on(broker::subscribe<Content> request) {
-        on(broker::close{link_.terms.link});
+        take_loans_back();
+        stock_->begin_link(request.window == 1, request.max_bytes);
         link_.terms = std::move(request);
         if (!may_measure_) return answer(std::nullopt);
         ++measurements_;
-        wire_->send(AMQP_QUEUE_DECLARE_METHOD, amqp_queue_declare_t{0, bytes_in(from_->queue), 1, 0,
-                                                                    0, 0, 0, amqp_empty_table});
+        wire_->send(AMQP_QUEUE_DECLARE_METHOD, look_for_queue(from_->queue));
     }
 
     void on(const broker::credit& granted, coppice::context& context) {
@@ -67,25 +75,23 @@ public:
 
     void on(const broker::settle& request, coppice::context& context) {
         if (request.link != link_.terms.link) return;
-        const auto loan = link_.loans.extract(request.sequence);
+        auto loan = link_.loans.extract(request.sequence);
         if (!loan) return;
-        const std::uint64_t tag = loan.mapped().tag;
-        if (request.how == broker::settlement::ack) consumer_->ack(tag);
-        if (request.how == broker::settlement::requeue) consumer_->requeue(tag);
-        if (request.how == broker::settlement::reject) consumer_->reject(tag);
+        Stock::Item& it = loan.mapped();
+        if (request.how == broker::settlement::ack) stock_->ack(it);
+        if (request.how == broker::settlement::park) stock_->park(std::move(it.message));
+        if (request.how == broker::settlement::requeue) stock_->consumer().requeue(it.tag());
+        if (request.how == broker::settlement::reject) stock_->consumer().reject(it.tag());
         plan_flush(context);
     }
 
     void on(broker::close request) {
-        if (request.link != link_.terms.link) return;
-        for (auto& loans = link_.loans; !loans.empty();)
-            prefetched_.put_back(std::move(loans.extract(std::prev(loans.end())).mapped()));
-        link_ = link_state();
+        if (request.link == link_.terms.link) take_loans_back();
     }
 
     void on(SocketReady, coppice::context& context) {
         while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) receive(*frame);
-        flush(context);
+        flush();
         if (has_credit() && context.now() > first_message_due_) {
             first_message_due_ = coppice::time_point::max();
             context.report_stuck("the queue '" + from_->queue +
@@ -95,9 +101,9 @@ public:
         watch_->expect(false);
     }
 
-    void on(Flush, coppice::context& context) {
+    void on(Flush) {
         is_flush_due_ = false;
-        flush(context);
+        flush();
     }
 
 private:
@@ -109,55 +115,96 @@ private:
         broker::credit granted{.link = broker::no_link, .limit = 0, .final_limit = 0};
         std::uint64_t lent = 0;
         std::uint64_t lent_bytes = 0;
-        std::map<std::uint64_t, Delivered> loans{};
+        std::map<std::uint64_t, Stock::Item> loans{};
     };
+
+    void connect(const Uri& uri) {
+        wire_.emplace(uri, "amqp_shovel source");
+        wire_->accept_large_frames();
+        if (from_->exchange) bind_queue(*wire_, *from_);
+        const std::optional<channel_closed> objection = find_queue(*wire_, from_->queue);
+        if (objection && objection->code != AMQP_ACCESS_REFUSED) throw refusal(objection->what());
+        may_measure_ = !objection;
+        if (may_measure_ && !from_->traits) from_->traits = examine_queue(*wire_, from_->queue);
+    }
 
     void receive(const amqp_frame_t& frame) {
         if (frame.frame_type == AMQP_FRAME_METHOD) return receive(frame.payload.method);
+        if (frame.frame_type == AMQP_FRAME_HEADER && arriving_.redelivered) {
+            const auto* const count = header_of(
+                *static_cast<const amqp_basic_properties_t*>(frame.payload.properties.decoded),
+                "x-delivery-count", AMQP_FIELD_KIND_I64);
+            if (count != nullptr) arriving_.charges = static_cast<std::uint64_t>(count->value.i64);
+        }
         std::optional<Content> content = assembler_.add(frame);
         if (!content) return;
-        first_message_due_ = coppice::time_point::max();
-        consumer_->note_delivery(arriving_.delivery_tag, content->size());
-        prefetched_.add({arriving_.delivery_tag, arriving_.redelivered != 0, std::move(*content)},
-                        link_.terms.max_bytes);
+        stock_->add({arriving_, std::move(*content)});
         lend();
     }
 
     void receive(const amqp_method_t& method) {
-        if (method.id == AMQP_BASIC_DELIVER_METHOD)
-            arriving_ = fields_of<amqp_basic_deliver_t>(method);
-        if (method.id == AMQP_BASIC_CANCEL_OK_METHOD) consumer_->note_cancelled();
-        if (method.id == AMQP_QUEUE_DECLARE_OK_METHOD && --measurements_ == 0)
-            answer(fields_of<amqp_queue_declare_ok_t>(method).message_count + prefetched_.size());
-        if (method.id == AMQP_BASIC_CANCEL_METHOD)
-            throw std::runtime_error(from_->broker() + ": the queue '" + from_->queue +
+        if (method.id == AMQP_BASIC_DELIVER_METHOD) {
+            begin_delivery(fields_of<amqp_basic_deliver_t>(method));
+        } else if (method.id == AMQP_BASIC_GET_OK_METHOD) {
+            begin_delivery(fields_of<amqp_basic_get_ok_t>(method));
+        } else if (method.id == AMQP_QUEUE_DECLARE_OK_METHOD) {
+            if (--measurements_ == 0)
+                answer(fields_of<amqp_queue_declare_ok_t>(method).message_count + stock_->size());
+        } else if (method.id == AMQP_BASIC_CANCEL_METHOD) {
+            throw std::runtime_error(wire_->uri().broker() + ": the queue '" + from_->queue +
                                      "' has gone");
+        } else {
+            stock_->consumer().fetcher().note_answer(method.id);
+        }
+    }
+
+    template <class Method>
+    void begin_delivery(const Method& fields) {
+        first_message_due_ = coppice::time_point::max();
+        arriving_ = {fields.delivery_tag, fields.redelivered != 0, 0,
+                     std::chrono::steady_clock::now()};
+        assembler_.begin(view_of(fields.routing_key));
     }
 
     void answer(std::optional<std::uint64_t> length) {
-        if (length > prefetched_.size())
+        if (length > stock_->size())
             first_message_due_ = std::chrono::steady_clock::now() + patience;
-        link_.terms.to.send(
-            broker::ready{.link = link_.terms.link, .length = length, .marks_redelivery = true});
+        link_.terms.to.send(broker::ready{.link = link_.terms.link,
+                                          .length = length,
+                                          .marks_redelivery = true,
+                                          .never_drops = true});
     }
 
     [[nodiscard]] bool has_credit() const noexcept {
         return link_.lent < link_.granted.limit && link_.lent_bytes < link_.granted.byte_limit;
     }
 
+    /// A mover that counts towards a goal would count a parked message twice if its copy came.
     void lend() {
-        while (has_credit() && !prefetched_.empty()) {
-            Delivered next = prefetched_.take();
-            link_.lent_bytes += next.content.size();
-            link_.terms.to.send(broker::delivery<Content>{
-                link_.terms.link, link_.lent, {next.content}, next.redelivered});
+        const bool has_goal = link_.granted.final_limit != broker::unlimited;
+        while (has_credit()) {
+            std::optional<Stock::Item> next = stock_->take(!has_goal);
+            if (!next) return;
+            link_.lent_bytes += next->message.content.size();
+            link_.terms.to.send(
+                broker::delivery<Content>{.link = link_.terms.link,
+                                          .sequence = link_.lent,
+                                          .content = {next->message.content},
+                                          .redelivered = next->message.receipt.redelivered,
+                                          .was_parked = next->was_parked});
             if (link_.terms.settled_on_delivery) {
-                consumer_->ack(next.tag);
+                stock_->ack(*next);
             } else {
-                link_.loans.emplace_hint(link_.loans.end(), link_.lent, std::move(next));
+                link_.loans.emplace_hint(link_.loans.end(), link_.lent, std::move(*next));
             }
             ++link_.lent;
         }
+    }
+
+    void take_loans_back() {
+        for (auto& loans = link_.loans; !loans.empty();)
+            stock_->take_back(std::move(loans.extract(std::prev(loans.end())).mapped().message));
+        link_ = link_state();
     }
 
     /// It comes behind the settlements that are in the mailbox, so that they share one ack.
@@ -165,29 +212,26 @@ private:
         if (!std::exchange(is_flush_due_, true)) context.self(this).send(Flush{});
     }
 
-    void flush(coppice::context& context) {
-        const std::uint64_t fetched = link_.lent + prefetched_.size();
+    void flush() {
+        stock_->work();
+        lend();
+        const std::uint64_t fetched = link_.lent + stock_->ready();
         const std::uint64_t last = link_.granted.final_limit;
-        const Demand wanted{link_.terms.window, link_.terms.max_bytes,
-                            last - std::min(last, fetched), has_credit()};
-        if (!consumer_->flush(wanted)) return;
-        second_look_.cancel();
-        second_look_ = context.after(this, Consumer::quiet_time, Flush{});
+        stock_->consumer().flush({link_.terms.window, link_.terms.max_bytes,
+                                  last - std::min(last, fetched), has_credit()});
     }
 
     std::shared_ptr<Endpoint> from_;
     std::optional<Connection> wire_;
-    std::optional<Consumer> consumer_;
+    std::optional<Stock> stock_;
     std::optional<SocketWatch> watch_;
     bool may_measure_ = false;
     int measurements_ = 0;  // Only the answer to the last is for the present link.
     bool is_flush_due_ = false;
-    coppice::subscription second_look_;
     coppice::time_point first_message_due_ = coppice::time_point::max();
 
-    amqp_basic_deliver_t arriving_{};
+    Receipt arriving_;
     Assembler assembler_;
-    Prefetched prefetched_;
     link_state link_;
 };
 

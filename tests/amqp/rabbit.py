@@ -12,6 +12,7 @@ import time
 import pika
 
 USER, PASSWORD = "mover", "s3cret-word"
+LARGEST_BODY = 3_000_000
 
 
 def free_port():
@@ -27,21 +28,27 @@ def wait_until(holds, what, seconds=60):
 
 
 class Rabbit:
-    def __init__(self, folder, plugins=""):
+    def __init__(self, folder, *plugins):
         self.folder = pathlib.Path(folder)
         self.port, self.tls_port, epmd_port = free_port(), free_port(), free_port()
         self.tools = pathlib.Path(shutil.which("rabbitmq-server")).parent
         if self.tools == pathlib.Path("/usr/sbin"):  # Debian's wrappers there are for the system's node.
             self.tools = pathlib.Path("/usr/lib/rabbitmq/bin")
         self.certificate = self.make_certificate("broker")
-        (self.folder / "plugins").write_text(f"[{plugins}].")
+        (self.folder / "plugins").write_text(f"[{', '.join(['rabbitmq_auth_mechanism_ssl', *plugins])}].")
         (self.folder / "rabbitmq.conf").write_text(f"""
 listeners.tcp.1 = 127.0.0.1:{self.port}
 listeners.ssl.1 = 127.0.0.1:{self.tls_port}
 ssl_options.cacertfile = {self.certificate}
 ssl_options.certfile = {self.certificate}
 ssl_options.keyfile = {self.certificate.with_suffix('.key')}
-ssl_options.verify = verify_none
+ssl_options.verify = verify_peer
+ssl_options.fail_if_no_peer_cert = false
+ssl_cert_login_from = common_name
+auth_mechanisms.1 = PLAIN
+auth_mechanisms.2 = AMQPLAIN
+auth_mechanisms.3 = EXTERNAL
+max_message_size = {LARGEST_BODY}
 distribution.listener.interface = 127.0.0.1
 default_user = {USER}
 default_pass = {PASSWORD}
@@ -68,9 +75,12 @@ default_pass = {PASSWORD}
         self.epmd.kill()
         self.epmd.wait()
 
-    def make_certificate(self, name):
+    def make_certificate(self, name, subject="localhost", signer=None, key_password=None):
         made = self.folder / f"{name}.pem"
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=localhost",
+        options = ["-passout", f"pass:{key_password}"] if key_password else ["-nodes"]
+        if signer:
+            options += ["-CA", signer, "-CAkey", signer.with_suffix(".key"), "-addext", "basicConstraints=CA:FALSE"]
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", *options, "-subj", f"/CN={subject}",
                         "-out", made, "-keyout", made.with_suffix(".key")], check=True, capture_output=True)
         return made
 
@@ -92,7 +102,8 @@ default_pass = {PASSWORD}
         self.server.wait()
 
     def control(self, *words):
-        subprocess.run([self.tools / "rabbitmqctl", "-q", *words], env=self.variables, check=True)
+        subprocess.run([self.tools / "rabbitmqctl", "-q", *words], env=self.variables, check=True,
+                       stdout=subprocess.DEVNULL)
 
     @contextlib.contextmanager
     def memory_alarm(self):
@@ -102,23 +113,29 @@ default_pass = {PASSWORD}
         finally:
             self.control("set_vm_memory_high_watermark", "0.6")
 
-    def uri(self, query=""):
-        return f"amqp://{USER}:{PASSWORD}@127.0.0.1:{self.port}/%2F{query}"
+    def add_user(self, name, configure=".*", write=".*"):
+        self.control("eval", f'rabbit_auth_backend_internal:add_user(<<"{name}">>, <<"{PASSWORD}">>, <<"test">>), '
+                             f'rabbit_auth_backend_internal:set_permissions(<<"{name}">>, <<"/">>, '
+                             f'<<"{configure}">>, <<"{write}">>, <<".*">>, <<"test">>).')
 
-    def declare(self, queue, **arguments):
+    def uri(self, query="", user=USER, port=None):
+        return f"amqp://{user}:{PASSWORD}@127.0.0.1:{port or self.port}/%2F{query}"
+
+    def declare(self, queue, auto_delete=False, **arguments):
         """A quorum queue with RabbitMQ 4's delivery limit, unless `arguments` say otherwise."""
         usual = {"x-queue-type": "quorum", "x-delivery-limit": 20}
         given = {"x-" + name.replace("_", "-"): value for name, value in arguments.items()}
-        self.channel.queue_declare(queue, durable=True, arguments=given if "x-queue-type" in given else usual | given)
+        self.channel.queue_declare(queue, durable=True, auto_delete=auto_delete,
+                                   arguments=given if "x-queue-type" in given else usual | given)
 
     def length(self, queue):
         """It leaves out the messages that a consumer has."""
         return self.channel.queue_declare(queue, passive=True).method.message_count
 
-    def fill(self, queue, bodies, **properties):
+    def fill(self, queue, bodies, user=USER, **properties):
         """It uses a connection of its own, because an alarm blocks any that has published."""
         goal = self.length(queue) + len(bodies)
-        with pika.BlockingConnection(pika.URLParameters(self.uri())) as connection:
+        with pika.BlockingConnection(pika.URLParameters(self.uri(user=user))) as connection:
             channel = connection.channel()
             for body in bodies:
                 channel.basic_publish("", queue, body, pika.BasicProperties(delivery_mode=2, **properties))

@@ -1,0 +1,95 @@
+// Finds, declares and examines queues and exchanges, on a connection that is doing nothing else.
+#pragma once
+
+#include <charconv>
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "connection.hpp"
+#include "endpoint.hpp"
+
+namespace amqp {
+
+/// It asks whether the queue is there, and how long it is.
+inline amqp_queue_declare_t look_for_queue(const std::string& name) {
+    return {0, bytes_in(name), 1, 0, 0, 0, 0, amqp_empty_table};
+}
+
+/// The broker's objection, if it has one.
+inline std::optional<channel_closed> find_queue(Connection& wire, const std::string& name) {
+    return wire.try_call(AMQP_QUEUE_DECLARE_METHOD, look_for_queue(name));
+}
+
+inline std::optional<channel_closed> find_exchange(Connection& wire, const std::string& name) {
+    return wire.try_call(AMQP_EXCHANGE_DECLARE_METHOD,
+                         amqp_exchange_declare_t{0, bytes_in(name), bytes_in("direct"), 1, 0, 0, 0,
+                                                 0, amqp_empty_table});
+}
+
+inline amqp_queue_declare_t durable_queue(const std::string& name, amqp_table_t arguments) {
+    return {0, bytes_in(name), 0, 1, 0, 0, 0, arguments};
+}
+
+/// The queue is durable, so that it gathers the exchange's messages while no shovel runs.
+inline void bind_queue(Connection& wire, const Endpoint& from) {
+    const auto insist = [](const std::optional<channel_closed>& objection) {
+        if (objection) throw refusal(objection->what());
+    };
+    const std::string& exchange = from.exchange.value();
+    const auto is_missing = [](const auto& it) { return it && it->code == AMQP_NOT_FOUND; };
+    if (const auto objection = find_exchange(wire, exchange); is_missing(objection))
+        insist(objection);
+    if (is_missing(find_queue(wire, from.queue)))
+        insist(
+            wire.try_call(AMQP_QUEUE_DECLARE_METHOD, durable_queue(from.queue, amqp_empty_table)));
+    for (const std::string& key : from.routing_keys) {
+        insist(wire.try_call(AMQP_QUEUE_BIND_METHOD,
+                             amqp_queue_bind_t{0, bytes_in(from.queue), bytes_in(exchange),
+                                               bytes_in(key), 0, amqp_empty_table}));
+    }
+}
+
+/// What lies between the last `before` in `text` and the next quote, if anything.
+inline std::string_view quoted_after(std::string_view text, std::string_view before) {
+    const std::size_t at = text.rfind(before);
+    if (at == std::string_view::npos) return {};
+    text.remove_prefix(at + before.size());
+    return text.substr(0, text.find('\''));
+}
+
+/// AMQP cannot ask how a queue was declared. But RabbitMQ names the first difference when it
+/// refuses another declaration, so this corrects one until it has heard what it needs. An invalid
+/// argument ensures that it never makes a queue.
+inline QueueTraits examine_queue(Connection& wire, const std::string& name) {
+    constexpr std::size_t most_tries = 16;
+    std::deque<std::string> answers;  // The arguments point into these.
+    std::vector arguments{number_entry("x-queue-leader-locator", -1)};
+    while (answers.size() < most_tries) {
+        const auto objection =
+            wire.try_call(AMQP_QUEUE_DECLARE_METHOD, durable_queue(name, table_of(arguments)));
+        const std::string_view answer = answers.emplace_back(objection ? objection->what() : "");
+        const std::string_view argument = quoted_after(answer, "inequivalent arg '");
+        if (argument == "durable" || argument == "auto_delete") return {true};
+        // It gives no type where the broker has filled in a default of its own.
+        const std::string_view type = quoted_after(answer, "' of type '");
+        const std::string_view value =
+            quoted_after(answer, type.empty() ? "current is '" : "current is the value '");
+        if (argument.empty() || argument == "x-queue-leader-locator") break;
+        if (argument == "x-queue-type" && value != "quorum") break;
+        std::int64_t number = 0;
+        std::from_chars(value.data(), value.data() + value.size(), number);
+        if (argument == "x-delivery-limit")
+            return {false, number < 0 ? UINT32_MAX : static_cast<std::uint64_t>(number)};
+        amqp_table_entry_t& added = arguments.emplace_back(type.empty() || type == "longstr"
+                                                               ? text_entry(argument, value)
+                                                               : number_entry(argument, number));
+        if (type == "bool")
+            added.value = {AMQP_FIELD_KIND_BOOLEAN, {.boolean = value == "true" ? 1 : 0}};
+    }
+    return {};
+}
+
+}  // namespace amqp
