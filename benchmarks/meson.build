@@ -4,6 +4,9 @@ if has_exceptions
     'services.cpp', 'storms.cpp', 'savina/asks.cpp', 'savina/messages.cpp', 'savina/spawns.cpp',
   ]
   programs += {'bench': executable('bench', bench_sources, dependencies: coppice_separate_dep)}
+  if host_machine.system() == 'linux'
+    programs += {'processes': executable('processes', 'processes.cpp', dependencies: coppice_separate_dep)}
+  endif
 endif
 
 if has_exceptions and get_option('b_sanitize') == 'none'

@@ -14,7 +14,7 @@ if has_exceptions
     'shovel_backpressure': 'shovel_backpressure.cpp',
   }
   if host_machine.system() == 'linux'
-    examples += {'kv_service': 'kv/kv_service.cpp'}
+    examples += {'kv_service': 'kv/kv_service.cpp', 'faulty_parser': 'parser/faulty_parser.cpp'}
   endif
 endif
 

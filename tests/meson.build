@@ -31,7 +31,7 @@ sources = {'broker': broker_sources}
 unit_sources = []
 foreach name : [
   'alignment', 'arguments', 'backoff', 'backpressure', 'blocking', 'contract', 'coroutine', 'dedicated', 'delivery',
-  'dispatch', 'drain', 'drain_loss', 'drain_work', 'embedding', 'event_loop', 'exception', 'locking', 'log_observer', 'long_pause', 'notice', 'overload', 'overrides',
+  'dispatch', 'drain', 'drain_loss', 'drain_work', 'embedding', 'event_loop', 'exception', 'handler_timeout', 'locking', 'log_observer', 'long_pause', 'notice', 'overload', 'overrides',
   'pool', 'pressure', 'scale', 'sharing', 'simulation', 'slices', 'split', 'structures', 'supervision', 'worker_pool',
 ]
   unit_sources += 'unit' / name + '_test.cpp'
@@ -67,6 +67,16 @@ if get_option('port')
   test('quick', quick, suite: 'quick', kwargs: patient)
   subdir_done()
 endif
+
+if has_exceptions and host_machine.system() == 'linux'
+  process_tests = executable(
+    'process_tests', 'process/main.cpp', 'process/process_test.cpp', dependencies: [doctest_dep, coppice_separate_dep],
+  )
+  test('process', process_tests, suite: 'threads', kwargs: patient)
+  test('process_life', python, args: [files('process/life_test.py'), process_tests], suite: 'threads', kwargs: patient)
+endif
+
+subdir('wire')
 
 # These cover the default, header-only mode, in which each library has its own copy of the core.
 plugin_code = static_library(

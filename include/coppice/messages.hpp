@@ -70,6 +70,16 @@ struct backstage {
         return face.indexes_;
     }
 
+    template <class Context>
+    static auto& cell_of(const Context& context) noexcept {
+        return context.cell();
+    }
+
+    template <class Reply>
+    static auto& ask_of(Reply& reply) noexcept {
+        return reply.ask_;
+    }
+
     template <class Face>
     static auto take(Face& face) {
         return face.take();

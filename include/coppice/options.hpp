@@ -27,6 +27,7 @@ enum class topic : std::uint8_t {
     retry_first_start,
     start_timeout,
     stop_timeout,
+    handler_timeout,
     key,
     strategy,
     intensity,
@@ -167,6 +168,16 @@ struct stop_timeout {
     static constexpr detail::topic about = detail::topic::stop_timeout;
     static constexpr void apply(detail::child_spec& spec) noexcept {
         spec.stop_timeout = Limit::value;
+    }
+};
+
+/// A handler, or one step of a task, that takes longer crashes its actor. By default there is none.
+template <time_span_type Limit>
+struct handler_timeout {
+    static_assert(Limit::value > duration::zero(), "coppice: handler_timeout must be positive");
+    static constexpr detail::topic about = detail::topic::handler_timeout;
+    static constexpr void apply(detail::child_spec& spec) noexcept {
+        spec.handler_timeout = Limit::value;
     }
 };
 

@@ -30,6 +30,7 @@ struct numbers {
     std::optional<duration> backoff_max{};
     std::optional<duration> start_timeout{};
     std::optional<duration> stop_timeout{};
+    std::optional<duration> handler_timeout{};
 };
 
 /// A later one wins over an earlier one for the same path.

@@ -119,6 +119,10 @@ COPPICE_RULE(a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_superv
 COPPICE_RULE(a_keyed_child_cannot_have_a_fresh_mailbox, "a keyed child cannot have a fresh_mailbox");
 COPPICE_RULE(a_keyed_child_is_started_by_child_for_not_start_child, "a keyed child is started by child_for, not start_child");
 COPPICE_RULE(child_for_needs_a_dynamic_supervisor_whose_child_is_keyed, "child_for needs a dynamic supervisor whose child is keyed");
+COPPICE_RULE(a_pointer_or_view_cannot_cross_the_wire, "a pointer or view cannot cross the wire");
+COPPICE_RULE(this_type_needs_a_wire_codec, "this type needs a wire::codec");
+COPPICE_RULE(an_aggregate_on_the_wire_has_at_most_24_fields, "an aggregate on the wire has at most 24 fields");
+COPPICE_RULE(a_handler_timeout_is_for_actors_not_supervisors, "a handler_timeout is for actors not supervisors");
 // clang-format on
 
 #undef COPPICE_RULE

@@ -32,6 +32,20 @@ class worker_pool(unittest.TestCase):
         self.assertEqual(run(check=True).stdout, "9592 primes below 100000\n")
 
 
+class faulty_parser(unittest.TestCase):
+    def test_answers_every_good_request_through_each_kind_of_fault(self):
+        lines = run(check=True, timeout=120, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))).stdout
+        self.assertIn("778\tright", lines)
+        self.assertIn("20\tcrashed: its process was killed by SIGSEGV while handling Sum", lines)
+        self.assertIn("2\tcrashed: its handler of Sum passed its handler_timeout", lines)
+        self.assertIn("killed by SIGABRT", lines)
+
+
+class processes(unittest.TestCase):
+    def test_a_storm_of_segfaults_loses_nothing_and_leaves_no_descriptor(self):
+        self.assertRegex(run("--crashes", 200, check=True).stdout, r"no other message lost.\n.* (\d+) descriptors before.* \1 after")
+
+
 class gateway(unittest.TestCase):
     def test_each_pattern_does_its_part(self):
         self.assertEqual(run(check=True, timeout=60).stdout.splitlines(), [

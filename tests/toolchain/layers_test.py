@@ -11,7 +11,7 @@ VOCABULARY = {"error", "event", "exit_reason", "node_info", "observer", "printab
               "restart_type", "result", "strategy", "time", "version"}
 CORE = ["detail/base", "detail/node", "detail/supervision", "detail/mailbox", "detail/actor",
         "detail/scheduler"]
-FACES = ["public", "detail/typed"]
+FACES = ["public", "detail/typed", "detail/wire", "detail/process"]
 
 MAY_INCLUDE = {room: {"vocabulary", *CORE[:at + 1]} for at, room in enumerate(CORE)}
 MAY_INCLUDE |= {room: {"vocabulary", *CORE, *FACES} for room in FACES}

@@ -434,6 +434,12 @@ private:
     void rest(todo& after, step last) noexcept;
     void start_clock(todo& after) noexcept;
     void check_deadline(todo& after) noexcept;
+    [[nodiscard]] bool times_its_handlers() const noexcept {
+        return spec.handler_timeout != forever;
+    }
+    void start_handlers_clock(todo& after) noexcept;
+    void stop_handlers_clock(todo& after) noexcept;
+    void crash_late_handler(todo& after) noexcept;
     void begin_stop(todo& after) noexcept;
     void finish_start(todo& after) noexcept;
     void keep_start_failure(todo& after) noexcept;

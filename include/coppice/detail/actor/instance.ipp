@@ -29,6 +29,23 @@ namespace coppice::detail {
         enforce_deadline(after, std::exchange(after.me->hook_began, end_of_time));
 }
 
+/// An actor with a `handler_timeout` stays alerted, so each of its handlers is a step of its own.
+[[COPPICE_NOINLINE]] inline void actor_cell::start_handlers_clock(todo& after) noexcept {
+    if (phase_ != phase::running || is_suspended_) return;
+    waits()->deadline = later(home.now(), spec.handler_timeout);
+    arm(after, waits()->deadline);
+}
+
+/// Nobody watches a lone thread, so it learns here that its handler was late.
+[[COPPICE_NOINLINE]] inline void actor_cell::stop_handlers_clock(todo& after) noexcept {
+    if (waits() == nullptr && is_active() && !attempt([&] { need_waits(after.me); }))
+        return crash(after, "out of memory");
+    if (phase_ != phase::running || waits()->deadline == end_of_time) return;
+    if (after.me->role == worker_role::lone && home.now() > waits()->deadline)
+        return overdue(after);
+    if (!is_suspended_) disarm_deadline();
+}
+
 /// The start hook has returned. One that was too late, or was crashed meanwhile, has not started,
 /// but its stop hook runs all the same.
 [[COPPICE_ALWAYS_INLINE]] inline void actor_cell::finish_start(todo& after) noexcept {
@@ -328,7 +345,8 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
         if (is_paused() && !is_suspended_) return step::search;
         // With senders in line it keeps its thread until the tick, so that the backlog stays small.
         if (box.has_line && me.role == worker_role::pooled) me.budget = me.turn_budget;
-        stays_alert = stays_alert || has_pauses() || quits_ || sorting() != nullptr;
+        stays_alert =
+            stays_alert || has_pauses() || quits_ || sorting() != nullptr || times_its_handlers();
     }
     alert_.store(stays_alert, std::memory_order_relaxed);
     const step next = next_step_in_mail(me, may_refill);
@@ -371,12 +389,16 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
             has_overfilled_itself_ = false;
             if (count_release(after)) crash_at_ceiling(after, "it sends to itself");
         }
+        if (times_its_handlers()) [[unlikely]]
+            stop_handlers_clock(after);
         const std::optional<step> in_life = live(after, held);
         me.leave_hook();
         next = in_life ? *in_life : next_step_when_running(after, may_refill);
         if (is_sealed()) [[unlikely]] {
             if (ends_own_drain(after, held, next)) continue;
         }
+        if (times_its_handlers() && next <= step::work_on_one) [[unlikely]]
+            start_handlers_clock(after);
         if (next == step::work) return true;
         if (next >= step::yield) break;
         let_go(after, held);

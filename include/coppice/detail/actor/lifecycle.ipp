@@ -83,7 +83,18 @@ COPPICE_INLINE void actor_cell::stop(todo& after, bool for_good, drain_state* pa
     crash(after, why);
 }
 
+[[COPPICE_COLD]] COPPICE_INLINE void actor_cell::crash_late_handler(todo& after) noexcept {
+    if (is_scheduled())
+        report(after, event_kind::stuck, label(activity()), "still running at its handler_timeout");
+    std::string why;
+    attempt([&] {
+        append(why, {"its handler of ", label(activity()), " passed its handler_timeout"});
+    });
+    crash_suddenly(after, why);
+}
+
 [[COPPICE_COLD]] COPPICE_INLINE void actor_cell::overdue(todo& after) noexcept {
+    if (phase_ == phase::running) return crash_late_handler(after);
     const bool is_starting = phase_ == phase::starting;
     if (is_scheduled() && activity() != hook::resting) {
         report(after, event_kind::stuck, label(activity()),

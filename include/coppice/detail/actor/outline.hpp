@@ -32,6 +32,31 @@ struct outline {
     }
 };
 
+/// The first `obstacle` of a child at or below `plan`, or else empty. A dynamic supervisor's
+/// template may be of its own type, so this remembers the way down.
+class obstacle_search {
+public:
+    [[COPPICE_COLD]] static std::string_view in(const outline& plan,
+                                                const obstacle_search* above = nullptr) noexcept {
+        if (plan.spec.obstacle != nullptr) return plan.spec.obstacle();
+        for (const obstacle_search* each = above; each != nullptr; each = each->above_) {
+            if (each->at_ == &plan) return {};
+        }
+        const obstacle_search here(plan, above);
+        for (const outline& child : plan.children()) {
+            if (const std::string_view found = in(child, &here); !found.empty()) return found;
+        }
+        return {};
+    }
+
+private:
+    obstacle_search(const outline& at, const obstacle_search* above) noexcept
+        : at_(&at), above_(above) {}
+
+    const outline* at_;
+    const obstacle_search* above_;
+};
+
 /// How many children a static supervisor has before its declaration number `end`.
 constexpr std::size_t positions_before(std::span<const outline> declared,
                                        std::size_t end) noexcept {

@@ -46,6 +46,7 @@ public:
 
     virtual void set_deferred(worker* me, std::span<const message_index> types,
                               bool is_deferred) = 0;
+    [[nodiscard]] virtual bool is_deferred(message_index type) const noexcept = 0;
     [[nodiscard]] virtual bool has_work() const noexcept = 0;
 
     /// An instance has started, and the batch is what it has sent itself. It may throw.

@@ -77,6 +77,10 @@ public:
         while (room_wait* const first = unsorted.front()) adopt(static_cast<mailbox_wait&>(*first));
     }
 
+    [[nodiscard]] bool is_deferred(message_index type) const noexcept override {
+        return is_deferring() && lanes_[type].is_deferred;
+    }
+
     [[nodiscard]] bool has_work() const noexcept override {
         if (may_take_urgent()) return true;
         return !owner_.is_paused() && (owner_.has_mail() || next_lane() != nullptr);

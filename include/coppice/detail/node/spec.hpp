@@ -42,6 +42,10 @@ struct child_spec {
     backoff_spec backoff{};
     duration start_timeout = std::chrono::seconds{30};
     duration stop_timeout = std::chrono::seconds{5};
+    duration handler_timeout = forever;
+
+    /// It says why no tree that declares this child can start in real time, if anything does.
+    std::string_view (*obstacle)() noexcept = nullptr;
 };
 
 constexpr child_spec supervisor_defaults(std::string_view name, bool is_dynamic) noexcept {

@@ -6,7 +6,7 @@
 #include <coppice/detail/actor/actor_cell.hpp>
 #include <coppice/detail/actor/sorter.hpp>
 #include <coppice/detail/base/type_id.hpp>
-#include <coppice/detail/typed/dispatch.hpp>
+#include <coppice/detail/typed/hooks.hpp>
 #include <coppice/rules.hpp>
 
 #include <algorithm>
@@ -25,37 +25,6 @@ struct outcome_of {
 template <class T>
 struct outcome_of<task<T>> {
     using type = T;
-};
-
-template <class Returned>
-concept hook_result = std::is_void_v<Returned> || std::is_same_v<Returned, task<>>;
-
-/// To find a member by name whatever its signature: beside these, the name is ambiguous.
-struct hook_names {
-    void on_start();
-    void on_drain();
-    void on_stop();
-};
-template <class Actor>
-struct beside_hook_names : Actor, hook_names {};
-
-template <class Actor>
-concept names_start_hook =
-    (std::is_final_v<Actor> && requires { &Actor::on_start; }) ||
-    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_start; });
-template <class Actor>
-concept names_stop_hook =
-    (std::is_final_v<Actor> && requires { &Actor::on_stop; }) ||
-    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_stop; });
-
-template <class Actor>
-concept names_drain_hook =
-    (std::is_final_v<Actor> && requires { &Actor::on_drain; }) ||
-    (!std::is_final_v<Actor> && !requires { &beside_hook_names<Actor>::on_drain; });
-
-template <class Actor, class... Arguments>
-concept drains_with = requires(Actor& self, Arguments... arguments) {
-    { self.on_drain(arguments...) } -> hook_result;
 };
 
 template <class Actor, class List = typename Actor::messages>
@@ -107,47 +76,12 @@ private:
     }
 
     void start() {
-        Actor& me = self();
-        if constexpr (requires {
-                          { me.on_start(context_) } -> hook_result;
-                      }) {
-            run_hook([&] { return me.on_start(context_); });
-        } else if constexpr (requires {
-                                 { me.on_start() } -> hook_result;
-                             }) {
-            run_hook([&] { return me.on_start(); });
-        } else {
-            enforce<!names_start_hook<Actor>,
-                    rule::on_start_is_public_takes_an_optional_context_and_returns_void_or_a_task<
-                        Actor>>();
-        }
+        run_hook([&] { return call_on_start(self(), context_); });
     }
 
     void stop(const exit_reason& reason) {
-        Actor& me = self();
-        if constexpr (requires {
-                          { me.on_stop(reason, context_) } -> hook_result;
-                      }) {
-            run_stop_hook(reason,
-                          [&](const exit_reason& why) { return me.on_stop(why, context_); });
-        } else if constexpr (requires {
-                                 { me.on_stop(reason) } -> hook_result;
-                             }) {
-            run_stop_hook(reason, [&](const exit_reason& why) { return me.on_stop(why); });
-        } else if constexpr (requires {
-                                 { me.on_stop(context_) } -> hook_result;
-                             }) {
-            run_stop_hook(reason, [&](const exit_reason&) { return me.on_stop(context_); });
-        } else if constexpr (requires {
-                                 { me.on_stop() } -> hook_result;
-                             }) {
-            run_stop_hook(reason, [&](const exit_reason&) { return me.on_stop(); });
-        } else {
-            enforce<
-                !names_stop_hook<Actor>,
-                rule::on_stop_is_public_may_take_a_reason_and_context_and_returns_void_or_a_task<
-                    Actor>>();
-        }
+        run_stop_hook(reason,
+                      [&](const exit_reason& why) { return call_on_stop(self(), why, context_); });
     }
 
     template <class Call>
@@ -163,13 +97,7 @@ private:
 
     template <class Message, class... Rest>
     decltype(auto) call(Message& message, Rest&&... rest) {
-        using choice = handler_choice<Actor, Message>;
-        using argument = typename choice::template argument<>;
-        if constexpr (choice::takes_context) {
-            return self().on(static_cast<argument>(message), std::forward<Rest>(rest)..., context_);
-        } else {
-            return self().on(static_cast<argument>(message), std::forward<Rest>(rest)...);
-        }
+        return call_on(self(), context_, message, std::forward<Rest>(rest)...);
     }
 
     /// Only the first rule that is broken is reported.
@@ -217,15 +145,7 @@ private:
     static void call_drain_hook(actor_cell& cell, request* flush) {
         if (flush != nullptr) return;
         hosted me = of(cell);
-        if constexpr (drains_with<Actor, context&>) {
-            me.run_drain_hook([&] { return me.self().on_drain(me.context_); });
-        } else if constexpr (drains_with<Actor>) {
-            me.run_drain_hook([&] { return me.self().on_drain(); });
-        } else {
-            enforce<!names_drain_hook<Actor>,
-                    rule::on_drain_is_public_takes_an_optional_context_and_returns_void_or_a_task<
-                        Actor>>();
-        }
+        me.run_drain_hook([&] { return call_on_drain(me.self(), me.context_); });
     }
 
     /// Calls the handler, and stores what it returns if the message was asked.

@@ -27,6 +27,8 @@ constexpr outline outline_for() noexcept {
                                             topic::dedicated_thread>,
                 rule::mailbox_and_thread_options_are_for_actors_not_supervisors<
                     typename Child::label>>();
+        enforce<!Child::template has_option<topic::handler_timeout>,
+                rule::a_handler_timeout_is_for_actors_not_supervisors<typename Child::label>>();
         enforce<!Child::template has_option<topic::key>,
                 rule::a_keyed_child_is_a_transient_or_temporary_actor_of_a_dynamic_supervisor<
                     typename Child::label>>();
@@ -39,6 +41,8 @@ constexpr outline outline_for() noexcept {
                                                .protocol = &id_of<typename type::messages>}),
                      .needs_arguments = !constructible_actor<type>};
         if constexpr (constructible_actor<type>) plan.vtable = &hosted_with<type, false>::vtable;
+        if constexpr (requires { type::obstacle_to_start(); })
+            plan.spec.obstacle = &type::obstacle_to_start;
         return plan;
     } else {
         return {};

@@ -89,6 +89,7 @@ private:
         set(spec.backoff.max, given.backoff_max);
         set(spec.start_timeout, given.start_timeout);
         set(spec.stop_timeout, given.stop_timeout);
+        set(spec.handler_timeout, given.handler_timeout);
         // No other number has a part in a proof.
         if (spec.replicas == before.spec.replicas &&
             (plan->rules.max_restarts == 0) == (before.rules.max_restarts == 0))
@@ -113,6 +114,7 @@ private:
             return "only a dynamic supervisor has max_children";
         if (given.replicas && !plan.spec.replicated) return "its type declares no replicas";
         if (given.mailbox_limit && plan.spec.is_supervisor) return "a supervisor has no mailbox";
+        if (given.handler_timeout && plan.spec.is_supervisor) return "a supervisor has no handlers";
         if ((given.backoff_min || given.backoff_max) && !plan.spec.backoff.enabled())
             return "its type declares no backoff";
         if (is_outside(given.max_restarts, 0, INT64_MAX)) return "max_restarts cannot be negative";
@@ -124,7 +126,7 @@ private:
         const bool has_bad_span =
             is_not_positive(given.period) || is_not_positive(given.backoff_min) ||
             is_not_positive(given.backoff_max) || is_not_positive(given.start_timeout) ||
-            is_not_positive(given.stop_timeout);
+            is_not_positive(given.stop_timeout) || is_not_positive(given.handler_timeout);
         return has_bad_span ? "a span of time must be positive" : nullptr;
     }
 

@@ -1,0 +1,73 @@
+// What an actor that passes its mail to another process does to its own mailbox, in its own turn.
+//
+// It sends copies ahead and leaves the letters where they are. So the limit, a flush, a restart and
+// the counts of lost mail all work as for any actor.
+#pragma once
+
+#include <coppice/detail/actor/actor_cell.hpp>
+#include <coppice/detail/actor/request.hpp>
+#include <coppice/detail/actor/sorter.hpp>
+
+#include <cstddef>
+#include <utility>
+
+namespace coppice::detail {
+
+/// Offers `take` the plain messages that are next after the first `passed`, for as long as it
+/// returns true. Nothing but their turn takes such letters away, nor changes their order.
+template <class Take>
+void look_ahead(actor_cell& actor, std::size_t passed, Take take) {
+    {
+        const lock::hold held = actor.hold(actor.this_worker());
+        if (actor.sorting() != nullptr || actor.box.has_first) return;
+        actor.box.batch.append(std::move(actor.box.queue));
+    }
+    auto is_last = [&](letter next) {
+        if (passed == 0)
+            return !next.is_plain() || next.type == actor.vtable.message_count || !take(next);
+        return --passed, false;
+    };
+    static_cast<void>(actor.box.batch.any(
+        [](const letter& next, void* test) {
+            return (*static_cast<decltype(is_last)*>(test))(next);
+        },
+        &is_last));
+}
+
+/// The next so many letters, which have been looked at, count as handled.
+inline void pass_over_ahead(actor_cell& actor, std::size_t count) noexcept {
+    worker* const me = actor.this_worker();
+    {
+        const lock::hold held = actor.hold(me);
+        actor.box.put_back(me);
+        actor.box.batch = std::move(actor.box.queue);
+    }
+    for (letter next; count > 0; --count) {
+        actor.box.batch.pop(me, next);
+        if (next.kind() == mail::boxed)
+            actor.vtable.messages[next.type].erase_box(me, next.pointer());
+        me->handled.add();
+        actor.box.count_taken(1);
+    }
+    actor.release_senders(me);
+}
+
+/// The instance is going to end, and its last message was not handled after all. `ask` may be null.
+inline void leave_for_next_instance(actor_cell& actor, const letter& message, request* ask) {
+    worker* const me = actor.this_worker();
+    letter_queue first;
+    first.push(me, ask != nullptr ? ask->enclose(message) : message);
+    if (ask != nullptr) ask->redirect(me, actor);
+    const lock::hold held = actor.hold(me);
+    actor.box.batch.prepend(std::move(first));
+    actor.box.count_taken(-1);
+    me->handled.add(~std::uint64_t{0});
+    if (ask != nullptr) ask->note_queued(actor.box);
+}
+
+[[nodiscard]] inline bool holds_up_drain(const actor_cell& actor) noexcept {
+    const lock::hold held = actor.hold(actor.this_worker());
+    return actor.holds_up_drain();
+}
+
+}  // namespace coppice::detail

@@ -1,0 +1,248 @@
+// The records that a parent and its child send each other, through two rings in shared memory.
+//
+// What a child has written there outlives its crash. But a corrupt one may write anything, so each
+// side keeps its own counts, and checks what it reads of the other's.
+#pragma once
+
+#include <coppice/detail/process/system.hpp>
+#include <coppice/wire.hpp>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <thread>
+
+namespace coppice::detail::process {
+
+/// Each says what its record's `number` and value are.
+enum class kind : std::uint8_t {
+    // Either way. A message to the parent is for one of its addresses, and has that in `to`.
+    message,  ///< Its sequence number; the message.
+    ask,      ///< The same.
+    answer,   ///< That of the ask; a `result`.
+
+    // To the child.
+    start,      ///< Which list of arguments; a `briefing`.
+    arguments,  ///< None; a tuple of them.
+    resume,     ///< The last sequence number: messages that follow are not void. See `deferring`.
+    drain,      ///< The last sequence number; the time left.
+    stop,       ///< None.
+    forget,     ///< An address whose actor has gone.
+
+    // To the parent.
+    started,    ///< None.
+    deferring,  ///< The last message that it took, as later ones are void; the types it defers now.
+    idle,       ///< The last sequence number that it has heard of: it has no work for a drain.
+    stuck,      ///< None; why.
+    ended,      ///< None; an `exit_reason`.
+};
+
+struct briefing {
+    std::string path{};
+    duration handler_timeout = forever;
+    std::uint64_t memory_limit = UINT64_MAX;
+};
+
+struct record_head {
+    kind what{};
+    std::uint64_t number = 0;
+    std::uint64_t type = 0;  ///< Of a message: its index for a child, and its hash for a parent.
+    std::uint64_t to = 0;
+    std::uint32_t size = 0;
+};
+
+struct record : record_head {
+    std::string_view value;  ///< It is valid until the link next reads.
+};
+
+/// What a side that is asleep wants to be woken for.
+enum interest : std::uint32_t { in_nothing = 0, in_records = 1, in_all = 3 };
+
+struct shared_page {
+    static constexpr std::size_t capacity = std::size_t{64} * 1024;
+
+    /// One side writes all of it, but that the other resets `wants` when it rings.
+    struct side {
+        alignas(cache_line) std::atomic<std::uint64_t> written;
+        std::atomic<std::uint64_t> read;
+        alignas(cache_line) std::atomic<std::uint32_t> wants;
+    };
+
+    std::array<side, 2> sides;
+
+    // The child's progress: the sequence numbers of two messages, and the type of the first.
+    alignas(cache_line) std::atomic<std::uint64_t> begun;
+    std::atomic<std::uint64_t> finished;
+    std::atomic<std::uint8_t> type_in_hand;
+    std::atomic<std::uint8_t> has_work;  ///< Messages have left it timers or tasks.
+
+    /// It is odd while the child runs a step, if that has a time limit.
+    alignas(cache_line) std::atomic<std::uint64_t> steps;
+
+    alignas(cache_line) std::array<std::array<char, capacity>, 2> rings;
+};
+
+/// Looks again and again for a few microseconds, as an answer mostly comes sooner than a sleeper
+/// could be woken. It does so the less often, the more often that is in vain.
+class eager_wait {
+public:
+    template <class Condition>
+    [[nodiscard]] bool until(Condition holds) {
+        using clock = std::chrono::steady_clock;
+        if (holds()) return true;
+        if (rest_ > 0) return --rest_, false;
+        const clock::time_point began = clock::now();
+        for (duration waited{}; waited < longest;) {
+            std::this_thread::yield();
+            waited = clock::now() - began;
+            if (waited < longest && holds()) return next_rest_ = 0, true;
+        }
+        rest_ = std::exchange(next_rest_, std::min(2 * next_rest_ + 1, 63));
+        return holds();
+    }
+
+private:
+    static constexpr duration longest = std::chrono::microseconds{50};
+
+    int rest_ = 0;
+    int next_rest_ = 0;
+};
+
+/// One side's view. A side says what it wants and then looks, while the other writes and then reads
+/// that wish. Both are sequentially consistent, so one of the two sees the other.
+class link {
+public:
+    enum role : std::uint8_t { parent, child };
+
+    link(role mine, int memory, int bell) noexcept
+        : page_(static_cast<shared_page*>(posix::map_shared(memory, sizeof(shared_page)))),
+          me_(mine),
+          bell_(bell) {}
+    link(const link&) = delete;
+    link& operator=(const link&) = delete;
+    ~link() {
+        if (page_ != nullptr) posix::unmap(page_, sizeof(shared_page));
+    }
+
+    [[nodiscard]] bool is_mapped() const noexcept { return page_ != nullptr; }
+    [[nodiscard]] shared_page& page() const noexcept { return *page_; }
+    [[nodiscard]] bool is_corrupt() const noexcept { return is_corrupt_; }
+    [[nodiscard]] std::size_t unsent() const noexcept { return outbox_.size() - sent_; }
+
+    /// Queues a record. Returns why not, if its value passes a limit.
+    template <class T = std::monostate>
+    std::optional<std::string> add(record_head head, const T& value = {},
+                                   address_book* addresses = nullptr) {
+        const std::size_t first = outbox_.size();
+        outbox_.append(sizeof head, '\0');
+        rollback take_back([&] { outbox_.resize(first); });
+        wire::writer out(outbox_, addresses);
+        out.write(value);
+        if (out.failed()) return out.fault();
+        take_back.dismiss();
+        head.size = static_cast<std::uint32_t>(outbox_.size() - first - sizeof head);
+        std::memcpy(outbox_.data() + first, &head, sizeof head);
+        return {};
+    }
+
+    /// Writes as much as the ring will take.
+    void write() {
+        if (unsent() == 0) return;
+        const std::uint64_t used = written_ - theirs().read.load();
+        if (used > shared_page::capacity) return void(is_corrupt_ = true);
+        const std::size_t count = std::min<std::size_t>(unsent(), shared_page::capacity - used);
+        if (count == 0) return;
+        in_two_pieces(me_, written_, count, [this](char* place, std::size_t size) {
+            std::memcpy(place, outbox_.data() + sent_, size);
+            sent_ += size;
+        });
+        mine().written = written_ += count;
+        tidy(outbox_, sent_);
+        ring_if_wanted(in_records);
+    }
+
+    /// Takes in what the ring has.
+    void read() {
+        const std::uint64_t count = theirs().written.load() - read_;
+        if (count > shared_page::capacity) is_corrupt_ = true;
+        if (count == 0 || is_corrupt_) return;
+        tidy(inbox_, taken_);
+        in_two_pieces(other(), read_, count,
+                      [this](const char* place, std::size_t size) { inbox_.append(place, size); });
+        mine().read = read_ += count;
+        // Only a writer that has filled the ring waits for room.
+        if (theirs().written.load() - (read_ - count) >= shared_page::capacity)
+            ring_if_wanted(in_records);
+    }
+
+    /// The next whole record that has been read.
+    [[nodiscard]] std::optional<record> next() noexcept {
+        const std::string_view rest = std::string_view(inbox_).substr(taken_);
+        if (rest.size() < sizeof(record_head) || is_corrupt_) return {};
+        record_head head;
+        std::memcpy(static_cast<void*>(&head), rest.data(), sizeof head);
+        is_corrupt_ = head.size > wire::max_size;
+        if (is_corrupt_ || rest.size() - sizeof head < head.size) return {};
+        taken_ += sizeof head + head.size;
+        return record{head, rest.substr(sizeof head, head.size)};
+    }
+
+    /// Whether `read` or `write` would do anything.
+    [[nodiscard]] bool has_news() const noexcept {
+        return theirs().written.load() != read_ ||
+               (unsent() > 0 && written_ - theirs().read.load() != shared_page::capacity);
+    }
+
+    void want(interest which) const noexcept { mine().wants = which; }
+
+    /// This side has done something that a sleeper with `least` wants to hear of.
+    void ring_if_wanted(interest least) const noexcept {
+        if ((theirs().wants.load() & least) == least &&
+            theirs().wants.exchange(in_nothing) != in_nothing)
+            posix::ring(bell_);
+    }
+
+private:
+    [[nodiscard]] role other() const noexcept { return me_ == parent ? child : parent; }
+    [[nodiscard]] shared_page::side& mine() const noexcept { return page_->sides[me_]; }
+    [[nodiscard]] shared_page::side& theirs() const noexcept { return page_->sides[other()]; }
+
+    template <class Copy>
+    void in_two_pieces(role writer, std::uint64_t from, std::uint64_t count, Copy copy) const {
+        const auto at = static_cast<std::size_t>(from % shared_page::capacity);
+        const auto first =
+            static_cast<std::size_t>(std::min<std::uint64_t>(count, shared_page::capacity - at));
+        copy(page_->rings[writer].data() + at, first);
+        if (first < count)
+            copy(page_->rings[writer].data(), static_cast<std::size_t>(count) - first);
+    }
+
+    /// Drops the `used` bytes at the front, when that is cheap. A large record's memory goes too.
+    static void tidy(std::string& box, std::size_t& used) {
+        if (used < box.size() - used) return;
+        box.erase(0, std::exchange(used, 0));
+        if (box.empty() && box.capacity() > 16 * shared_page::capacity) box.shrink_to_fit();
+    }
+
+    shared_page* page_;
+    role me_;
+    int bell_;
+    bool is_corrupt_ = false;
+
+    std::string outbox_;
+    std::size_t sent_ = 0;
+    std::uint64_t written_ = 0;
+
+    std::string inbox_;
+    std::size_t taken_ = 0;
+    std::uint64_t read_ = 0;
+};
+
+}  // namespace coppice::detail::process

@@ -1,0 +1,251 @@
+// The parent's side of one child process: it reads the child's records, and keeps what they say.
+#pragma once
+
+#include <coppice/context.hpp>
+#include <coppice/detail/process/exports.hpp>
+#include <coppice/detail/process/link.hpp>
+#include <coppice/detail/process/spawned.hpp>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace coppice::detail::process {
+
+/// An answer that is on its way, in either direction.
+class owed_answer {
+public:
+    owed_answer() = default;
+    owed_answer(const owed_answer&) = delete;
+    owed_answer& operator=(const owed_answer&) = delete;
+    virtual ~owed_answer() = default;
+
+    /// Gives the asker the `result` that `in` has, unless that is malformed.
+    virtual void settle(wire::reader& in) = 0;
+};
+
+template <class Reply>
+class owed_to final : public owed_answer {
+public:
+    explicit owed_to(reply_to<Reply> whom) noexcept : asker(std::move(whom)) {}
+
+    void settle(wire::reader& in) override {
+        result<Reply> outcome = in.read_all<result<Reply>>();
+        if (in.failed()) return;
+        if (!outcome) return asker.fail(outcome.error());
+        if constexpr (std::is_void_v<Reply>) {
+            asker.send();
+        } else {
+            asker.send(std::move(*outcome));
+        }
+    }
+
+    reply_to<Reply> asker;
+};
+
+/// An answer that passes a limit becomes an error that says so.
+template <class Reply>
+void add_answer(link& to, std::uint64_t number, const result<Reply>& outcome, address_book& book) {
+    if (const auto fault = to.add({kind::answer, number}, outcome, &book))
+        to.add({kind::answer, number},
+               result<Reply>(error(errc::failed, "the reply cannot cross: " + *fault)));
+}
+
+class parent_link {
+public:
+    /// What the child has said of itself.
+    struct news {
+        bool has_started = false;
+        std::uint64_t finished = 0;
+        std::optional<std::uint64_t> idle_at{};
+        std::optional<std::pair<std::uint64_t, std::vector<message_index>>> deferring{};
+        std::optional<exit_reason> ending{};
+    };
+
+    /// If the process cannot be made, `is_over` is so from the start.
+    parent_link(context& owner, const std::string& role)
+        : owner_(owner), addresses(backstage::cell_of(owner)) {
+        posix::fittings with;
+        int failure = with.make(sizeof(shared_page));
+        if (failure == 0 &&
+            !link_.emplace(link::parent, with.memory.get(), with.parents_bell.get()).is_mapped())
+            failure = errno;
+        if (failure != 0) {
+            link_.reset();
+            fault_ = "its process cannot be started: " + posix::text_of_error(failure);
+            return;
+        }
+        process_.emplace(std::move(with), role, owner.path(), shared_->door);
+    }
+
+    /// Only `fault` may be used unless this is so.
+    [[nodiscard]] bool is_linked() const noexcept { return link_.has_value(); }
+    [[nodiscard]] link& wire() noexcept { return *link_; }
+    [[nodiscard]] doorbell& door() const noexcept { return shared_->door; }
+
+    /// Whether the process has gone, and all that it wrote has been read.
+    [[nodiscard]] bool is_over() const noexcept { return !fault_.empty(); }
+    [[nodiscard]] const std::string& fault() const noexcept { return fault_; }
+
+    /// Whether `exchange` would do anything.
+    [[nodiscard]] bool has_news() const noexcept {
+        return link_->has_news() || process_->has_ended() || shared_->has_replies;
+    }
+    [[nodiscard]] bool has_progress() const noexcept {
+        return link_->page().finished.load() != heard.finished;
+    }
+
+    /// The child writes a message's records before it counts that as finished.
+    void exchange() {
+        if (is_over()) return;
+        const bool has_ended = process_->has_ended();
+        const std::uint64_t finished = link_->page().finished.load();
+        if (shared_->has_replies) send_replies();
+        addresses.forget_ended(
+            [this](std::uint64_t number) { link_->add({kind::forget, number}); });
+        link_->write();
+        link_->read();
+        while (const std::optional<record> next = is_over() ? std::nullopt : link_->next())
+            receive(*next);
+        if (link_->is_corrupt() || finished > last_sent || finished < heard.finished)
+            return refuse("its counts are wrong");
+        heard.finished = finished;
+        if (has_ended && !is_over()) fault_ = process_->ending();
+    }
+
+    /// Kills the process if need be. What it had written still counts.
+    void end() {
+        process_->end();
+        exchange();
+    }
+
+    /// The last message that the child has begun. It is over.
+    [[nodiscard]] std::uint64_t begun() const noexcept {
+        return std::clamp(link_->page().begun.load(), heard.finished, last_sent);
+    }
+
+    /// The child has written what it never would if it were sound.
+    void refuse(std::string_view why) {
+        if (is_over()) return;
+        process_->end();
+        append(fault_, {"its process wrote bad bytes: ", why});
+    }
+
+    /// Any thread may call what this returns, once, with the outcome of the child's ask.
+    template <class Reply>
+    [[nodiscard]] auto reply_to_child(std::uint64_t number) const {
+        return [shared = shared_, number](result<Reply> outcome) {
+            auto reply = std::make_unique<reply_of_type<Reply>>(number, std::move(outcome));
+            std::unique_lock held(shared->mutex);
+            shared->replies.push_back(std::move(reply));
+            shared->has_replies = true;
+            held.unlock();
+            shared->door.ring();
+        };
+    }
+
+private:
+    /// It is encoded in the actor's own turn, as it may have addresses in it.
+    struct any_reply {
+        any_reply() = default;
+        any_reply(const any_reply&) = delete;
+        any_reply& operator=(const any_reply&) = delete;
+        virtual ~any_reply() = default;
+        virtual void send(link& to, address_book& book) const = 0;
+    };
+
+    template <class Reply>
+    struct reply_of_type final : any_reply {
+        reply_of_type(std::uint64_t of, result<Reply> it) : number(of), outcome(std::move(it)) {}
+        void send(link& to, address_book& book) const override {
+            add_answer(to, number, outcome, book);
+        }
+
+        std::uint64_t number;
+        result<Reply> outcome;
+    };
+
+    /// A callback may outlive the link.
+    struct shared_with_callbacks {
+        doorbell door;
+        std::mutex mutex;
+        std::vector<std::unique_ptr<any_reply>> replies;
+        std::atomic<bool> has_replies{
+            false};  ///< Sequentially consistent, as `spawned::has_ended`.
+    };
+
+    void send_replies() {
+        std::unique_lock held(shared_->mutex);
+        shared_->has_replies = false;
+        const auto replies = std::exchange(shared_->replies, {});
+        held.unlock();
+        for (const auto& each : replies) each->send(*link_, addresses);
+    }
+
+    void receive(const record& it) {
+        wire::reader in(it.value, &addresses);
+        if (it.what == kind::message || it.what == kind::ask) {
+            pass_on(it);
+        } else if (const auto owed = askers.find(it.number);
+                   it.what == kind::answer && owed != askers.end()) {
+            owed->second->settle(in);
+            if (!in.failed()) askers.erase(owed);
+        } else if (it.what == kind::started) {
+            heard.has_started = true;
+        } else if (it.what == kind::deferring && !heard.deferring && it.number <= last_sent) {
+            heard.deferring.emplace(it.number, in.read_all<std::vector<message_index>>());
+        } else if (it.what == kind::idle) {
+            heard.idle_at = it.number;
+        } else if (it.what == kind::stuck) {
+            owner_.report_stuck(in.read_all<std::string>());
+        } else if (it.what == kind::ended) {
+            heard.ending = in.read_all<exit_reason>();
+        } else {
+            in.fail("a record is out of place");
+        }
+        if (in.failed()) refuse(in.fault());
+    }
+
+    void pass_on(const record& it) {
+        const exports::entry* const to = addresses.find(it.to);
+        if (to == nullptr) {
+            if (it.what == kind::ask)
+                link_->add({kind::answer, it.number}, result<void>(errc::not_running));
+            return;
+        }
+        const auto found = std::ranges::find(to->forwarders, it.type, &forwarder::type);
+        if (found == to->forwarders.end())
+            return refuse("a message is of a type that its address does not accept");
+        found->pass_on(*this, *to->actor, it);
+    }
+
+    context& owner_;
+    std::shared_ptr<shared_with_callbacks> shared_ = std::make_shared<shared_with_callbacks>();
+    std::optional<link> link_;
+    std::optional<spawned> process_;
+    std::string fault_;
+
+public:
+    exports addresses;
+    std::uint64_t last_sent = 0;  ///< The sequence numbers of messages count from 1.
+    std::map<std::uint64_t, std::unique_ptr<owed_answer>> askers;
+    news heard;
+};
+
+/// The child keeps the ask's own deadline.
+template <class Message>
+void forward_from_child(parent_link& from, actor_cell& to, const record& it) {
+    wire::reader in(it.value, &from.addresses);
+    auto message = in.read_all<Message>();
+    if (in.failed()) return from.refuse(in.fault());
+    const address<Message> whom = address_of_cell<Message>(to).value_or(address<Message>());
+    if (it.what == kind::message) return void(whom.send(std::move(message)));
+    whom.ask(std::move(message), forever).then(from.reply_to_child<reply_t<Message>>(it.number));
+}
+
+}  // namespace coppice::detail::process
