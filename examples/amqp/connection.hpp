@@ -64,9 +64,9 @@ public:
 
     /// Sends a method, and waits for its answer while nothing else is due.
     template <class Method>
-    void call(amqp_method_number_t id, Method fields) {
+    amqp_method_t call(amqp_method_number_t id, Method fields) {
         send(id, fields);
-        wait_for_method();
+        return wait_for_method();
     }
 
     /// The same, but if the broker closes the channel, this opens it again and returns why.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -17,13 +18,22 @@ struct Demand {
     std::uint64_t max_bytes = 0;
     std::uint64_t at_most = 0;  ///< It will never want more than so many further messages.
     bool has_credit = false;
+    bool has_begun = false;  ///< It has had credit on this link.
 };
 
 class Consumer {
 public:
-    Consumer(Connection& connection, const Endpoint& from)
-        : wire_(connection), fixed_prefetch_(from.prefetch) {
-        if (from.traits && from.traits->may_end_with_consumer) {
+    /// A queue with a single active consumer must not be polled past that one. If it is a classic
+    /// queue, a new subscription would lose its place there, and it charges nothing.
+    Consumer(Connection& connection, const Endpoint& from, const QueueTraits& queue)
+        : wire_(connection),
+          fixed_prefetch_(from.prefetch),
+          keeps_place_(queue.has_single_consumer && !queue.is_quorum),
+          stands_in_at_(!queue.is_quorum
+                            ? clock::time_point::max()
+                            : clock::now() + std::chrono::seconds{queue.expires ? 0 : 30}) {
+        if (queue.is_auto_delete &&
+            (!queue.has_single_consumer || count_consumers(connection, from.queue) == 0)) {
             fetcher_ = std::make_unique<Poller>(connection, from.queue);
         } else {
             fetcher_ = std::make_unique<Subscription>(connection, from.queue);
@@ -36,6 +46,7 @@ public:
         unsettled_.emplace_hint(unsettled_.end(), tag, false);
         fetcher_->note_delivery(tag);
         largest_ = std::max(bytes, largest_ - largest_ / 1024);
+        recent_bytes_ += bytes;
     }
 
     /// The destination has answered for a message, and was not full.
@@ -52,8 +63,16 @@ public:
 
     /// It may wait for the broker to fall quiet, so it must be called a few times a second.
     void flush(const Demand& wanted) {
+        const clock::time_point now = clock::now();
+        for (; now >= next_fading_; next_fading_ += std::chrono::seconds{1})
+            recent_bytes_ -= recent_bytes_ / 4;
+        // Only a consumer keeps a quorum queue from expiring while the destination is awaited.
+        if (!wanted.has_begun && now >= stands_in_at_) {
+            if (fetcher_->adjust({1, false, 1, !fetcher_->is_consumer()})) send_settlements();
+            return;
+        }
         const std::uint64_t prefetch = fitting_prefetch(wanted);
-        const bool is_exact = fixed_prefetch_ || prefetch == wanted.window;
+        const bool is_exact = prefetch == fixed_prefetch_ || prefetch == wanted.window;
         if (fetcher_->adjust({prefetch, is_exact, wanted.at_most, wanted.has_credit}))
             send_settlements();
     }
@@ -76,12 +95,21 @@ public:
     }
 
 private:
+    using clock = std::chrono::steady_clock;
+
     /// It begins with one and grows as messages are moved. So a run that moves nothing charges one
-    /// message, and few are in flight when a small destination first fills.
+    /// message, and few are in flight when a small destination first fills. A broker drops a client
+    /// that takes 30 s to read what it has asked for, so it also keeps to what has lately come.
     [[nodiscard]] std::uint64_t fitting_prefetch(const Demand& wanted) const noexcept {
-        if (fixed_prefetch_) return *fixed_prefetch_;
+        constexpr std::uint64_t bytes_of_slow_link = std::uint64_t{256} * 1024;
+        if (keeps_place_)
+            return fixed_prefetch_.value_or(
+                std::clamp<std::uint64_t>(wanted.window, 1, UINT16_MAX));
+        if (fixed_prefetch_) return progress_ > 0 ? *fixed_prefetch_ : 1;
         const std::uint64_t earned = std::min(1 + progress_, 8 + progress_ / 8);
-        const std::uint64_t by_bytes = wanted.max_bytes / std::max<std::uint64_t>(largest_, 1);
+        const std::uint64_t by_bytes =
+            std::min(wanted.max_bytes, bytes_of_slow_link + recent_bytes_) /
+            std::max<std::uint64_t>(largest_, 1);
         return std::clamp<std::uint64_t>(std::min({earned, by_bytes, wanted.window}), 1,
                                          UINT16_MAX);
     }
@@ -93,10 +121,14 @@ private:
 
     Connection& wire_;
     std::optional<std::uint64_t> fixed_prefetch_;
+    bool keeps_place_;
+    clock::time_point stands_in_at_;
     std::unique_ptr<Fetcher> fetcher_;
     std::map<std::uint64_t, bool> unsettled_;  // Each tag, and whether it is set aside.
     std::uint64_t progress_ = 0;
-    std::uint64_t largest_ = 0;  // It fades slowly.
+    std::uint64_t largest_ = 0;       // It fades slowly.
+    std::uint64_t recent_bytes_ = 0;  // About so many have come in the last four seconds.
+    clock::time_point next_fading_ = clock::now();
     std::vector<std::uint64_t> acks_, requeues_, rejects_;
 };
 

@@ -14,12 +14,6 @@
 
 namespace amqp {
 
-/// What a declaration can tell of a queue that exists.
-struct QueueTraits {
-    bool may_end_with_consumer = false;
-    std::optional<std::uint64_t> delivery_limit{};
-};
-
 /// An end and whoever runs it share one. It outlives the end's restarts.
 class Endpoint {
 public:
@@ -75,8 +69,6 @@ public:
 
     /// Each broker turned it away before it had ever connected, so the settings are at fault.
     std::atomic<bool> is_misconfigured{false};
-
-    std::optional<QueueTraits> traits;  ///< Only the end uses it.
 
 private:
     static constexpr const char* separators = ", \t\r\n";

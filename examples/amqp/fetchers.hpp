@@ -33,6 +33,9 @@ public:
     /// Returns whether the settlements may be sent now. If so, they will be.
     virtual bool adjust(const Appetite& wanted) = 0;
 
+    /// A queue with `x-expires` lasts only while it has a consumer or is used.
+    [[nodiscard]] virtual bool is_consumer() const noexcept = 0;
+
     /// It fetches no more. Once it `is_quiet`, nothing is on its way either.
     virtual void finish() = 0;
     [[nodiscard]] virtual bool is_quiet() const noexcept = 0;
@@ -80,6 +83,7 @@ public:
         return true;
     }
 
+    [[nodiscard]] bool is_consumer() const noexcept override { return !name_.empty(); }
     void finish() override { replace(0); }
     [[nodiscard]] bool is_quiet() const noexcept override { return cancelling_ == 0; }
 
@@ -164,16 +168,10 @@ public:
             wire_.send(AMQP_BASIC_GET_METHOD, amqp_basic_get_t{0, bytes_in(queue_), 0});
             last_use_ = now;
         }
-        if (now >= last_use_ + 2 * interval) {
-            // A queue with `x-expires` and no consumer lasts only while it is used.
-            amqp_queue_declare_t touch = look_for_queue(queue_);
-            touch.nowait = 1;
-            wire_.send(AMQP_QUEUE_DECLARE_METHOD, touch);
-            last_use_ = now;
-        }
         return true;
     }
 
+    [[nodiscard]] bool is_consumer() const noexcept override { return false; }
     void finish() override {}
     [[nodiscard]] bool is_quiet() const noexcept override { return asked_ == 0; }
 

@@ -3,6 +3,7 @@
 
 #include <coppice/broker/shovel_options.hpp>
 
+#include <algorithm>
 #include <cstdlib>
 #include <memory>
 #include <optional>
@@ -124,11 +125,16 @@ private:
 
     void refuse_loop() const {
         if (!from->shares_vhost_with(*to)) return;
-        const bool has_own_key = !to->routing_keys.empty();
+        const std::string* const key =
+            to->routing_keys.empty() ? nullptr : &to->routing_keys.front();
         if (from->queue == to->queue ||
-            (to->exchange == "" && has_own_key && to->routing_keys.front() == from->queue))
+            (to->exchange == "" && (key == nullptr || *key == from->queue)))
             throw usage_error("the source and the destination are the same queue");
-        if (from->exchange && from->exchange == to->exchange && !has_own_key)
+        const auto is_bound = [key](const std::string& each) {
+            return key == nullptr || each == "#" || each == *key;
+        };
+        if (from->exchange && from->exchange == to->exchange &&
+            std::ranges::any_of(from->routing_keys, is_bound))
             throw usage_error(
                 "the source and the destination are the same exchange, with the same keys");
     }

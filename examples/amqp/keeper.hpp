@@ -17,7 +17,7 @@
 
 namespace amqp {
 
-/// It has a connection of its own, from its first use: an alarm stops a broker from reading any
+/// It has a connection of its own: an alarm stops a broker from reading any
 /// that publishes, and the acks must get through.
 class Keeper {
 public:
@@ -36,6 +36,19 @@ public:
         : broker_(broker), queue_(queue), owner_(std::move(owner)), tell_(std::move(listener)) {}
 
     [[nodiscard]] std::size_t size() const noexcept { return orders_.size(); }
+
+    /// Whether it is to be given no more for now. It holds each message twice.
+    [[nodiscard]] bool is_busy() const noexcept {
+        std::size_t bytes = 0;
+        for (const auto& each : orders_) bytes += each.second.original.content.size();
+        return orders_.size() >= 64 || bytes >= std::size_t{4} << 20U;
+    }
+
+    /// A link that is cut again and again may leave no time to connect once a copy is due.
+    void get_ready() {
+        guard([this] { line_ = std::make_unique<Line>(*this); });
+        next_try_ = {};
+    }
 
     void put_back(Order order) {
         if (clock::now() < next_try_) return tell_(std::move(order), last_fault_);

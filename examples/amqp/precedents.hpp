@@ -77,7 +77,7 @@ public:
     }
 
 private:
-    static constexpr std::size_t enough_shapes = 256;
+    static constexpr std::size_t enough_shapes = 10'000;
     static constexpr std::size_t most_kept = 100'000;
 
     static std::size_t mix(std::size_t so_far, std::string_view more) noexcept {

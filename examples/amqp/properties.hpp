@@ -108,6 +108,13 @@ public:
         return bytes;
     }
 
+    /// A broker may sort the headers, so this is what to compare.
+    [[nodiscard]] std::string encoded_in_order() {
+        std::ranges::stable_sort(headers_of(fields), {},
+                                 [](const amqp_table_entry_t& each) { return view_of(each.key); });
+        return encoded();
+    }
+
     [[nodiscard]] bool fits_in(std::size_t room) {
         return most_bytes_ <= room || encoded().size() <= room;
     }

@@ -196,12 +196,12 @@ private:
     /// A return has no number, and comes before the ack of the same message. Returns come in order.
     /// An exchange may route by headers, so it must be alike in those too.
     void note_return(const Content& returned) {
-        const std::string its_properties = Properties(returned).encoded();
+        const std::string its_properties = Properties(returned).encoded_in_order();
         for (auto each = unconfirmed_.upper_bound(last_returned_); each != unconfirmed_.end();
              ++each) {
             const Content& sent = each->second.content;
             if (sent.body() != returned.body() || key_of(sent) != returned.routing_key() ||
-                Properties(sent).encoded() != its_properties) {
+                Properties(sent).encoded_in_order() != its_properties) {
                 continue;
             }
             each->second.outcome = fate::unroutable;

@@ -51,7 +51,12 @@ public:
 
     void on(Connect, coppice::context& context) {
         connect_to_any(*from_, context, [this](const Uri& uri) { connect(uri); });
-        stock_.emplace(*wire_, *from_, context.self(this), context);
+        if (!traits_.is_known) {
+            context.report_stuck(
+                "it may not see how the queue '" + from_->queue +
+                "' was declared: if that is auto-delete, it goes when the shovel does");
+        }
+        stock_.emplace(*wire_, *from_, traits_, context.self(this), context);
         watch_.emplace(wire_->socket(), context.self(this)).expect(false);
     }
 
@@ -60,8 +65,8 @@ public:
         stock_->begin_link(request.window == 1, request.max_bytes);
         link_.terms = std::move(request);
         if (!may_measure_) return answer(std::nullopt);
-        ++measurements_;
-        wire_->send(AMQP_QUEUE_DECLARE_METHOD, look_for_queue(from_->queue));
+        owes_length_ = true;
+        measure();
     }
 
     void on(const broker::credit& granted, coppice::context& context) {
@@ -92,6 +97,12 @@ public:
     void on(SocketReady, coppice::context& context) {
         while (const std::optional<amqp_frame_t> frame = wire_->next_frame()) receive(*frame);
         flush();
+        // To be looked at keeps a classic queue from expiring.
+        if (may_measure_ && measurements_ == 0 && !stock_->consumer().fetcher().is_consumer() &&
+            context.now() >= next_look_) {
+            next_look_ = context.now() + std::chrono::milliseconds{200};
+            measure();
+        }
         if (has_credit() && context.now() > first_message_due_) {
             first_message_due_ = coppice::time_point::max();
             context.report_stuck("the queue '" + from_->queue +
@@ -125,7 +136,12 @@ private:
         const std::optional<channel_closed> objection = find_queue(*wire_, from_->queue);
         if (objection && objection->code != AMQP_ACCESS_REFUSED) throw refusal(objection->what());
         may_measure_ = !objection;
-        if (may_measure_ && !from_->traits) from_->traits = examine_queue(*wire_, from_->queue);
+        traits_ = examine_queue(*wire_, from_->queue);
+    }
+
+    void measure() {
+        ++measurements_;
+        wire_->send(AMQP_QUEUE_DECLARE_METHOD, look_for_queue(from_->queue));
     }
 
     void receive(const amqp_frame_t& frame) {
@@ -148,7 +164,7 @@ private:
         } else if (method.id == AMQP_BASIC_GET_OK_METHOD) {
             begin_delivery(fields_of<amqp_basic_get_ok_t>(method));
         } else if (method.id == AMQP_QUEUE_DECLARE_OK_METHOD) {
-            if (--measurements_ == 0)
+            if (--measurements_ == 0 && std::exchange(owes_length_, false))
                 answer(fields_of<amqp_queue_declare_ok_t>(method).message_count + stock_->size());
         } else if (method.id == AMQP_BASIC_CANCEL_METHOD) {
             throw std::runtime_error(wire_->uri().broker() + ": the queue '" + from_->queue +
@@ -218,7 +234,8 @@ private:
         const std::uint64_t fetched = link_.lent + stock_->ready();
         const std::uint64_t last = link_.granted.final_limit;
         stock_->consumer().flush({link_.terms.window, link_.terms.max_bytes,
-                                  last - std::min(last, fetched), has_credit()});
+                                  last - std::min(last, fetched), has_credit(),
+                                  link_.granted.link != broker::no_link});
     }
 
     std::shared_ptr<Endpoint> from_;
@@ -227,6 +244,9 @@ private:
     std::optional<SocketWatch> watch_;
     bool may_measure_ = false;
     int measurements_ = 0;  // Only the answer to the last is for the present link.
+    bool owes_length_ = false;
+    coppice::time_point next_look_{};
+    QueueTraits traits_;
     bool is_flush_due_ = false;
     coppice::time_point first_message_due_ = coppice::time_point::max();
 

@@ -25,28 +25,31 @@ public:
         bool was_parked = false;
     };
 
-    Stock(Connection& wire, Endpoint& from, coppice::address<SocketReady> owner,
-          coppice::context& context)
+    Stock(Connection& wire, Endpoint& from, const QueueTraits& queue,
+          coppice::address<SocketReady> owner, coppice::context& context)
         : from_(from),
+          queue_(queue),
           context_(context),
-          consumer_(wire, from),
+          consumer_(wire, from, queue),
           keeper_(wire.uri(), from.queue, std::move(owner),
                   [this](Keeper::Order&& it, const std::string& why_not) {
                       hear(std::move(it), why_not);
                   }),
           parking_(
               std::min<std::chrono::milliseconds>(std::chrono::seconds{30}, from.ack_timeout / 4)),
-          policy_(from, false) {}
+          policy_(from, queue, false) {
+        if (queue.is_quorum) keeper_.get_ready();
+    }
 
     [[nodiscard]] Consumer& consumer() noexcept { return consumer_; }
     [[nodiscard]] std::size_t ready() const noexcept { return ready_.size(); }
     [[nodiscard]] std::size_t size() const noexcept {
-        return ready() + parking_.size() + keeper_.size();
+        return ready() + charged_.size() + parking_.size() + keeper_.size();
     }
 
     /// The new link knows nothing of those that are parked, so they are ready again.
     void begin_link(bool keeps_order, std::uint64_t max_bytes) {
-        policy_ = ChargePolicy(from_, keeps_order);
+        policy_ = ChargePolicy(from_, queue_, keeps_order);
         max_bytes_ = max_bytes;
         while (parking_.size() > 0) ready_.add(parking_.take_any(), max_bytes_);
     }
@@ -55,10 +58,9 @@ public:
     void add(Delivered it) {
         consumer_.note_delivery(it.receipt.tag, it.content.size());
         it.content = as_original(std::move(it.content));
-        const std::uint64_t charges = it.receipt.charges;
-        if (!policy_.needs_copy_now(charges)) return ready_.add(std::move(it), max_bytes_);
-        keeper_.put_back({std::move(it), policy_.is_last_chance(charges + 1) ? copy_form::wrapped
-                                                                             : copy_form::exact});
+        const bool needs_copy = policy_.needs_copy_now(it.receipt.charges);
+        (needs_copy ? charged_ : ready_)
+            .add(std::move(it), needs_copy ? max_bytes_ / 8 : max_bytes_);
     }
 
     void take_back(Delivered it) { ready_.put_back(std::move(it)); }
@@ -67,7 +69,7 @@ public:
     /// repeated. So if it `may_give_back`, a parked one goes back well before that.
     std::optional<Item> take(bool may_give_back) {
         if (!ready_.empty()) return Item{ready_.take()};
-        while (keeper_.size() < most_copies_at_once) {
+        while (!keeper_.is_busy()) {
             std::optional<Delivered> next = parking_.take_due();
             if (!next) break;
             const bool is_old = clock::now() - next->receipt.time > from_.ack_timeout / 2;
@@ -86,7 +88,7 @@ public:
     void park(Delivered it) {
         consumer_.set_aside(it.receipt.tag);
         consumer_.note_progress();
-        if (it.receipt.has_no_exact_copy && policy_.needs_copy_now(it.receipt.charges))
+        if (it.receipt.has_no_exact_copy && policy_.allows_change(it.receipt.charges, true))
             return keeper_.put_back({std::move(it), copy_form::wrapped, true});
         parking_.add(std::move(it));
     }
@@ -94,36 +96,44 @@ public:
     /// Its owner calls this at each `SocketReady`.
     void work() {
         keeper_.work();
+        while (!charged_.empty() && !keeper_.is_busy()) put_back(charged_.take(), false, true);
+        keeper_.work();
         from_.parked = parking_.size();
     }
 
     /// The connection is about to be closed, which will charge all that it has.
     void finish() {
         work();
+        is_finishing_ = true;
         const clock::time_point limit = clock::now() + std::chrono::seconds{10};
-        const auto wait_for_keeper = [&](std::size_t most_left) {
-            for (keeper_.work(); keeper_.size() > most_left && clock::now() < limit;)
+        const auto work_while = [&](auto holds) {
+            for (keeper_.work(); holds() && clock::now() < limit;)
                 keeper_.work(std::chrono::milliseconds{10});
         };
         const auto secure = [&](Delivered it, bool is_parked) {
-            const std::uint64_t charges = it.receipt.charges;
-            if (!policy_.needs_copy_at_end(charges)) return;
-            const copy_form last =
-                policy_.is_last_chance(charges) ? copy_form::wrapped : copy_form::exact;
-            keeper_.put_back({std::move(it), last, is_parked});
-            wait_for_keeper(most_copies_at_once);
+            if (!policy_.needs_copy_at_end(it.receipt.charges) || clock::now() >= limit) return;
+            put_back(std::move(it), is_parked);
+            work_while([this] { return keeper_.is_busy(); });
         };
-        is_finishing_ = true;
+        while (!charged_.empty()) secure(charged_.take(), false);
         while (!ready_.empty()) secure(ready_.take(), false);
         while (parking_.size() > 0) secure(parking_.take_any(), true);
-        wait_for_keeper(0);
+        work_while([this] { return keeper_.size() > 0; });
         keeper_.close();
         consumer_.send_settlements();
     }
 
 private:
     using clock = std::chrono::steady_clock;
-    static constexpr std::size_t most_copies_at_once = 64;
+
+    /// One that `is_untried` keeps a charge for a try as it is, which shows whether it can be
+    /// moved.
+    void put_back(Delivered it, bool is_parked, bool is_untried = false) {
+        const bool may_change =
+            policy_.allows_change(it.receipt.charges - (is_untried ? 1 : 0), is_parked);
+        keeper_.put_back(
+            {std::move(it), may_change ? copy_form::wrapped : copy_form::exact, is_parked});
+    }
 
     void hear(Keeper::Order&& it, const std::string& why_not) {
         const Receipt receipt = it.original.receipt;
@@ -147,10 +157,12 @@ private:
     }
 
     Endpoint& from_;
+    QueueTraits queue_;
     coppice::context& context_;
     Consumer consumer_;
     Keeper keeper_;
     Prefetched ready_;
+    Prefetched charged_;  // These wait for the keeper.
     Parking parking_;
     ChargePolicy policy_;
     std::uint64_t max_bytes_ = 0;

@@ -60,36 +60,64 @@ inline std::string_view quoted_after(std::string_view text, std::string_view bef
     return text.substr(0, text.find('\''));
 }
 
+/// What a declaration can tell of a queue that exists.
+struct QueueTraits {
+    bool is_known = false;
+    bool is_auto_delete = false;
+    bool is_quorum = false;
+    bool expires = false;
+    bool has_single_consumer = false;
+    std::optional<std::uint64_t> delivery_limit{};
+};
+
 /// AMQP cannot ask how a queue was declared. But RabbitMQ names the first difference when it
 /// refuses another declaration, so this corrects one until it has heard what it needs. An invalid
 /// argument ensures that it never makes a queue.
 inline QueueTraits examine_queue(Connection& wire, const std::string& name) {
-    constexpr std::size_t most_tries = 16;
+    constexpr std::size_t most_tries = 20;
+    QueueTraits found;
     std::deque<std::string> answers;  // The arguments point into these.
     std::vector arguments{number_entry("x-queue-leader-locator", -1)};
-    while (answers.size() < most_tries) {
-        const auto objection =
-            wire.try_call(AMQP_QUEUE_DECLARE_METHOD, durable_queue(name, table_of(arguments)));
+    amqp_queue_declare_t declaration = durable_queue(name, {});
+    while (answers.size() < most_tries && !found.delivery_limit) {
+        declaration.arguments = table_of(arguments);
+        const auto objection = wire.try_call(AMQP_QUEUE_DECLARE_METHOD, declaration);
         const std::string_view answer = answers.emplace_back(objection ? objection->what() : "");
         const std::string_view argument = quoted_after(answer, "inequivalent arg '");
-        if (argument == "durable" || argument == "auto_delete") return {true};
+        found.is_known |= !argument.empty();
+        if (argument.empty() || argument == "x-queue-leader-locator") break;
+        if (argument == "durable" || argument == "auto_delete") {
+            found.is_auto_delete |= argument == "auto_delete";
+            (argument == "durable" ? declaration.durable : declaration.auto_delete) ^= 1;
+            continue;
+        }
+        found.expires |= argument == "x-expires";
+        // The broker cuts an answer at 255 bytes, so a long name hides the rest.
+        if (!answer.ends_with('\'')) return found.is_quorum = true, found.delivery_limit = 2, found;
+
         // It gives no type where the broker has filled in a default of its own.
         const std::string_view type = quoted_after(answer, "' of type '");
         const std::string_view value =
             quoted_after(answer, type.empty() ? "current is '" : "current is the value '");
-        if (argument.empty() || argument == "x-queue-leader-locator") break;
-        if (argument == "x-queue-type" && value != "quorum") break;
         std::int64_t number = 0;
         std::from_chars(value.data(), value.data() + value.size(), number);
+        found.is_quorum |= argument == "x-queue-type" && value == "quorum";
+        found.has_single_consumer |= argument == "x-single-active-consumer" && value == "true";
         if (argument == "x-delivery-limit")
-            return {false, number < 0 ? UINT32_MAX : static_cast<std::uint64_t>(number)};
+            found.delivery_limit = number < 0 ? UINT32_MAX : static_cast<std::uint64_t>(number);
         amqp_table_entry_t& added = arguments.emplace_back(type.empty() || type == "longstr"
                                                                ? text_entry(argument, value)
                                                                : number_entry(argument, number));
         if (type == "bool")
             added.value = {AMQP_FIELD_KIND_BOOLEAN, {.boolean = value == "true" ? 1 : 0}};
     }
-    return {};
+    return found;
+}
+
+inline std::uint32_t count_consumers(Connection& wire, const std::string& name) {
+    return fields_of<amqp_queue_declare_ok_t>(
+               wire.call(AMQP_QUEUE_DECLARE_METHOD, look_for_queue(name)))
+        .consumer_count;
 }
 
 }  // namespace amqp

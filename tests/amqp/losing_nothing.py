@@ -1,4 +1,5 @@
 """amqp_shovel loses no message, whatever the source, the restarts, the message or the link."""
+import functools
 import time
 
 import pika
@@ -64,6 +65,43 @@ class losing_nothing(ShovelCase):
         with self.running(source=rabbit.uri(user="humble")):
             self.wait_for(len(sent))
         self.assertEqual(rabbit.bodies(self.destination), sent)
+
+    def test_a_source_does_not_expire_while_the_destination_is_awaited(self):
+        for kind in ["classic", "quorum"]:
+            self.source, self.destination = f"expiring.{kind}.in", f"expiring.{kind}.out"
+            rabbit.declare(self.source, queue_type=kind, expires=1500)
+            rabbit.fill(self.source, sent := numbered(20))
+            with self.running():
+                time.sleep(3 if kind == "classic" else 6)
+                rabbit.declare(self.destination)
+                self.wait_for(len(sent))
+
+    def test_it_neither_loses_its_place_as_the_single_consumer_nor_takes_anothers(self):
+        for auto_delete in [False, True]:
+            self.source, self.destination = f"single.{auto_delete}.in", f"single.{auto_delete}.out"
+            rabbit.declare(self.source, auto_delete, queue_type="classic", single_active_consumer=True)
+            rabbit.declare(self.destination)
+            with pika.BlockingConnection(pika.URLParameters(rabbit.uri())) as other:
+                consume = functools.partial(other.channel().basic_consume, self.source, lambda *_: None)
+                auto_delete and consume()
+                with self.running():
+                    time.sleep(0.5)
+                    auto_delete or consume()
+                    for body in numbered(300):
+                        rabbit.channel.basic_publish("", self.source, body)
+                    time.sleep(0.5) if auto_delete else self.wait_for(300)
+            self.assertEqual(rabbit.length(self.destination), 0 if auto_delete else 300)
+
+    def test_a_long_name_hides_no_low_delivery_limit(self):
+        self.source = "long" * 50
+        sent = self.prepare(numbered(20), delivery_limit=2, **FULL_AT_5)
+        self.restart_often(5, len(sent), "--ordered")
+
+    def test_an_unroutable_message_whose_headers_the_broker_sorts_is_recognised(self):
+        self.prepare([])
+        rabbit.channel.exchange_declare("sorting")
+        rabbit.fill(self.source, [b"copy"], headers={"CC": ["nobody"], "tenant": "a"})
+        self.assertIn("it has no route", self.finish("--to-exchange", "sorting", "--delete-after", "queue-length", status=3))
 
     def test_stops_at_a_full_destination_use_up_no_delivery_limit(self):
         for limit, options in [(0, []), (1, ["--prefetch", "50"]), (2, ["--ordered"])]:

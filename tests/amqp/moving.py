@@ -146,6 +146,7 @@ class moving(ShovelCase):
                                    (good.replace("%2F", "nowhere"), 1, "vhost nowhere not found")]:
             self.assertIn(cause, self.finish(source=bad, status=status))
             self.assertIn(cause, self.finish(to=bad, status=status))
+        self.assertIn("same queue", self.finish("--to-exchange", "", status=2))
         self.assertIn("unknown option", self.finish(f"--too={good}", status=2))
         with self.running(to=good.replace(str(rabbit.port), str(free_port()))) as run:
             self.assertIn("starting", run.stderr.readline())

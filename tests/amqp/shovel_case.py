@@ -15,7 +15,7 @@ WINDOW = 1000
 
 whole_run = contextlib.ExitStack()
 atexit.register(whole_run.close)
-rabbit = whole_run.enter_context(Rabbit(whole_run.enter_context(tempfile.TemporaryDirectory())))
+rabbit = whole_run.enter_context(Rabbit(whole_run.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))))
 
 
 class ShovelCase(unittest.TestCase):
