@@ -59,7 +59,7 @@ TEST_CASE("a running handler has its token fired and is reported") {
         CHECK(a.ask(Echo{1}, 1min).get());
     }
     CHECK(home.story() == "+a !a +a -a");
-    CHECK(home.events->count(cp::event_kind::stuck) == 1);
+    CHECK(home.events->of(cp::event_kind::stuck).size() == 1);
 }
 
 TEST_CASE("on an event loop a running handler that was late is a crash once it returns") {
