@@ -201,6 +201,53 @@ auto tree = start_one<cp::router<Counter>>();
 #include <coppice/patterns/topic.hpp>
 auto tree = start_one<cp::topic<std::unique_ptr<int>>>();
 
+#elif defined(SUPERVISOR_TIMEOUT)  // error: a_handler_timeout_is_for_actors_not_supervisors solo
+auto tree = start_one<cp::supervisor<cp::child<"one", Counter>>, cp::handler_timeout<second>>();
+
+#elif defined(WIRE_POINTER)  // error: a_pointer_or_view_cannot_cross_the_wire Counter
+#include <coppice/wire.hpp>
+struct Link {
+    Counter* to;
+};
+auto bytes = cp::wire::encode(Link{});
+
+#elif defined(WIRE_VIEW)  // error: a_pointer_or_view_cannot_cross_the_wire string_view
+#include <coppice/wire.hpp>
+auto text = cp::wire::decode<std::string_view>("");
+
+#elif defined(WIRE_NO_CODEC)  // error: this_type_needs_a_wire_codec Database
+#include <coppice/wire.hpp>
+auto bytes = cp::wire::encode(Database("url"));
+
+#elif defined(WIRE_BASE_CLASS)  // error: this_type_needs_a_wire_codec Derived
+#include <coppice/wire.hpp>
+struct Derived : Put {
+    int value;
+};
+auto bytes = cp::wire::encode(Derived{});
+
+#elif defined(WIRE_C_ARRAY)  // error: this_type_needs_a_wire_codec Named
+#include <coppice/wire.hpp>
+struct Named {
+    int id;
+    char name[8];
+};
+auto bytes = cp::wire::encode(Named{});
+
+#elif defined(WIRE_REFERENCE)  // error: this_type_needs_a_wire_codec Borrower
+#include <coppice/wire.hpp>
+struct Borrower {
+    const std::string& text;
+};
+auto borrower = cp::wire::decode<Borrower>("");
+
+#elif defined(WIRE_TOO_WIDE)  // error: an_aggregate_on_the_wire_has_at_most_24_fields Wide
+#include <coppice/wire.hpp>
+struct Wide {
+    int a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v, w, x, y, z;
+};
+auto bytes = cp::wire::encode(Wide{});
+
 #elif defined(GCC_12_TEMPORARY)  // error: Name the ask first
 cp::task<> test(cp::address<Put> to) { co_await to.ask(Put{"key"}); }
 

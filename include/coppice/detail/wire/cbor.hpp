@@ -65,6 +65,7 @@ constexpr std::optional<head> take_head(std::string_view& in) noexcept {
     for (const char each : in.substr(0, size))
         it.argument = it.argument << 8U | static_cast<unsigned char>(each);
     in.remove_prefix(size);
+    if (it.type == major::simple && it.info == one_byte_follows && it.argument < 32) return {};
     return it;
 }
 

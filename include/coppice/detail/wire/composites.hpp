@@ -9,6 +9,7 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <iterator>
 #include <optional>
 #include <tuple>
@@ -20,19 +21,22 @@
 namespace coppice::detail {
 
 template <class T>
-concept container = requires(T& all, typename T::value_type one) {
-    typename T::allocator_type;
-    all.size();
-    all.insert(all.end(), std::move(one));
-};
+concept singly_linked = requires(T& all) { all.before_begin(); };
 
 template <class T>
-concept pointer_or_view = std::is_pointer_v<T> || std::is_member_pointer_v<T> || requires {
-    typename T::element_type;
-} || requires(T view) { view.remove_prefix(1); } || requires(T it) {
-    typename T::type;
-    it.get();
-};
+concept container = requires { typename T::allocator_type; } &&
+                    (singly_linked<T> || requires(T& all, typename T::value_type one) {
+                        all.size();
+                        all.insert(all.end(), std::move(one));
+                    });
+
+template <class T>
+concept pointer_or_view = std::is_pointer_v<T> || std::is_reference_v<T> ||
+                          std::is_member_pointer_v<T> || requires { typename T::element_type; } ||
+                          requires(T view) { view.remove_prefix(1); } || requires(T it) {
+                              typename T::type;
+                              it.get();
+                          };
 
 template <class T>
 concept byte_like =
@@ -65,6 +69,8 @@ template <class T>
 class aggregate_codec : wire_access {
 public:
     static void write(wire::writer& out, const T& value) {
+        // A reference to a const bit-field would dangle, where this one does not compile.
+        static_assert(std::is_class_v<decltype(fields_of(std::declval<T&>()))>);
         std::apply([&out](const auto&... each) { write_array(out, each...); }, fields_of(value));
     }
 
@@ -104,11 +110,14 @@ struct no_codec {
 
 template <class T>
 constexpr bool is_encodable_aggregate() noexcept {
-    if constexpr (pointer_or_view<T>) {
-        return enforce<false, rule::a_pointer_or_view_cannot_cross_the_wire<T>>();
-    } else if constexpr (std::is_class_v<T> && std::is_aggregate_v<T>) {
-        return enforce<count_fields<T>() <= most_fields,
+    if constexpr (std::is_class_v<T> && std::is_aggregate_v<T>) {
+        constexpr std::size_t count = count_fields<T>();
+        constexpr bool is_plain = has_plain_fields<T>(std::make_index_sequence<count>{});
+        return enforce<is_plain, rule::this_type_needs_a_wire_codec<T>>() &&
+               enforce<!is_plain || count <= most_fields,
                        rule::an_aggregate_on_the_wire_has_at_most_24_fields<T>>();
+    } else if constexpr (pointer_or_view<T>) {
+        return enforce<false, rule::a_pointer_or_view_cannot_cross_the_wire<T>>();
     } else {
         return enforce<false, rule::this_type_needs_a_wire_codec<T>>();
     }
@@ -135,7 +144,8 @@ struct codec<T> : private detail::wire_access {
             put_string(out, major::bytes, {reinterpret_cast<const char*>(all.data()), all.size()});
         } else {
             const level inside(out);
-            put(out, is_map ? major::map : major::array, all.size());
+            put(out, is_map ? major::map : major::array,
+                static_cast<std::uint64_t>(std::ranges::distance(all)));
             for (const element& each : all) write_element(out, each);
         }
     }
@@ -146,13 +156,16 @@ struct codec<T> : private detail::wire_access {
             const auto* const first = reinterpret_cast<const element*>(bytes.data());
             return T(first, first + bytes.size());
         } else {
-            constexpr std::size_t overhead =
-                std::random_access_iterator<typename T::iterator> ? 0 : 32;
+            constexpr bool has_nodes = !std::random_access_iterator<typename T::iterator>;
+            constexpr std::size_t overhead = has_nodes ? 32 : 0;
             T all;
+            // A deque may allocate a block of this size even when it is empty.
+            if constexpr (!has_nodes && requires { all.pop_front(); }) count_memory(in, 576);
             for (elements each(in, is_map ? major::map : major::array); each.next();) {
                 count_memory(in, sizeof(element) + overhead);
                 read_element(in, all);
             }
+            if constexpr (detail::singly_linked<T>) all.reverse();
             return all;
         }
     }
@@ -172,8 +185,15 @@ private:
             auto key = in.read<typename T::key_type>();
             if (!all.try_emplace(std::move(key), in.read<typename T::mapped_type>()).second)
                 in.fail("a map has a key twice");
+        } else if constexpr (detail::singly_linked<T>) {
+            all.push_front(in.read<element>());
+        } else if constexpr (requires { all.pop_back(); }) {
+            // Unlike insert, this takes an element that cannot be assigned.
+            all.push_back(in.read<element>());
         } else {
+            const std::size_t before = all.size();
             all.insert(all.end(), in.read<element>());
+            if (all.size() == before) in.fail("a set has a key twice");
         }
     }
 };
@@ -187,10 +207,27 @@ struct codec<std::array<Element, Size>> : private detail::wire_access {
     }
     static std::array<Element, Size> read(reader& in) {
         elements each(in, major::array);
-        std::array<Element, Size> all{};
-        for (Element& one : all) one = each.template take<Element>();
+        std::array<Element, Size> all = take_all(each);
         each.expect_end();
         return all;
+    }
+
+private:
+    // A loop is tried first, as a long list of initialisers is slow to compile.
+    static std::array<Element, Size> take_all(elements& each) {
+        if constexpr (std::default_initializable<Element> && std::movable<Element>) {
+            std::array<Element, Size> all{};
+            for (Element& one : all) one = each.template take<Element>();
+            return all;
+        } else {
+            return take_listed(each, std::make_index_sequence<Size>{});
+        }
+    }
+
+    template <std::size_t... Indexes>
+    static std::array<Element, Size> take_listed(elements& each,
+                                                 std::index_sequence<Indexes...> /*all*/) {
+        return {{(static_cast<void>(Indexes), each.template take<Element>())...}};
     }
 };
 

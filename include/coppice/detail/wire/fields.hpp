@@ -12,11 +12,20 @@ namespace coppice::detail {
 
 inline constexpr std::size_t most_fields = 24;
 
-/// It converts to the type of any field.
+/// It converts to the type of any field but a reference, which would dangle once decoded.
 template <std::size_t Index>
 struct any_field {
     template <class T>
-    operator T() const;
+    operator T() const&&;
+    template <class T>
+    operator T&() const& = delete;
+};
+
+template <class Derived>
+struct any_base {
+    template <class T>
+        requires std::is_base_of_v<T, Derived>
+    operator T() const&&;
 };
 
 COPPICE_BEGIN_PARTIAL_AGGREGATES
@@ -24,6 +33,17 @@ COPPICE_BEGIN_PARTIAL_AGGREGATES
 template <class Aggregate, std::size_t... Indexes>
 constexpr bool takes_fields(std::index_sequence<Indexes...> /*count*/) noexcept {
     return requires { Aggregate{any_field<Indexes>{}...}; };
+}
+
+template <class Aggregate, std::size_t... Rest>
+constexpr bool takes_a_base(std::index_sequence<Rest...> /*count*/) noexcept {
+    return requires { Aggregate{any_base<Aggregate>{}, any_field<Rest>{}...}; };
+}
+
+template <class Aggregate, std::size_t... Before, std::size_t... After>
+constexpr bool takes_braces_between(std::index_sequence<Before...> /*count*/,
+                                    std::index_sequence<After...> /*count*/) noexcept {
+    return requires { Aggregate{any_field<Before>{}..., {}, any_field<After>{}...}; };
 }
 
 COPPICE_END_PARTIAL_AGGREGATES
@@ -38,6 +58,31 @@ constexpr std::size_t count_fields() noexcept {
         return Count;
     } else {
         return count_fields<Aggregate, Count - 1>();
+    }
+}
+
+/// Each element of a C array is counted as a field, but one pair of braces stands for them all, and
+/// so leaves room for fewer values after it.
+template <class Aggregate, std::size_t At, std::size_t... Fewer>
+constexpr bool has_c_array_at(std::index_sequence<Fewer...> after) noexcept {
+    using before = std::make_index_sequence<At>;
+    if constexpr (takes_braces_between<Aggregate>(before{}, decltype(after){})) {
+        return false;
+    } else {
+        return (takes_braces_between<Aggregate>(before{}, std::make_index_sequence<Fewer>{}) ||
+                ...);
+    }
+}
+
+/// Whether the count can be trusted. A reference, a base class or a C array spoils it.
+template <class Aggregate, std::size_t... At>
+constexpr bool has_plain_fields(std::index_sequence<At...> /*count*/) noexcept {
+    constexpr std::size_t count = sizeof...(At);
+    if constexpr (count == 0) {
+        return std::is_empty_v<Aggregate>;
+    } else {
+        return !takes_a_base<Aggregate>(std::make_index_sequence<count - 1>{}) &&
+               !(has_c_array_at<Aggregate, At>(std::make_index_sequence<count - 1 - At>{}) || ...);
     }
 }
 

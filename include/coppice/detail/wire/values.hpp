@@ -46,6 +46,13 @@ struct codec<T> : private detail::wire_access {
     }
 };
 
+/// It is from 0 to 255, because platforms differ in whether a char has a sign.
+template <>
+struct codec<char> {
+    static void write(writer& out, char value) { out.write(static_cast<unsigned char>(value)); }
+    static char read(reader& in) { return static_cast<char>(in.read<unsigned char>()); }
+};
+
 template <class T>
     requires std::same_as<T, float> || std::same_as<T, double>
 struct codec<T> : private detail::wire_access {
