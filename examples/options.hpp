@@ -85,7 +85,7 @@ inline std::string without_password(std::string text) {
     if (scheme < host && host != std::string::npos)
         text.replace(scheme + 3, host - scheme - 3, "...");
     if (const std::size_t key = text.find("password=", scheme); key != std::string::npos)
-        text.replace(key, std::string::npos, "...");
+        text.erase(key).append("...");
     return text;
 }
 

@@ -98,7 +98,7 @@ private:
         const char* const inherited = std::getenv(variable);
         if (!given.text(option) && inherited == nullptr)
             throw usage_error(option + " is missing, and " + variable + " is not set");
-        std::string uris = given.text(option) ? "" : inherited;
+        std::string uris = given.text(option) || inherited == nullptr ? "" : inherited;
         for (const std::string& each : given.texts(option)) {
             if (each.find("://") == std::string::npos)
                 throw usage_error(option + ": the URI must begin with amqp:// or amqps://");

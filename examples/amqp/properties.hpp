@@ -72,10 +72,11 @@ public:
     template <class Test>
     void remove_headers(Test is_unwanted) {
         const std::span<amqp_table_entry_t> all = headers_of(fields);
-        const auto removed = std::ranges::remove_if(
-            all, [&](const amqp_table_entry_t& each) { return is_unwanted(view_of(each.key)); });
-        if (removed.empty()) return;
-        fields.headers.num_entries -= static_cast<int>(removed.size());
+        const auto end = std::remove_if(
+            all.begin(), all.end(),
+            [&](const amqp_table_entry_t& each) { return is_unwanted(view_of(each.key)); });
+        if (end == all.end()) return;
+        fields.headers.num_entries = static_cast<int>(end - all.begin());
         if (fields.headers.num_entries == 0) clear(AMQP_BASIC_HEADERS_FLAG);
     }
 

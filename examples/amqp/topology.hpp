@@ -70,6 +70,24 @@ struct QueueTraits {
     std::optional<std::uint64_t> delivery_limit{};
 };
 
+/// Returns the argument that `answer` says the queue has, and notes it in `found`. The broker gives
+/// no type where it has filled in a default of its own.
+inline amqp_table_entry_t learn_argument(std::string_view answer, std::string_view name,
+                                         QueueTraits& found) {
+    const std::string_view type = quoted_after(answer, "' of type '");
+    const std::string_view value =
+        quoted_after(answer, type.empty() ? "current is '" : "current is the value '");
+    std::int64_t number = 0;
+    std::from_chars(value.data(), value.data() + value.size(), number);
+    found.is_quorum |= name == "x-queue-type" && value == "quorum";
+    found.has_single_consumer |= name == "x-single-active-consumer" && value == "true";
+    if (name == "x-delivery-limit")
+        found.delivery_limit = number < 0 ? UINT32_MAX : static_cast<std::uint64_t>(number);
+    if (type == "bool")
+        return {bytes_in(name), {AMQP_FIELD_KIND_BOOLEAN, {.boolean = value == "true" ? 1 : 0}}};
+    return type.empty() || type == "longstr" ? text_entry(name, value) : number_entry(name, number);
+}
+
 /// AMQP cannot ask how a queue was declared. But RabbitMQ names the first difference when it
 /// refuses another declaration, so this corrects one until it has heard what it needs. An invalid
 /// argument ensures that it never makes a queue.
@@ -95,21 +113,7 @@ inline QueueTraits examine_queue(Connection& wire, const std::string& name) {
         // The broker cuts an answer at 255 bytes, so a long name hides the rest.
         if (!answer.ends_with('\'')) return found.is_quorum = true, found.delivery_limit = 2, found;
 
-        // It gives no type where the broker has filled in a default of its own.
-        const std::string_view type = quoted_after(answer, "' of type '");
-        const std::string_view value =
-            quoted_after(answer, type.empty() ? "current is '" : "current is the value '");
-        std::int64_t number = 0;
-        std::from_chars(value.data(), value.data() + value.size(), number);
-        found.is_quorum |= argument == "x-queue-type" && value == "quorum";
-        found.has_single_consumer |= argument == "x-single-active-consumer" && value == "true";
-        if (argument == "x-delivery-limit")
-            found.delivery_limit = number < 0 ? UINT32_MAX : static_cast<std::uint64_t>(number);
-        amqp_table_entry_t& added = arguments.emplace_back(type.empty() || type == "longstr"
-                                                               ? text_entry(argument, value)
-                                                               : number_entry(argument, number));
-        if (type == "bool")
-            added.value = {AMQP_FIELD_KIND_BOOLEAN, {.boolean = value == "true" ? 1 : 0}};
+        arguments.push_back(learn_argument(answer, argument, found));
     }
     return found;
 }

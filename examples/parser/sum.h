@@ -1,10 +1,10 @@
 /* Adds up a list such as "1,20,300". It stands for a vendor's library, and has three bugs on purpose. */
 #pragma once
 
+/* NOLINTBEGIN: it is C, and wrong by design. */
+
 #include <stdlib.h>
 #include <string.h>
-
-/* NOLINTBEGIN: it is C, and wrong by design. */
 
 /* Returns 0 if the text is a list, and then sets `total`. */
 static int sum_list(const char* text, long* total) {

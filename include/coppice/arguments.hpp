@@ -193,13 +193,12 @@ std::array<binding, sizeof...(Given)> bindings_for(Given&... given) noexcept {
     return {binding_for<top, once>(given)...};
 }
 
-/// Builds that child and gives it to the dynamic supervisor `parent`. `tuned`, if any, stands in
-/// for its outline.
-template <class Child, class Outcome, class... Given>
-Outcome add_child(node& parent, const outline* tuned, Given... given) {
-    auto bindings = bindings_for<Child>(given...);
+/// Builds a child and gives it to the dynamic supervisor `parent`.
+template <class Outcome>
+[[COPPICE_ALWAYS_INLINE]] inline Outcome add_bound_child(node& parent, const outline& plan,
+                                                         std::span<binding> bindings) {
     tree_builder builder(parent, bindings);
-    node& made = builder.build(tuned != nullptr ? *tuned : outline_of<Child>);
+    node& made = builder.build(plan);
     if (builder.failure() != nullptr) return backstage::make<Outcome>(*builder.failure());
     {
         todo after(builder.me());
@@ -209,6 +208,14 @@ Outcome add_child(node& parent, const outline* tuned, Given... given) {
     first_start begun{ref<node>::adopt(&made)};
     builder.wait_if_held_back();
     return backstage::make<Outcome>(std::move(begun));
+}
+
+/// The same for the child that `Child` declares. `tuned`, if any, stands in for its outline.
+template <class Child, class Outcome, class... Given>
+Outcome add_child(node& parent, const outline* tuned, Given... given) {
+    auto bindings = bindings_for<Child>(given...);
+    return add_bound_child<Outcome>(parent, tuned != nullptr ? *tuned : outline_of<Child>,
+                                    bindings);
 }
 
 }  // namespace detail

@@ -145,6 +145,9 @@ private:
         if (!has_value) return detail::failure_of(source.get(), known_);
         if constexpr (std::is_void_v<T>) {
             return {};
+        } else if constexpr (detail::names_node<T>) {
+            // The first start of a child has no value but that child.
+            return value_ != nullptr ? result<T>(std::move(**value_)) : result<T>(known_);
         } else {
             return std::move(**value_);
         }

@@ -70,8 +70,9 @@ TEST_CASE_TEMPLATE("its start may fail or decline", Runtime, cp::runtime, cp::si
             cp::args<"subject">(cp::address_of<"ledger">, mood));
     };
     CHECK(start("throws").error().message() == "start_failed: subject: no licence");
-    CHECK(start("declines").value().template find<"subject">().ask(Who{}).get() ==
-          cp::errc::not_running);
+    const auto declined = start("declines").value().template find<"subject">();
+    CHECK(declined.status().is_ending);
+    CHECK(declined.ask(Who{}).get() == cp::errc::not_running);
 }
 
 TEST_CASE("a signal or an exit is a crash that names itself and the message") {
@@ -121,6 +122,24 @@ TEST_CASE("a message that it has not begun outlives a kill, and a restart by its
     const std::vector<int> notes = it.notes();
     CHECK(std::ranges::adjacent_find(notes, std::greater_equal()) == notes.end());
     CHECK(notes.size() + it.runtime.stats().undelivered == 1000);
+}
+
+TEST_CASE("what it sends keeps its order, comes before its reply, and outlives its crash") {
+    for (const bool then_segfaults : {false, true}) {
+        const real it;
+        CHECK(it.subject.ask(Flood{it.ledger, then_segfaults}, 30s).get().has_value() !=
+              then_segfaults);
+        CHECK(it.ledger.ask(Notes{}).get().value() == from_1_to(5000));
+    }
+}
+
+TEST_CASE("a message that waits behind its own mail neither dies with that nor is timed with it") {
+    const rig<cp::runtime, cp::own_process<Subject>, cp::handler_timeout<cp::milliseconds<550>>> it;
+    for (const int number : {0, 1}) {
+        it.subject.send(Do{act::two_more, number});
+        CHECK(it.subject.ask(Do{act::block, 2 * number}, 30s).get());
+        CHECK(it.runtime.stats().restarts == 1);
+    }
 }
 
 TEST_CASE("a crash between messages is noticed") {

@@ -55,6 +55,8 @@ enum class act : std::uint8_t {
     note_later,
     segfault_later,
     spin_later,
+    block,
+    two_more,
     hang_in_stop,
     throw_in_stop,
 };
@@ -78,12 +80,17 @@ struct Relay {
     using reply = cp::address<Echo>;
     cp::address<Double> to;
 };
+struct Flood {
+    using reply = int;
+    cp::address<Note> to;
+    bool then_segfaults;
+};
 struct Later {
     using reply = int;
 };
 
 struct Subject {
-    using messages = cp::messages<Do, Plain, Echo, Who, Relay, Later>;
+    using messages = cp::messages<Do, Plain, Echo, Who, Relay, Flood, Later>;
 
     void on_start(cp::context& context) const {
         if (mood == "declines") context.decline();
@@ -110,6 +117,11 @@ struct Subject {
         if (order.what == act::leak) leak();
         if (order.what == act::scribble) scribble(order.number);
         if (order.what == act::noise && ::write(3, "noise", 5) > 0) spin();
+        if (order.what == act::block) std::this_thread::sleep_for(300ms);
+        if (order.what == act::two_more) {
+            context.self(this).send(Do{act::block});
+            context.self(this).send(Do{order.number == 0 ? act::segfault : act::block});
+        }
         if (order.what == act::defer) context.defer<Plain>(this);
         if (order.what == act::accept) context.accept<Plain>(this);
         if (order.what == act::segfault_later) context.after(this, 5ms, Do{act::segfault});
@@ -138,6 +150,13 @@ struct Subject {
 
     [[noreturn]] static void spin() {
         for (;;) std::this_thread::sleep_for(1s);
+    }
+
+    /// It sends through addresses of two types in turn.
+    [[nodiscard]] int on(const Flood& order) const {
+        for (int number = 1; number <= 5000; ++number)
+            number % 2 == 0 ? ledger.send(Note{number}) : order.to.send(Note{number});
+        return order.then_segfaults ? std::raise(SIGSEGV) : 0;
     }
 
     void leak() {

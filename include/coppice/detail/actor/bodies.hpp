@@ -8,6 +8,7 @@
 #include <coppice/detail/actor/coroutines.ipp>
 #include <coppice/detail/actor/draining.ipp>
 #include <coppice/detail/actor/forks.ipp>
+#include <coppice/detail/actor/interception.ipp>
 #include <coppice/detail/actor/leave.ipp>
 #include <coppice/detail/actor/lifecycle.ipp>
 #include <coppice/detail/actor/mail.ipp>

@@ -65,6 +65,13 @@ inline void leave_for_next_instance(actor_cell& actor, const letter& message, re
     if (ask != nullptr) ask->note_queued(actor.box);
 }
 
+/// The running handler's `handler_timeout` counts from now.
+inline void restart_handlers_clock(actor_cell& actor) noexcept {
+    const lock::hold held = actor.hold(actor.this_worker());
+    if (actor.now() == phase::running && actor.waits()->deadline != end_of_time)
+        actor.waits()->deadline = later(actor.home.now(), actor.spec.handler_timeout);
+}
+
 [[nodiscard]] inline bool holds_up_drain(const actor_cell& actor) noexcept {
     const lock::hold held = actor.hold(actor.this_worker());
     return actor.holds_up_drain();

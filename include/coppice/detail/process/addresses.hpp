@@ -28,7 +28,7 @@ template <class Message>
 void forward_from_child(parent_link& from, actor_cell& to, const record& it);
 
 template <class... Messages>
-ref<actor_cell> start_stand_in(child_link& in, std::uint64_t number);
+ref<actor_cell> start_stand_in(child_link& in);
 
 }  // namespace process
 
@@ -37,7 +37,7 @@ public:
     /// What a book may need of an address's type.
     struct of_type {
         std::span<const process::forwarder> forwarders;
-        ref<actor_cell> (*start_stand_in)(process::child_link&, std::uint64_t number);
+        ref<actor_cell> (*start_stand_in)(process::child_link&);
     };
 
     /// The number of the actor in the own process. Empty stands for the address of nobody.

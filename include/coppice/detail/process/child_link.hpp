@@ -2,6 +2,8 @@
 // parent's.
 #pragma once
 
+#include <coppice/detail/actor/interception.hpp>
+#include <coppice/detail/actor/look_ahead.hpp>
 #include <coppice/detail/process/parent_link.hpp>
 #include <coppice/event_loop.hpp>
 #include <coppice/supervisor.hpp>
@@ -21,6 +23,7 @@ class child_link : public address_book {
 public:
     child_link() : wire(link::child, posix::childs_memory, posix::childs_bell) {
         if (!wire.is_mapped()) std::_Exit(EXIT_FAILURE);
+        only_ = this;
     }
     child_link(const child_link&) = delete;
     child_link& operator=(const child_link&) = delete;
@@ -35,13 +38,32 @@ public:
     ref<actor_cell> actor_at(std::uint64_t number, const of_type& type) override {
         ref<actor_cell>& stand_in = stand_ins_[number][type.start_stand_in];
         if (!stand_in) {
-            stand_in = type.start_stand_in(*this, number);
+            stand_in = type.start_stand_in(*this);
             numbers_.emplace(stand_in.get(), number);
         }
         return stand_in;
     }
 
-    [[nodiscard]] bool has_stand_ins() const noexcept { return !stand_ins_.empty(); }
+    /// A process has one.
+    [[nodiscard]] static child_link& only() noexcept { return *only_; }
+
+    /// A send that cannot cross must not pass in silence, so it is the actor's crash.
+    template <class Message>
+    void send(const actor_cell& stand_in, const Message& message,
+              reply_to<reply_t<Message>> asker) {
+        const auto to = numbers_.find(&stand_in);
+        if (to == numbers_.end()) return asker.fail(errc::not_running);
+        const record_head head{asker.is_asked() ? kind::ask : kind::message, ++last_ask_,
+                               hash_of_type<Message>, to->second};
+        if (const auto fault = wire.add(head, message, this)) {
+            const std::string why = "a message cannot cross to its parent: " + *fault;
+            return asker.is_asked() ? asker.fail(why) : crash(*own_actor, why);
+        }
+        if (asker.is_asked())
+            askers.emplace(head.number,
+                           std::make_unique<owed_to<reply_t<Message>>>(std::move(asker)));
+        flush();
+    }
 
     void forget(std::uint64_t number) {
         const auto gone = stand_ins_.extract(number);
@@ -54,10 +76,14 @@ public:
 
     /// Returns when all that has been added is in the ring, and so outlives a crash.
     void flush() {
-        ++flushes;
         for (wire.write(); wire.unsent() > 0; wire.write()) {
             wire.read();
+            // A wait for the parent is no part of a step's time.
+            const std::uint64_t is_in_step = wire.page().steps % 2;
+            wire.page().steps += is_in_step;
             sleep(forever);
+            wire.page().steps += is_in_step;
+            if (is_in_step != 0) restart_handlers_clock(*own_actor);
         }
     }
 
@@ -91,8 +117,7 @@ public:
 
     link wire;
     ref<actor_cell> own_actor;
-    std::uint64_t flushes = 0;
-    std::uint64_t last_ask = 0;
+    std::uint64_t last_begun = 0;  ///< The actor has begun the message with this sequence number.
     std::string stop_hooks_fault;
 
 private:
@@ -104,6 +129,9 @@ private:
         flush();
     }
 
+    static inline constinit child_link* only_ = nullptr;
+
+    std::uint64_t last_ask_ = 0;
     eager_wait eagerly_;
     posix::alarm alarm_;
 
@@ -130,31 +158,30 @@ private:
     std::map<const actor_cell*, std::uint64_t> numbers_;
 };
 
+/// It writes a message to the ring in the send itself. So all that the actor sends keeps its order,
+/// and outlives a crash.
 template <class... Messages>
-class stand_in {
-public:
+struct stand_in {
     using messages = coppice::messages<Messages...>;
 
-    stand_in(child_link* link, std::uint64_t number) noexcept : link_(*link), number_(number) {}
-
-    /// A send that cannot cross must not pass in silence, so it is the sender's crash.
+    /// These come from the actor's own threads.
     template <accepted_message<messages> Message>
-    void on(const Message& message, reply_to<reply_t<Message>> asker) {
-        const record_head head{asker.is_asked() ? kind::ask : kind::message, ++link_.last_ask,
-                               hash_of_type<Message>, number_};
-        if (const auto fault = link_.wire.add(head, message, &link_)) {
-            const std::string why = "a message cannot cross to its parent: " + *fault;
-            return asker.is_asked() ? asker.fail(why) : crash(*link_.own_actor, why);
-        }
-        if (asker.is_asked())
-            link_.askers.emplace(head.number,
-                                 std::make_unique<owed_to<reply_t<Message>>>(std::move(asker)));
-        link_.flush();
+    void on(const Message& message, reply_to<reply_t<Message>> asker, context& context) const {
+        child_link::only().send(backstage::cell_of(context), message, std::move(asker));
+    }
+
+    static void take(actor_cell& to, letter& message, request* ask) {
+        constexpr std::array<void (*)(actor_cell&, letter&, request*), sizeof...(Messages)> by_type{
+            &take_as<Messages>...};
+        by_type[message.type](to, message, ask);
     }
 
 private:
-    child_link& link_;
-    std::uint64_t number_;
+    template <class Message>
+    static void take_as(actor_cell& to, letter& message, request* ask) {
+        child_link::only().send(to, layout<Message>::open(message),
+                                backstage::make<reply_to<reply_t<Message>>>(ask));
+    }
 };
 
 /// The outcome of `add_child` that has the new tree at once.
@@ -166,11 +193,21 @@ struct planted {
 };
 
 template <class... Messages>
-ref<actor_cell> start_stand_in(child_link& in, std::uint64_t number) {
-    using tree = supervisor<child<"parent", stand_in<Messages...>>>;
-    const planted made =
-        add_child<root_of<tree>, planted>(in.loop.root(), nullptr, args<"parent">(&in, number));
-    return ref<actor_cell>(actor_cell::of(node_on(*made.top, route_to<tree, "parent">.steps, 0)));
+ref<actor_cell> start_stand_in(child_link& in) {
+    using actor = stand_in<Messages...>;
+    using tree = supervisor<child<"parent", actor>>;
+    static constexpr actor_vtable vtable = [] {
+        actor_vtable usual = hosted_with<actor, false>::vtable;
+        usual.admit = &intercept_with<&actor::take>;
+        return usual;
+    }();
+    auto none = args<"parent">();
+    auto bindings = bindings_for<root_of<tree>>(none);
+    bindings.front().vtable = &vtable;
+    const auto made = add_bound_child<planted>(in.loop.root(), outline_of<root_of<tree>>, bindings);
+    actor_cell& cell = actor_cell::of(node_on(*made.top, route_to<tree, "parent">.steps, 0));
+    admit_each(cell);
+    return ref<actor_cell>(cell);
 }
 
 }  // namespace coppice::detail::process

@@ -126,7 +126,9 @@ public:
 
     /// The last message that the child has begun. It is over.
     [[nodiscard]] std::uint64_t begun() const noexcept {
-        return std::clamp(link_->page().begun.load(), heard.finished, last_sent);
+        // Rubbish must not count all that were sent ahead as begun.
+        const std::uint64_t said = link_->page().begun.load();
+        return std::clamp(said <= last_sent ? said : heard.finished + 1, heard.finished, last_sent);
     }
 
     /// The child has written what it never would if it were sound.

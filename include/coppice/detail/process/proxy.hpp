@@ -72,8 +72,7 @@ public:
 
     template <class Message>
     static bool send_ahead(parent_link& to, letter& it) {
-        return !urgent_message<Message> &&
-               !add_message(to, kind::message, it.type, layout<Message>::open(it));
+        return !add_message(to, kind::message, it.type, layout<Message>::open(it));
     }
 
     proxy(context& owner, const std::string& role, std::span<const sender> senders)
@@ -97,7 +96,7 @@ public:
     /// Returns whether the child has finished it already. Otherwise `finish_in_hand` must follow.
     template <class Message>
     bool begin(Message& message, message_index type, reply_to<reply_t<Message>>& asker) {
-        const bool is_ahead = ahead_ > 0 && !urgent_message<Message>;
+        const bool is_ahead = ahead_ > 0;
         const std::uint64_t number = is_ahead ? (--ahead_, first_ahead_++) : 0;
         if (is_draining_) hold_drain();
         if (is_ahead && number <= child_.heard.finished) return go_on(), review_drain(), true;
@@ -126,6 +125,7 @@ public:
         auto waiting = wait_until([this] { return child_.heard.finished >= in_hand_->number; });
         co_await waiting;
         const bool is_finished = child_.heard.finished >= in_hand_->number;
+        if (cell_.has_failed()) co_return;
         if (!is_finished && child_.is_over()) co_return end_as_child_did();
         on_crash.dismiss();
         if (!is_finished) co_return;
@@ -137,9 +137,8 @@ public:
 
     /// Between handlers it hears what the child's timers and tasks do, and of its death.
     task<> keep_listening() {
-        const duration limit = cell_.spec.handler_timeout;
         while (!child_.is_over()) {
-            auto [call, woken] = context_.make_completion(limit != forever ? limit / 4 : forever);
+            auto [call, woken] = context_.make_completion(look_interval());
             child_.door().wake_with(doorbell::task, std::move(call));
             child_.wire().want(in_records);
             if (!child_.has_news()) {
@@ -147,8 +146,7 @@ public:
                 if (outcome == errc::stopping) co_return;
             }
             exchange();
-            if (limit != forever && has_step_lasted(limit))
-                co_return context_.fail("a handler in its process passed its handler_timeout");
+            if (is_timed() && fail_if_step_is_late()) co_return;
         }
         // The handlers of those that were sent ahead have yet to hear how they went.
         while (ahead_ > 0) co_await context_.sleep(std::chrono::milliseconds{1});
@@ -208,8 +206,10 @@ private:
         while (child_.is_linked()) {
             exchange();
             if (holds() || child_.is_over()) co_return;
-            if (eagerly_.until(has_news) && !cell_.has_failed() && ++rounds_ % 64 != 0) continue;
-            auto [call, woken] = context_.make_completion();
+            if (eagerly_.until(has_news) && ++rounds_ % 64 != 0) continue;
+            auto [call, woken] = in_hand_ != nullptr && is_timed()
+                                     ? context_.make_completion(look_interval())
+                                     : context_.make_completion();
             child_.door().wake_with(doorbell::handler, std::move(call));
             child_.wire().want(in_all);
             // A child that keeps it busy must not keep it from a stop or a time limit.
@@ -220,7 +220,22 @@ private:
             const result<void> outcome = co_await woken;
             child_.wire().want(in_nothing);
             if (outcome == errc::stopping) co_return;
+            if (outcome == errc::timeout && review_wait_in_line()) co_return;
         }
+    }
+
+    /// A message that waits behind the child's own handlers has not begun to use its time. Returns
+    /// whether one of those is late.
+    bool review_wait_in_line() {
+        const std::uint64_t steps = child_.wire().page().steps;
+        const bool is_running = steps % 2 != 0 || steps != last_steps_;
+        const bool is_in_line = child_.wire().page().begun < in_hand_->number;
+        const std::uint64_t was_in_line =
+            std::exchange(last_in_line_, is_in_line ? in_hand_->number : 0);
+        if (is_in_line && fail_if_step_is_late()) return true;
+        if (is_in_line ? is_running : was_in_line == in_hand_->number)
+            restart_handlers_clock(cell_);
+        return false;
     }
 
     void exchange() {
@@ -250,8 +265,8 @@ private:
     void go_on() {
         pass_over(child_.heard.finished);
         if (deferred_) return ahead_ == 0 ? defer_as_child_does() : void();
-        if (ahead_ > top_up_at_ || (ahead_ > 0 && first_ahead_ + ahead_ != child_.last_sent + 1))
-            return;
+        // An urgent message could not overtake those that were ahead.
+        if (ahead_ > top_up_at_ || cell_.vtable.make_sorter != nullptr) return;
         if (ahead_ == 0) first_ahead_ = child_.last_sent + 1;
         if (child_.is_over() || child_.heard.ending) return;
         look_ahead(cell_, ahead_, [this](letter& next) {
@@ -311,11 +326,19 @@ private:
     }
     task<> await_release(pending<void> released) const { co_await released; }
 
-    [[nodiscard]] bool has_step_lasted(duration limit) {
+    [[nodiscard]] bool is_timed() const noexcept { return cell_.spec.handler_timeout != forever; }
+    [[nodiscard]] duration look_interval() const noexcept {
+        return is_timed() ? cell_.spec.handler_timeout / 8 : forever;
+    }
+
+    /// The child cannot end a handler that is running, so the parent times each of its steps.
+    [[nodiscard]] bool fail_if_step_is_late() {
         const std::uint64_t steps = child_.wire().page().steps.load();
         if (std::exchange(last_steps_, steps) != steps || steps % 2 == 0)
             step_seen_at_ = context_.now();
-        return context_.now() - step_seen_at_ >= limit;
+        if (context_.now() - step_seen_at_ < cell_.spec.handler_timeout) return false;
+        context_.fail("a handler in its process passed its handler_timeout");
+        return true;
     }
 
     void end_as_child_did() {
@@ -350,6 +373,7 @@ private:
     std::optional<completion<void>> drain_hold_;
     subscription drain_task_;
     bool has_ended_child_ = false;
+    std::uint64_t last_in_line_ = 0;
     std::uint64_t last_steps_ = 0;
     time_point step_seen_at_{};
 };

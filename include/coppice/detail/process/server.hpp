@@ -2,12 +2,14 @@
 #pragma once
 
 #include <coppice/detail/actor/look_ahead.hpp>
-#include <coppice/detail/process/child_link.hpp>
+#include <coppice/detail/process/answers.hpp>
 #include <coppice/detail/typed/tuner.hpp>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <deque>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -23,7 +25,9 @@ class server;
 /// declared first, and so outlives the actor.
 struct courier {
     struct look {};
-    struct handled {};
+    struct handled {
+        std::uint64_t number;
+    };
     using messages = coppice::messages<look, handled>;
     static constexpr bool open_in_drain = true;
 
@@ -77,13 +81,17 @@ public:
         auto& spec = const_cast<child_spec&>(tuned.tuned().children().back().spec);
         spec.name = self.briefing_.path;
         spec.handler_timeout = self.briefing_.handler_timeout;
-        const planted made = add_child<root_of<tree>, planted>(
-            self.loop.root(), &tuned.tuned(), args<"courier">(&self),
-            arguments<"actor", Arguments...>(std::move(given)));
+        auto to_courier = args<"courier">(&self);
+        arguments<"actor", Arguments...> to_actor(std::move(given));
+        auto bindings = bindings_for<root_of<tree>>(to_courier, to_actor);
+        bindings.back().vtable = &self.watch_handlers(*bindings.back().vtable);
+        const auto made = add_bound_child<planted>(self.loop.root(), tuned.tuned(), bindings);
         const auto top = backstage::make<handle<tree>>(made.top);
         self.tree_ = top;
         self.courier_ = top.template find<"courier">();
         self.own_actor = ref<actor_cell>(*backstage::node_of(top.template find<"actor">()));
+        // Only an actor that has these remembers that it has declined.
+        self.own_actor->own_extras();
         backstage::make<pending<exit_reason>>(begin_watch(*self.own_actor, need::exit))
             .then([&self](result<exit_reason> exit) {
                 self.exit_ = exit ? std::move(*exit) : exit_reason{};
@@ -103,11 +111,8 @@ public:
         static const auto& to = *new auto(backstage::make<address<Message>>(
             *self.own_actor, std::array{static_cast<message_index>(it.type)}));
         if (it.what == kind::message) return void(to.send(std::move(message)));
-        to.ask(std::move(message), forever)
-            .then([&self, number = it.number](const result<reply_t<Message>>& outcome) {
-                add_answer(self.wire, number, outcome, self);
-                self.flush();
-            });
+        self.answer_ =
+            std::make_unique<answer_of<reply_t<Message>>>(to.ask(std::move(message), forever));
     }
 
 private:
@@ -121,8 +126,32 @@ private:
         none,      ///< No message is in hand.
         sent,      ///< The actor has had a turn by the courier's next.
         flushing,  ///< That was not enough, so a flush will tell.
-        settling,  ///< What the handler has sent is on its way to the ring.
     };
+
+    /// Returns a copy of `usual` whose handlers say when they begin. The actor's own mail may come
+    /// first, and a crash there must not cost the parent's message.
+    const actor_vtable& watch_handlers(const actor_vtable& usual) {
+        usual_entries_ = usual.messages;
+        watched_entries_.assign(usual.messages, usual.messages + usual.message_count + 1);
+        for (message_entry& each : std::span(watched_entries_).first(usual.message_count))
+            each.handle = &call_handler;
+        vtable_.emplace(usual).messages = watched_entries_.data();
+        return *vtable_;
+    }
+
+    static void call_handler(actor_cell& actor, request* ask) {
+        auto& self = static_cast<server&>(only());
+        const message_index type = actor.box.slot.type;
+        if (self.step_ != step::none && self.last_begun == self.in_hand_.number)
+            self.count_as_finished();
+        if (self.step_ != step::none && type == self.in_hand_.type && !actor.box.slot.is_own()) {
+            // Relaxed: the parent relies on these two once this process has gone.
+            self.wire.page().type_in_hand.store(type, std::memory_order_relaxed);
+            self.wire.page().begun.store(self.last_begun = self.in_hand_.number,
+                                         std::memory_order_relaxed);
+        }
+        self.usual_entries_[type].handle(actor, ask);
+    }
 
     // Records.
 
@@ -168,9 +197,18 @@ private:
             drain_limit_ = in.read_all<duration>();
             hear_of(it.number);
         } else if (it.what == kind::forget) {
-            forget(it.number);
+            to_forget_.emplace_back(last_heard_, it.number);
         } else {
             is_told_to_stop_ = true;
+        }
+    }
+
+    /// A queued message may have the address in it, and reading that would make a new stand-in.
+    void forget_what_is_due() {
+        for (; !to_forget_.empty(); to_forget_.pop_front()) {
+            const auto [last_message_before, address] = to_forget_.front();
+            if (next_queued_ < queued_.size() && in_hand_.number < last_message_before) return;
+            forget(address);
         }
     }
 
@@ -205,6 +243,7 @@ private:
     bool review() {
         if (!has_started_) return false;
         if (exit_) return wind_up();
+        forget_what_is_due();
         if (step_ == step::none) review_deferring(), note_work();
         const bool has_mail = next_queued_ < queued_.size() && !is_told_to_stop_;
         const bool is_drain_due = drain_limit_ && !drain_ && !is_told_to_stop_;
@@ -223,8 +262,10 @@ private:
     /// The actor has gone. This waits for what it has sent, and for its drain's verdict.
     bool wind_up() {
         drain_hold_.reset();
+        see_to_answer();
         if (run(1024) || (drain_ && !drain_->ready())) return true;
-        if (step_ != step::none && *exit_ == exit_kind::normal) count_as_finished();
+        if (step_ != step::none && last_begun == in_hand_.number && *exit_ == exit_kind::normal)
+            count_as_finished();
         const result<void> drained = drain_ ? drain_->get() : result<void>();
         if (*exit_ != exit_kind::crashed && !stop_hooks_fault.empty())
             *exit_ = {exit_kind::crashed, stop_hooks_fault};
@@ -261,40 +302,33 @@ private:
             const actor_status now = status_of(*own_actor, {});
             if (now.state != node_state::running) return;
             if (now.load > 0 && !is_deferred(type)) return await_handler(me, context, type);
-            step_ = step::settling;
-            if (has_stand_ins() || in_hand_.what == kind::ask) return settle();
-        }
-        if (step_ == step::flushing) return;
-        if (step_ == step::settling) {
-            if (flushes != flushes_at_last_turn_) return settle();
-            review_deferring();
             count_as_finished();
         }
+        if (step_ == step::flushing) return;
         receive();
         if (is_told_to_stop_ || exit_) return;
         if (drain_limit_ && !drain_) return begin_drain(me, context);
+        review_deferring();
         if (next_queued_ < queued_.size()) begin_next();
-    }
-
-    /// Actors take their turns in order, so each that the handler has woken has one before this.
-    void settle() {
-        flushes_at_last_turn_ = flushes;
-        courier_.send(courier::look{});
     }
 
     void await_handler(courier& me, context& context, message_index type) {
         step_ = step::flushing;
+        // The handler may give its answer long before it ends.
+        see_to_answer();
         // A flush through an address of one type does not wait for others that are deferred.
         const auto narrow = backstage::make<address<courier::look>>(*own_actor, std::array{type});
         context.pipe(
-            &me, narrow.flush(forever), [](const result<void>&) { return courier::handled{}; },
+            &me, narrow.flush(forever),
+            [number = in_hand_.number](const result<void>&) { return courier::handled{number}; },
             purpose::work);
     }
 
-    void note_handled() {
+    void note_handled(std::uint64_t number) {
+        if (step_ == step::none || number != in_hand_.number) return;
         if (status_of(*own_actor, {}).state != node_state::running) return;
-        step_ = step::settling;
-        settle();
+        count_as_finished();
+        courier_.send(courier::look{});
     }
 
     void begin_next() {
@@ -302,16 +336,21 @@ private:
         const record next{in_hand_, std::string_view(queued_).substr(next_queued_ + sizeof in_hand_,
                                                                      in_hand_.size)};
         next_queued_ += sizeof in_hand_ + in_hand_.size;
-        // Relaxed: the parent reads these two once this process has gone.
-        wire.page().type_in_hand.store(static_cast<message_index>(next.type),
-                                       std::memory_order_relaxed);
-        wire.page().begun.store(next.number, std::memory_order_relaxed);
         step_ = step::sent;
         deliverers_[next.type](*this, next);
-        settle();
+        courier_.send(courier::look{});
+    }
+
+    void see_to_answer() {
+        if (answer_ != nullptr)
+            std::exchange(answer_, nullptr)->write_when_there(*this, in_hand_.number);
     }
 
     void count_as_finished() {
+        // A message that the actor has put off by a timer's `defer` is its own to lose from now on.
+        last_begun = in_hand_.number;
+        see_to_answer();
+        review_deferring();
         step_ = step::none;
         note_work();
         // While more are queued, a wish to be woken that is just missed is seen after the next.
@@ -348,9 +387,14 @@ private:
     std::string queued_;  // It has the records of messages that are yet to be begun.
     std::size_t next_queued_ = 0;
     record_head in_hand_;
+    std::unique_ptr<any_answer> answer_;
     step step_ = step::none;
     bool is_look_due_ = false;
-    std::uint64_t flushes_at_last_turn_ = 0;
+    std::deque<std::pair<std::uint64_t, std::uint64_t>> to_forget_;
+
+    const message_entry* usual_entries_ = nullptr;
+    std::vector<message_entry> watched_entries_;
+    std::optional<actor_vtable> vtable_;
 
     std::vector<message_index> deferred_;
     bool is_dropping_ = false;  // See `kind::deferring`.
@@ -369,6 +413,6 @@ private:
 };
 
 inline void courier::on(look /*order*/, context& context) { host->take_turn(*this, context); }
-inline void courier::on(handled /*news*/) const { host->note_handled(); }
+inline void courier::on(handled news) const { host->note_handled(news.number); }
 
 }  // namespace coppice::detail::process

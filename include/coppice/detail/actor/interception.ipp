@@ -1,0 +1,37 @@
+// A send that is taken at once.
+#pragma once
+
+#include <coppice/detail/actor/interception.hpp>
+#include <coppice/detail/actor/request.ipp>
+
+#include <utility>
+
+namespace coppice::detail {
+
+COPPICE_INLINE send_result intercept(interceptor take, actor_cell& to, worker* me, lock::hold held,
+                                     const application& wanted) {
+    if (me == nullptr || me->serves != &to.home || !to.is_open()) {
+        const send_result sent = admit(to, me, std::move(held), wanted);
+        return admit_each(to), sent;
+    }
+    if (wanted.reserves) return to.box.reserve(), send_result();
+    if (wanted.how.is_reserved) to.box.unreserve();
+    held.release();
+
+    letter message = wanted.mail;
+    request* const ask = message.ask();
+    const bool is_wanted =
+        ask == nullptr || ask->claim(me, message, true) == request::claimed::wanted;
+    // The send has succeeded, so its sender must not get the message back by an exception.
+    if (is_wanted && message.type < to.vtable.message_count) {
+        attempt([&] { take(to, message, ask); });
+    } else if (is_wanted && ask != nullptr) {
+        ask->complete(me, success, {}, 1);
+    }
+    if (ask != nullptr) ask->handler_returned(*me, to);
+    if (message.kind() == mail::boxed)
+        to.vtable.messages[message.type].erase_box(me, message.pointer());
+    return {};
+}
+
+}  // namespace coppice::detail
