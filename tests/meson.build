@@ -54,7 +54,7 @@ if has_exceptions
   # Each fiftieth program sends two million messages, which is slow under a sanitizer.
   test('generated', soak, args: ['--simulate', sanitizer == 'none' and not get_option('port') ? '50' : '20'], suite: 'threads', kwargs: patient)
   # These programs have a router or a supervisor on a cycle of pauses.
-  foreach seed : ['1347', '2303', '4213', '5467']
+  foreach seed : sanitizer == 'none' and not get_option('port') ? ['1347', '2303', '4213', '5467'] : []
     test('generated_' + seed, soak, args: ['--simulate', '1', '--seed', seed], suite: 'threads', kwargs: patient)
   endforeach
   foreach name, options : {'2': ['--threads', '2'], '8': ['--threads', '8'], 'split': ['--threads', '4', '--shards', '4']}

@@ -179,6 +179,10 @@ TEST_CASE("its mailbox presses back at its limit") {
 TEST_CASE("past its limit on memory it crashes" * doctest::skip(COPPICE_TESTS_ARE_SANITIZED)) {
     const rig<cp::runtime, cp::own_process<Subject, cp::memory_limit<64 << 20>>> it;
     CHECK(mentions(it.subject.ask(Do{act::leak}).get().error(), "bad_alloc"));
+    auto too_large = it.subject.ask(Echo{std::string(60 << 20, 'x')}, 30s);
+    it.subject.send(Plain{1});
+    CHECK(mentions(too_large.get().error(), "no memory for a message"));
+    CHECK(it.notes() == from_1_to(1));
 }
 
 TEST_CASE("rubbish in its memory is its own crash, and leaves no process or descriptor") {

@@ -142,15 +142,18 @@ public:
                                    address_book* addresses = nullptr) {
         const std::size_t first = outbox_.size();
         outbox_.append(sizeof head, '\0');
-        rollback take_back([&] { outbox_.resize(first); });
+        rollback undo([&] { outbox_.resize(first); });
         wire::writer out(outbox_, addresses);
         out.write(value);
         if (out.failed()) return out.fault();
-        take_back.dismiss();
+        undo.dismiss();
         head.size = static_cast<std::uint32_t>(outbox_.size() - first - sizeof head);
         std::memcpy(outbox_.data() + first, &head, sizeof head);
         return {};
     }
+
+    /// Takes back the record that was just added, when there was `unsent_before` to send.
+    void take_back(std::size_t unsent_before) { outbox_.resize(sent_ + unsent_before); }
 
     /// Writes as much as the ring will take.
     void write() {

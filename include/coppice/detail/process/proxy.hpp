@@ -72,7 +72,13 @@ public:
 
     template <class Message>
     static bool send_ahead(parent_link& to, letter& it) {
-        return !add_message(to, kind::message, it.type, layout<Message>::open(it));
+        const std::size_t before = to.wire().unsent();
+        if (add_message(to, kind::message, it.type, layout<Message>::open(it))) return false;
+        if (to.wire().unsent() - before <= shared_page::capacity) return true;
+        // A child that has no memory for a large one must not crash in another's handler.
+        to.wire().take_back(before);
+        --to.last_sent;
+        return false;
     }
 
     proxy(context& owner, const std::string& role, std::span<const sender> senders)

@@ -106,7 +106,7 @@ public:
     static void deliver(server& self, const record& it) {
         wire::reader in(it.value, &self);
         auto message = in.read_all<Message>();
-        if (in.failed()) return crash(*self.own_actor, "a message cannot be read: " + in.fault());
+        if (in.failed()) return self.fail_on(it.number, "a message cannot be read: " + in.fault());
         // A process has one actor for all its life.
         static const auto& to = *new auto(backstage::make<address<Message>>(
             *self.own_actor, std::array{static_cast<message_index>(it.type)}));
@@ -117,6 +117,8 @@ public:
 
 private:
     friend courier;
+
+    static constexpr const char* too_large = "its process has no memory for a message";
 
     struct never {
         static constexpr duration value = forever;
@@ -155,7 +157,20 @@ private:
 
     // Records.
 
+    /// A large message is never sent ahead, so one that does not fit is the next that is due.
     void receive() {
+        if (!attempt([this] { read_records(); })) fail_on(last_heard_ + 1, too_large);
+    }
+
+    /// The message cannot reach its handler. It would do the same to every instance, and so counts
+    /// as begun.
+    [[noreturn]] void fail_on(std::uint64_t number, const std::string& why) {
+        wire.page().begun = number;
+        end({exit_kind::crashed, why});
+        std::_Exit(EXIT_FAILURE);
+    }
+
+    void read_records() {
         wire.read();
         while (const std::optional<record> next = wire.next()) {
             if (next->what == kind::message || next->what == kind::ask) {
@@ -337,7 +352,7 @@ private:
                                                                      in_hand_.size)};
         next_queued_ += sizeof in_hand_ + in_hand_.size;
         step_ = step::sent;
-        deliverers_[next.type](*this, next);
+        if (!attempt([&] { deliverers_[next.type](*this, next); })) fail_on(next.number, too_large);
         courier_.send(courier::look{});
     }
 
