@@ -62,7 +62,7 @@ struct network {
 
     stage add(part wanted) {
         parts.push_back(std::move(wanted));
-        const stage made = tree.start_child(&parts.back(), &writers).get().value();
+        stage made = tree.start_child(&parts.back(), &writers).get().value();
         if (parts.back().rows_per_schema > 0) writers.push_back(made);
         return made;
     }

@@ -430,6 +430,7 @@ private:
     [[nodiscard]] std::optional<step> next_step_in_order(todo& after, sorter& order) noexcept;
     [[nodiscard]] step next_step_in_hook(todo& after) noexcept;
     [[nodiscard]] bool is_streamed_to(const worker& me) const noexcept;
+    void count_press(worker& me) noexcept;
     void hurry_receiver(worker& me) const noexcept;
     void rest(todo& after, step last) noexcept;
     void start_clock(todo& after) noexcept;
@@ -437,7 +438,7 @@ private:
     [[nodiscard]] bool times_its_handlers() const noexcept {
         return spec.handler_timeout != forever;
     }
-    void start_handlers_clock(todo& after) noexcept;
+    void start_handlers_clock(todo& after, step next) noexcept;
     void stop_handlers_clock(todo& after) noexcept;
     void crash_late_handler(todo& after) noexcept;
     void begin_stop(todo& after) noexcept;

@@ -30,8 +30,8 @@ namespace coppice::detail {
 }
 
 /// An actor with a `handler_timeout` stays alerted, so each of its handlers is a step of its own.
-[[COPPICE_NOINLINE]] inline void actor_cell::start_handlers_clock(todo& after) noexcept {
-    if (phase_ != phase::running || is_suspended_) return;
+[[COPPICE_NOINLINE]] inline void actor_cell::start_handlers_clock(todo& after, step next) noexcept {
+    if (next > step::work_on_one || phase_ != phase::running || is_suspended_) return;
     waits()->deadline = later(home.now(), spec.handler_timeout);
     arm(after, waits()->deadline);
 }
@@ -326,6 +326,13 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     return step::work_on_one;
 }
 
+/// Its last handler has sent past a limit.
+inline void actor_cell::count_press(worker& me) noexcept {
+    if (has_pauses()) note_pressing(&me);
+    if (passes_pressure_on()) ++strained()->spell.moved_on;
+    has_pressed_ = sorting() != nullptr;
+}
+
 /// It stays alerted only while it has to take the lock for each message.
 [[COPPICE_ALWAYS_INLINE]] inline step actor_cell::next_step_when_running(
     todo& after, bool& may_refill) noexcept {
@@ -333,11 +340,8 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
     bool stays_alert = is_sealed();
     if (waits() != nullptr || extras() != nullptr) {
         if (!is_suspended_ && waits() != nullptr) waits()->skips_wait_for_room = false;
-        if (has_pressed_) [[unlikely]] {
-            if (has_pauses()) note_pressing(&me);
-            if (passes_pressure_on()) ++strained()->spell.moved_on;
-            has_pressed_ = sorting() != nullptr;
-        }
+        if (has_pressed_) [[unlikely]]
+            count_press(me);
         if (box.has_line && box.is_release_due()) return step::release;
         if (sorter* const order = is_suspended_ ? nullptr : sorting()) [[unlikely]] {
             if (const std::optional<step> next = next_step_in_order(after, *order)) return *next;
@@ -397,8 +401,8 @@ inline std::optional<step> actor_cell::next_step_in_order(todo& after, sorter& o
         if (is_sealed()) [[unlikely]] {
             if (ends_own_drain(after, held, next)) continue;
         }
-        if (times_its_handlers() && next <= step::work_on_one) [[unlikely]]
-            start_handlers_clock(after);
+        if (times_its_handlers()) [[unlikely]]
+            start_handlers_clock(after, next);
         if (next == step::work) return true;
         if (next >= step::yield) break;
         let_go(after, held);

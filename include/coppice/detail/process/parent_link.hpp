@@ -35,7 +35,7 @@ public:
     explicit owed_to(reply_to<Reply> whom) noexcept : asker(std::move(whom)) {}
 
     void settle(wire::reader& in) override {
-        result<Reply> outcome = in.read_all<result<Reply>>();
+        auto outcome = in.read_all<result<Reply>>();
         if (in.failed()) return;
         if (!outcome) return asker.fail(outcome.error());
         if constexpr (std::is_void_v<Reply>) {

@@ -307,7 +307,7 @@ private:
     void defer_as_child_does() {
         const std::vector<message_index> wanted = std::exchange(deferred_, std::nullopt).value();
         std::array<std::vector<message_index>, 2> types;
-        for (message_index type = 0; type < senders_.size(); ++type) {
+        for (message_index type = 0; type < cell_.vtable.message_count; ++type) {
             if (!cell_.vtable.messages[type].is_urgent)
                 types[std::ranges::count(wanted, type) > 0 ? 1 : 0].push_back(type);
         }

@@ -297,7 +297,7 @@ private:
     void review_deferring() {
         if (is_dropping_ || (deferred_.empty() && own_actor->sorting() == nullptr)) return;
         std::vector<message_index> now;
-        for (message_index type = 0; type < deliverers_.size(); ++type) {
+        for (message_index type = 0; type < own_actor->vtable.message_count; ++type) {
             if (is_deferred(type)) now.push_back(type);
         }
         if (now == deferred_) return;

@@ -132,8 +132,8 @@ private:
 
 /// It is null unless this process is a child that has yet to be served.
 inline const char* child_role() noexcept {
-    return std::getenv(
-        child_variable);  // NOLINT(concurrency-mt-unsafe): only `adopt_role` sets any.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): only `adopt_role` changes the environment.
+    return std::getenv(child_variable);
 }
 
 /// Runs this very executable, even if its file has been replaced. A terminal's Ctrl-C is for the

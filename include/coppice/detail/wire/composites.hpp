@@ -152,7 +152,7 @@ struct codec<T> : private detail::wire_access {
 
     static T read(reader& in) {
         if constexpr (is_bytes) {
-            const std::string bytes = in.read<std::string>();
+            const auto bytes = in.read<std::string>();
             const auto* const first = reinterpret_cast<const element*>(bytes.data());
             return T(first, first + bytes.size());
         } else {
@@ -302,7 +302,7 @@ struct codec<error> {
         detail::write_array(out, it.code(), it.cause());
     }
     static error read(reader& in) {
-        error it = detail::read_array<error, errc, std::string>(in);
+        auto it = detail::read_array<error, errc, std::string>(in);
         if (to_string(it.code()) == to_string(detail::success))
             in.fail("an error has no such code");
         return it;

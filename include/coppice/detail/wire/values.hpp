@@ -31,7 +31,7 @@ struct codec<T> : private detail::wire_access {
 
     static void write(writer& out, T value) {
         if constexpr (std::is_signed_v<T>) {
-            if (value < 0) return put(out, major::negative, static_cast<std::uint64_t>(~+value));
+            if (value < 0) return put(out, major::negative, ~static_cast<std::uint64_t>(value));
         }
         put(out, major::positive, static_cast<std::uint64_t>(value));
     }
